@@ -1,0 +1,1 @@
+//! Finds the code objects in a file, and puts their rewrites back.

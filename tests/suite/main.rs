@@ -1,0 +1,3 @@
+//! The integration tests, as one binary. Those marked `#[ignore]` need the corpus.
+
+mod support;
