@@ -2,6 +2,7 @@
 
 mod container;
 mod error;
+mod file;
 #[doc(hidden)]
 pub mod isa;
 pub mod report;
@@ -9,5 +10,6 @@ mod request;
 mod target;
 
 pub use error::{Error, Result, printable};
+pub use file::{Outcome, may_hold_code, rewrite, rewrite_with_progress};
 pub use request::{EntryPlacement, Request};
 pub use target::{Processor, Stepping, Target};

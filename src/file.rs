@@ -1,0 +1,54 @@
+//! The entry point: the bytes of a file and a request in, bytes and a report out.
+
+use crate::error::{Result, refused};
+use crate::report::{FileReport, ObjectReport, Status};
+use crate::request::Request;
+
+/// What [`rewrite`] made of a file.
+#[derive(Debug)]
+pub struct Outcome {
+    /// The new file, or `None` if the input is already fit, byte for byte.
+    pub result: Result<Option<Vec<u8>>>,
+    /// What was found and done; it is filled on failure too.
+    pub report: FileReport,
+}
+
+/// Rewrites a code object, or every code object for the requested processor in a container.
+///
+/// The kind of file is recognised by its content, and the result is of the same kind.
+pub fn rewrite(input: &[u8], request: &Request) -> Outcome {
+    rewrite_with_progress(input, request, &|_| {})
+}
+
+/// [`rewrite`], calling `progress` with counts of input bytes as they are finished.
+///
+/// The counts add up to at most `input.len()`, and may come from any thread.
+pub fn rewrite_with_progress(
+    input: &[u8],
+    request: &Request,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Outcome {
+    let mut object = ObjectReport::default();
+    let result = rewrite_object(input, request, &mut object);
+    progress(input.len() as u64);
+    let report = FileReport {
+        kind: "code-object".into(),
+        status: object.status,
+        reason: object.reason.clone(),
+        objects: vec![object],
+    };
+    Outcome { result, report }
+}
+
+/// Whether a file met in a folder should go to [`rewrite`].
+///
+/// The others (text, images, code for other GPUs, host files with no device code, zip files that
+/// are no wheel) are to be carried over untouched.
+pub fn may_hold_code(input: &[u8], _request: &Request) -> bool {
+    input.starts_with(b"\x7fELF")
+}
+
+fn rewrite_object(_: &[u8], _: &Request, report: &mut ObjectReport) -> Result<Option<Vec<u8>>> {
+    report.status = Status::Refused;
+    Err(refused!("code objects cannot be rewritten yet"))
+}
