@@ -1,6 +1,9 @@
 //! ISA names: which processor, and which stepping of it.
 
 use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Error, Result, invalid, printable};
 
 /// A gfx12.5 processor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,4 +60,126 @@ pub struct Target {
     pub processor: Processor,
     /// The stepping, if the name gives one.
     pub stepping: Option<Stepping>,
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    /// Takes `[<triple>-]<processor>[:<feature>(+|-)]...` in any letter case.
+    fn from_str(name: &str) -> Result<Self> {
+        parse(&name.trim().to_ascii_lowercase())
+            .map_err(|why| invalid!("bad ISA name '{}': {why}", printable(name.as_bytes())))
+    }
+}
+
+fn parse(name: &str) -> Result<Target, &'static str> {
+    let mut parts = name.split(':');
+    let (architecture, processor) = split_triple(parts.next().unwrap_or_default())?;
+    let (processor, mut stepping) = match processor {
+        "gfx1250-a0" => (Processor::Gfx1250, Some(Stepping::A0)),
+        "gfx1250-b0" => (Processor::Gfx1250, Some(Stepping::B0)),
+        _ => {
+            let known = Processor::ALL.iter().find(|known| known.1 == processor);
+            let known = known.ok_or(
+                "the processor must be gfx1250, gfx1250-a0, gfx1250-b0, gfx1250-strict, gfx1251 \
+                 or gfx12-5-generic",
+            )?;
+            (known.0, None)
+        }
+    };
+    match (architecture, processor) {
+        ("amdgcn" | "amdgpu" | "amdgpu12.5", _)
+        | ("amdgpu12.50", Processor::Gfx1250 | Processor::Gfx1250Strict)
+        | ("amdgpu12.51", Processor::Gfx1251) => {}
+        _ => return Err("the architecture must be amdgcn, or the processor's amdgpu spelling"),
+    }
+    for feature in parts {
+        let named = match feature {
+            "gfx1250-b0-specific+" => Stepping::B0,
+            "gfx1250-b0-specific-" => Stepping::A0,
+            // These select no pass.
+            "xnack+" | "xnack-" | "sramecc+" | "sramecc-" => continue,
+            _ => return Err("a feature is gfx1250-b0-specific, xnack or sramecc, then + or -"),
+        };
+        if processor != Processor::Gfx1250 {
+            return Err("only gfx1250 has steppings");
+        }
+        if stepping.replace(named).is_some() {
+            return Err("it gives the stepping twice");
+        }
+    }
+    Ok(Target {
+        processor,
+        stepping,
+    })
+}
+
+/// The architecture and processor of a name without features. The triple is optional, and may
+/// follow the offload kind, as in the id of a bundle's entry.
+fn split_triple(name: &str) -> Result<(&str, &str), &'static str> {
+    if name.starts_with("gfx") {
+        return Ok(("amdgcn", name));
+    }
+    let name = name.trim_start_matches("hipv4-").trim_start_matches("hip-");
+    match name.splitn(5, '-').collect::<Vec<_>>()[..] {
+        [architecture, "amd", "amdhsa", "" | "unknown", processor] => Ok((architecture, processor)),
+        _ => Err("expected a name such as gfx1250 or amdgcn-amd-amdhsa--gfx1250"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Processor::*;
+    use super::Stepping::*;
+    use super::*;
+
+    #[test]
+    fn every_spelling_names_its_target() {
+        #[rustfmt::skip]
+        let spellings = [
+            ("amdgcn-amd-amdhsa--gfx1250", Gfx1250, None),
+            ("amdgcn-amd-amdhsa-unknown-gfx1250", Gfx1250, None),
+            ("amdgpu12.50-amd-amdhsa-unknown-gfx1250", Gfx1250, None),
+            ("amdgpu12.51-amd-amdhsa--gfx1251", Gfx1251, None),
+            ("amdgpu12.5-amd-amdhsa--gfx12-5-generic", Generic, None),
+            ("amdgpu-amd-amdhsa--gfx1250-strict", Gfx1250Strict, None),
+            ("hipv4-amdgcn-amd-amdhsa--gfx1250:xnack-", Gfx1250, None),
+            ("hip-amdgcn-amd-amdhsa--gfx1251", Gfx1251, None),
+            ("amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+", Gfx1250, Some(B0)),
+            ("amdgcn-amd-amdhsa--gfx1250:sramecc+:gfx1250-b0-specific-:xnack+", Gfx1250, Some(A0)),
+            ("gfx1250", Gfx1250, None),
+            ("gfx1250-a0", Gfx1250, Some(A0)),
+            ("GFX1250-B0", Gfx1250, Some(B0)),
+            (" gfx1251\r", Gfx1251, None),
+        ];
+        for (name, processor, stepping) in spellings {
+            let target: Target = name.parse().unwrap();
+            assert_eq!((target.processor, target.stepping), (processor, stepping));
+        }
+    }
+
+    #[test]
+    fn a_bad_name_is_told_its_fault() {
+        for (name, fault) in [
+            ("", "expected a name"),
+            ("not-an-isa", "expected a name"),
+            ("amdgcn-amd-amdhsa-gfx1250", "expected a name"),
+            ("amdgcn-amd-amdpal--gfx1250", "expected a name"),
+            ("amdgcn-amd-amdhsa--gfx942", "the processor must be"),
+            ("gfx1251-a0", "the processor must be"),
+            ("r600-amd-amdhsa--gfx1250", "the architecture"),
+            ("amdgpu12.51-amd-amdhsa--gfx1250", "the architecture"),
+            ("gfx1250:xnack", "a feature is"),
+            ("gfx1250:", "a feature is"),
+            ("gfx1251:gfx1250-b0-specific+", "only gfx1250"),
+            ("gfx1250-a0:gfx1250-b0-specific+", "twice"),
+            ("gfx1250\x1b[2J", "'gfx1250\\u{1b}[2J'"),
+        ] {
+            let error = name.parse::<Target>().unwrap_err();
+            assert!(
+                matches!(&error, Error::Invalid(why) if why.contains(fault)),
+                "{error}"
+            );
+        }
+    }
 }
