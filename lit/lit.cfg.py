@@ -24,7 +24,7 @@ if not (command / "hotswap-rewrite").exists():
 config.name = "hotswap-rewrite"
 # Subshells and $(...) need a real shell.
 config.test_format = lit.formats.ShTest(execute_external=True)
-config.suffixes = [".s", ".test", ".hip", ".cl", ".txt"]
+config.suffixes = [".s", ".test", ".hip", ".cl"]
 config.excludes = ["Inputs"]
 config.test_exec_root = str(target / "lit")
 config.environment["PATH"] = os.pathsep.join([str(command), str(llvm), os.environ["PATH"]])
