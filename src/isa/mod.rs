@@ -1,1 +1,21 @@
-//! The gfx1250 instruction set.
+//! The gfx1250 and gfx1251 instruction set: decoding, operands, encoding and printing.
+//!
+//! Everything is driven by `opcodes.txt`, which `build.rs` turns into static data. An instruction
+//! is recognised by its opcode alone and keeps its words as they came, because shipped code fills
+//! unused fields in ways that LLVM's own disassembler rejects.
+
+mod decode;
+mod encode;
+pub mod field;
+mod instruction;
+mod opcode;
+mod operand;
+mod print;
+mod table;
+
+pub use decode::decode;
+pub use encode::encode;
+pub use field::Field;
+pub use instruction::Instruction;
+pub use opcode::{Family, Op, op};
+pub use operand::{Bank, Operand, Operands, Value};

@@ -1,0 +1,147 @@
+//! Builds an instruction from an opcode and operands, refusing what the hardware does not allow.
+
+use super::instruction::Suffix;
+use super::operand::{FIRST_VGPR, SCC};
+use super::table::{Form, Place, Slot};
+use super::{Family, Instruction, Op, Value};
+
+/// Encodes `op` with its explicit operands in assembly order, or gives `None` if that is impossible.
+///
+/// - Immediates and modifiers keep their defaults; set them with [`Instruction::with`].
+/// - `off` is [`Value::NULL`]. Operands that assembly leaves out at the end may be left out here.
+/// - An atomic returns if it is given a destination, and a buffer address is an offset (`offen`).
+/// - A literal takes 32 bits if it fits them unsigned, or else 64.
+/// - A dual instruction cannot be encoded, because its `Op` does not name the halves.
+pub fn encode(op: Op, operands: &[Value]) -> Option<Instruction> {
+    let row = op.row();
+    if matches!(op.family(), Family::Vopd | Family::Vopd3) {
+        return None;
+    }
+    let mut slots = row.explicit;
+    if let [destination, rest @ ..] = slots
+        && destination.writes
+        && is_optional(destination)
+        && !matches!(operands.get(2), Some(Value::Vector(_)))
+    {
+        slots = rest;
+    }
+    let may_end_early = matches!(op.family(), Family::Vflat | Family::Vimage | Family::Smem);
+    if operands.len() > slots.len() || operands.len() < slots.len() && !may_end_early {
+        return None;
+    }
+
+    let mut draft = Draft {
+        bits: row.bits,
+        literal: None,
+    };
+    let values = operands.iter().chain(std::iter::repeat(&Value::NULL));
+    for (slot, &value) in slots.iter().zip(values) {
+        draft.place(slot, value)?;
+    }
+    let (literal, suffix) = draft.literal.unwrap_or((0, Suffix::None));
+    let allows_64_bits = row.words == 1;
+    if suffix == Suffix::Literal64 && !allows_64_bits {
+        return None;
+    }
+    let bits = draft.bits | u128::from(literal).unbounded_shl(32 * u32::from(row.words));
+    let instruction = Instruction::new(op, bits, row.words + suffix.words(), suffix);
+    let aligned = |(slot, &value)| is_aligned(&instruction, slot, value);
+    (slots.iter().zip(operands).all(aligned) && fits_scalar_bus(op, slots, operands))
+        .then_some(instruction)
+}
+
+struct Draft {
+    bits: u128,
+    literal: Option<(u64, Suffix)>,
+}
+
+impl Draft {
+    fn place(&mut self, slot: &Slot, value: Value) -> Option<()> {
+        if let (Form::Widths(bits, _), true) = (slot.form, is_optional(slot)) {
+            if value == Value::NULL {
+                return Some(());
+            }
+            self.bits |= 1 << bits[0];
+        }
+        let (field, number) = match (slot.place, value) {
+            (Place::Fixed(fixed), _) => return (fixed == value).then_some(()),
+            (Place::Literal, Value::Literal(literal)) => {
+                return self.share(slot, literal, slot.dwords == 2).map(drop);
+            }
+            (_, Value::Vector(128..)) if slot.holds_half_in_number() => return None,
+            (Place::Vgpr(field), Value::Vector(number)) => (field, number.into()),
+            (Place::ScalarPair(field), Value::Scalar(number)) => (field, (number / 2).into()),
+            (Place::Selector(field), _) => (field, self.selector(slot, value)?),
+            _ => return None,
+        };
+        self.bits = field.insert(self.bits, number);
+        (number <= field.max()).then_some(())
+    }
+
+    fn selector(&mut self, slot: &Slot, value: Value) -> Option<u32> {
+        let takes = &slot.takes;
+        match value {
+            Value::Vector(number) if takes.vector => Some(FIRST_VGPR + u32::from(number)),
+            Value::Scalar(number @ ..128) if takes.scalar => Some(number.into()),
+            Value::Scc if takes.scalar && !slot.writes => Some(SCC.into()),
+            Value::Inline(number @ 128..SCC) if takes.inline => {
+                (Suffix::of(number.into()) == Suffix::None).then_some(number.into())
+            }
+            Value::Literal(literal) if takes.literal => {
+                self.share(slot, literal, literal > u32::MAX.into())
+            }
+            _ => None,
+        }
+    }
+
+    /// Stores the instruction's one literal, and gives the selector for it.
+    fn share(&mut self, slot: &Slot, literal: u64, wide: bool) -> Option<u32> {
+        let (suffix, selector, fits) = match wide {
+            true => (Suffix::Literal64, 254, slot.dwords == 2),
+            false => (Suffix::Literal32, 255, literal <= u32::MAX.into()),
+        };
+        let stored = *self.literal.get_or_insert((literal, suffix));
+        (fits && stored == (literal, suffix)).then_some(selector)
+    }
+}
+
+fn is_optional(slot: &Slot) -> bool {
+    matches!(slot.form, Form::Widths(_, [0, ..]))
+}
+
+/// Register tuples start on an even number, and scalar ones wider than a pair on a multiple of 4.
+fn is_aligned(instruction: &Instruction, slot: &Slot, value: Value) -> bool {
+    let dwords = match slot.form {
+        Form::Address(_) => instruction.operand(slot).map_or(1, |found| found.dwords),
+        _ => slot.dwords,
+    };
+    match (value, dwords) {
+        (_, 1) => true,
+        (Value::Vector(number), _) | (Value::Scalar(number), 2) => number % 2 == 0,
+        (Value::Scalar(number), _) => number % 4 == 0,
+        _ => true,
+    }
+}
+
+/// A vector instruction reads at most two different scalar registers or literals; a 64-bit shift one.
+fn fits_scalar_bus(op: Op, slots: &[Slot], operands: &[Value]) -> bool {
+    use super::op::*;
+    let limit = match op {
+        V_LSHLREV_B64_E32 | V_LSHLREV_B64_E64 | V_LSHRREV_B64 | V_ASHRREV_I64 => 1,
+        // These also read VCC.
+        V_DIV_FMAS_F32 | V_DIV_FMAS_F64 => 1,
+        _ if op.is_valu() => 2,
+        _ => return true,
+    };
+    let uses_bus = |index: usize| {
+        let is_free = matches!(operands[index], Value::Vector(_) | Value::NULL)
+            || matches!(operands[index], Value::Inline(128..=208 | 240..=248));
+        slots[index].reads && !is_free
+    };
+    let is_repeat = |index: usize| {
+        let read = |index: usize| (uses_bus(index), operands[index], slots[index].dwords);
+        (0..index).any(|earlier| read(earlier) == read(index))
+    };
+    let reads = (0..operands.len()).filter(|&index| uses_bus(index) && !is_repeat(index));
+    reads.count() <= limit
+}

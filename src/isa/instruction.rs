@@ -1,0 +1,166 @@
+//! One decoded instruction: its words as they came, its opcode and its suffix.
+
+use super::table::{Row, Side, VOPD_X, VOPD_Y, VOPD3_X, VOPD3_Y};
+use super::{Family, Field, Op, decode, op};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Instruction {
+    /// Those past `length` are 0.
+    words: [u32; 4],
+    op: Op,
+    length: u8,
+    pub(super) suffix: Suffix,
+}
+
+/// What follows the words that every instruction of a family has.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(super) enum Suffix {
+    None,
+    Literal32,
+    Literal64,
+    Dpp16,
+    Dpp8,
+}
+
+impl Suffix {
+    /// The suffix that a source field calls for.
+    #[inline]
+    pub(super) const fn of(selector: u32) -> Suffix {
+        match selector {
+            255 => Suffix::Literal32,
+            254 => Suffix::Literal64,
+            250 => Suffix::Dpp16,
+            233 | 234 => Suffix::Dpp8,
+            _ => Suffix::None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn words(self) -> u8 {
+        u8::from(self != Suffix::None) + u8::from(self == Suffix::Literal64)
+    }
+
+    #[inline]
+    pub(super) fn is_dpp(self) -> bool {
+        matches!(self, Suffix::Dpp16 | Suffix::Dpp8)
+    }
+}
+
+impl Instruction {
+    /// Keeps the first `length` words of `bits`.
+    #[inline]
+    pub(super) fn new(op: Op, bits: u128, length: u8, suffix: Suffix) -> Instruction {
+        static KEPT: [u128; 5] = [0, !0 >> 96, !0 >> 64, !0 >> 32, !0];
+        let bits = bits & KEPT[usize::from(length)];
+        Instruction {
+            words: [0, 32, 64, 96].map(|shift| (bits >> shift) as u32),
+            op,
+            length,
+            suffix,
+        }
+    }
+
+    /// Decodes the instruction that starts `words`.
+    pub fn from_words(words: &[u32]) -> Option<Instruction> {
+        let mut bytes = [[0; 4]; 4];
+        for (bytes, word) in bytes.iter_mut().zip(words) {
+            *bytes = word.to_le_bytes();
+        }
+        decode(bytes[..words.len().min(4)].as_flattened())
+    }
+
+    #[inline]
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
+    #[inline]
+    pub fn family(&self) -> Family {
+        self.op.family()
+    }
+
+    /// In bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        4 * usize::from(self.length)
+    }
+
+    #[inline]
+    pub fn words(&self) -> &[u32] {
+        &self.words[..self.length.into()]
+    }
+
+    pub fn write_to(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.bits().to_le_bytes()[..self.size()]);
+    }
+
+    #[inline]
+    pub fn get(&self, field: Field) -> u32 {
+        field.extract(self.bits())
+    }
+
+    /// Sets a field to the low bits of `value`. The opcode and the length stay as they are.
+    #[inline]
+    #[must_use]
+    pub fn with(self, field: Field, value: u32) -> Instruction {
+        let bits = field.insert(self.bits(), value);
+        Instruction::new(self.op, bits, self.length, self.suffix)
+    }
+
+    /// Changes the opcode field alone, to another opcode of the same family.
+    #[must_use]
+    pub fn with_op(self, op: Op) -> Instruction {
+        assert_eq!(op.family(), self.family(), "{op:?} is of another family");
+        let row = op.row();
+        let bits = self.bits() & !row.opcode_mask | row.bits & row.opcode_mask;
+        Instruction::new(op, bits, self.length, self.suffix)
+    }
+
+    /// The 32-bit or 64-bit literal as it is stored, before any operand extends it.
+    #[inline]
+    pub fn literal(&self) -> Option<u64> {
+        matches!(self.suffix, Suffix::Literal32 | Suffix::Literal64).then(|| self.suffix_bits())
+    }
+
+    /// Whether M0 is added to register numbers, so that any register may be read or written.
+    #[inline]
+    pub fn indexes_registers(&self) -> bool {
+        self.op.row().is_indexed
+    }
+
+    #[inline]
+    pub(super) fn bits(&self) -> u128 {
+        let [a, b, c, d] = self.words.map(u128::from);
+        a | b << 32 | c << 64 | d << 96
+    }
+
+    pub(super) fn bit(&self, position: u8) -> bool {
+        self.bits() >> position & 1 == 1
+    }
+
+    /// The number that scattered bits spell, lowest first.
+    pub(super) fn gather(&self, positions: &[u8]) -> usize {
+        let highest_first = positions.iter().rev();
+        highest_first.fold(0, |value, &bit| value << 1 | usize::from(self.bit(bit)))
+    }
+
+    /// The position of the suffix's first bit, if there is a suffix.
+    pub(super) fn suffix_start(&self) -> u8 {
+        32 * (self.length - self.suffix.words())
+    }
+
+    pub(super) fn suffix_bits(&self) -> u64 {
+        (self.bits() >> self.suffix_start()) as u64
+    }
+
+    /// The opcode's row, or those of both halves of a dual instruction.
+    pub(super) fn rows(&self) -> impl Iterator<Item = &'static Row> + Clone {
+        let half = |side: &Side| side.halves.get(self.get(side.opcode) as usize)?.as_ref();
+        let rows = match self.op {
+            op::V_DUAL => [half(&VOPD_X), half(&VOPD_Y)],
+            op::V_DUAL3 => [half(&VOPD3_X), half(&VOPD3_Y)],
+            op => [Some(op.row()), None],
+        };
+        rows.into_iter().flatten()
+    }
+}

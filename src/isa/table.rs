@@ -1,0 +1,159 @@
+//! The opcode table as static data. `build.rs` writes the values; docs/opcodes.md has their source.
+
+use super::{Bank, Family, Field, Value};
+
+/// An opcode, or one half of a dual instruction.
+pub struct Row {
+    pub mnemonic: &'static str,
+    pub code: u16,
+    /// The encoding without operands; unused fields hold what LLVM puts there.
+    pub bits: u128,
+    /// The bits that tell this opcode from the others of its family.
+    pub opcode_mask: u128,
+    /// The length without a suffix.
+    pub words: u8,
+    pub is_matrix: bool,
+    pub is_indexed: bool,
+    pub explicit: &'static [Slot],
+    pub implicit: &'static [Slot],
+    pub immediates: &'static [Immediate],
+    pub modifiers: &'static [Modifier],
+}
+
+/// How one operand is encoded and used.
+pub struct Slot {
+    pub place: Place,
+    pub dwords: u8,
+    pub form: Form,
+    pub reads: bool,
+    pub writes: bool,
+    pub partial: bool,
+    pub bank: Option<Bank>,
+    pub takes: Takes,
+    pub constant: Constant,
+    /// The bits, if any, that negate it, take its magnitude, extend its sign and pick its high half.
+    pub neg: Option<u8>,
+    pub abs: Option<u8>,
+    pub sext: Option<u8>,
+    pub high: Option<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// Scalar registers, then constants from 128 and, if the field is that wide, VGPRs from 256.
+    Selector(Field),
+    Vgpr(Field),
+    /// Half the number of a scalar register.
+    ScalarPair(Field),
+    /// A dual instruction's second destination, which lacks its lowest bit: that is the opposite
+    /// of the first destination's.
+    OtherParity(Field),
+    Literal,
+    Fixed(Value),
+}
+
+/// What the rest of the instruction does to an operand.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Constant,
+    /// These bits, lowest first, index its widths. Width 0 leaves it out.
+    Widths(&'static [u8], &'static [u8]),
+    /// It is twice as wide when this field holds no scalar base.
+    Address(Field),
+    /// It is also written when this bit is set.
+    Returns(u8),
+}
+
+pub struct Takes {
+    pub vector: bool,
+    pub scalar: bool,
+    pub inline: bool,
+    pub literal: bool,
+}
+
+/// The type that an operand gives to a constant. `V2` types are packed pairs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Constant {
+    I16,
+    I32,
+    I64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+    V2i16,
+    V2i32,
+    V2f16,
+    V2bf16,
+    V2f32,
+}
+
+/// A number that assembly writes among the operands, at `position`.
+pub struct Immediate {
+    pub position: usize,
+    pub field: Field,
+    pub style: Style,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Decimal,
+    /// Decimal up to 64, then hexadecimal.
+    Short,
+    Hex,
+    SignedHex,
+    Hwreg,
+    Sendmsg,
+    Instid,
+    Depctr,
+}
+
+/// Text after the operands. Bits are listed lowest first.
+pub enum Modifier {
+    /// The bits index the texts, of which the default is empty.
+    Choice(&'static [u8], &'static [&'static str]),
+    /// `name:[0,1,0]`; an element without a bit is always 0.
+    List(&'static str, &'static [Option<u8>]),
+    Decimal(&'static str, &'static [u8]),
+    Signed(&'static str, &'static [u8]),
+    /// A truth table.
+    Table(&'static str, &'static [u8]),
+}
+
+/// All that share the top nine bits of the first word: their length, and where their entries are.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+pub struct Group {
+    pub words: u8,
+    pub opcode_shift: u8,
+    pub opcode_mask: u16,
+    pub first_entry: u16,
+}
+
+/// What the decoder needs to know about one value of an opcode field.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub op: u16,
+    /// The source fields that can call for a suffix. With fewer than three, the first is repeated;
+    /// with none, the mask is 0.
+    pub source_mask: u16,
+    pub source_shifts: [u8; 3],
+    pub length: Length,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Length {
+    BySources,
+    WithLiteral32,
+    WithLiteral64,
+    ScalePrefix,
+    Unknown,
+}
+
+/// The halves that can stand on one side of a dual instruction, indexed by its opcode field.
+pub struct Side {
+    pub opcode: Field,
+    pub halves: &'static [Option<Row>],
+}
+
+include!(concat!(env!("OUT_DIR"), "/table.rs"));
