@@ -1,5 +1,6 @@
 //! The entry point: the bytes of a file and a request in, bytes and a report out.
 
+use crate::container;
 use crate::error::{Result, refused};
 use crate::report::{FileReport, ObjectReport, Status};
 use crate::request::Request;
@@ -28,15 +29,8 @@ pub fn rewrite_with_progress(
     request: &Request,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Outcome {
-    let mut object = ObjectReport::default();
-    let result = rewrite_object(input, request, &mut object);
-    progress(input.len() as u64);
-    let report = FileReport {
-        kind: "code-object".into(),
-        status: object.status,
-        reason: object.reason.clone(),
-        objects: vec![object],
-    };
+    let rewriter = |object: &[u8], report: &mut _| rewrite_object(object, request, report);
+    let (result, report) = container::rewrite(input, request.processor(), &rewriter, progress);
     Outcome { result, report }
 }
 
@@ -44,8 +38,8 @@ pub fn rewrite_with_progress(
 ///
 /// The others (text, images, code for other GPUs, host files with no device code, zip files that
 /// are no wheel) are to be carried over untouched.
-pub fn may_hold_code(input: &[u8], _request: &Request) -> bool {
-    input.starts_with(b"\x7fELF")
+pub fn may_hold_code(input: &[u8], request: &Request) -> bool {
+    container::may_hold_code(input, request.processor())
 }
 
 fn rewrite_object(_: &[u8], _: &Request, report: &mut ObjectReport) -> Result<Option<Vec<u8>>> {

@@ -32,6 +32,12 @@ impl Processor {
         known.map(|known| known.0)
     }
 
+    /// The processor of this plain name, such as `gfx1250`.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let known = Self::ALL.iter().find(|known| known.1 == name);
+        known.map(|known| known.0)
+    }
+
     /// Whether a request for this processor covers code that was built for `built_for`.
     pub(crate) fn covers(self, built_for: Self) -> bool {
         self == built_for || (self, built_for) == (Self::Gfx1250, Self::Gfx1250Strict)
@@ -79,12 +85,11 @@ fn parse(name: &str) -> Result<Target, &'static str> {
         "gfx1250-a0" => (Processor::Gfx1250, Some(Stepping::A0)),
         "gfx1250-b0" => (Processor::Gfx1250, Some(Stepping::B0)),
         _ => {
-            let known = Processor::ALL.iter().find(|known| known.1 == processor);
-            let known = known.ok_or(
+            let known = Processor::named(processor).ok_or(
                 "the processor must be gfx1250, gfx1250-a0, gfx1250-b0, gfx1250-strict, gfx1251 \
                  or gfx12-5-generic",
             )?;
-            (known.0, None)
+            (known, None)
         }
     };
     match (architecture, processor) {

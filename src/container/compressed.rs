@@ -1,0 +1,213 @@
+//! A compressed offload bundle: a header, then one zlib or zstd stream of a whole plain bundle.
+//!
+//! | Version | Fields after `CCOB`, u16 version and u16 method |
+//! | --- | --- |
+//! | 1 | u32 plain size, u64 hash |
+//! | 2 | u32 total size, u32 plain size, u64 hash |
+//! | 3 | u64 total size, u64 plain size, u64 hash |
+//!
+//! The hash is the start of the plain bundle's MD5. The entries for different GPUs are much alike
+//! but megabytes apart, so without long-distance matching a shipped bundle would triple in size.
+
+use std::io::{self, Read, Write};
+
+use flate2::bufread::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+use md5::{Digest, Md5};
+use zstd::zstd_safe::{self, CParameter};
+
+use super::bundle::Bundle;
+use super::bytes::{integer, make_room, put};
+use super::scope::{Buffers, Scope};
+use super::{confirm, unreadable};
+use crate::error::{Error, Result, invalid, refused};
+
+pub(super) const MAGIC: &[u8] = b"CCOB";
+const HASH_SIZE: usize = 8;
+
+#[derive(Clone, Copy)]
+enum Method {
+    Zlib,
+    Zstd,
+}
+
+pub(super) struct Compressed<'a> {
+    /// From the magic to the end of the stream.
+    pub(super) bytes: &'a [u8],
+    pub(super) plain_size: usize,
+    method: Method,
+    header_size: usize,
+    /// The widths of the two size fields; version 1 has no total.
+    total_width: usize,
+    plain_width: usize,
+}
+
+fn damaged(why: impl std::fmt::Display) -> Error {
+    invalid!("the compressed bundle is damaged: {why}")
+}
+
+impl<'a> Compressed<'a> {
+    /// Reads the header at the start of `bytes`. Until [`Self::delimit`], it claims all of them.
+    pub(super) fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let field = |at, width| integer(bytes, at, width).ok_or_else(Self::truncated);
+        let (total_width, plain_width) = match field(4, 2)? {
+            1 => (0, 4),
+            2 => (4, 4),
+            3 => (8, 8),
+            other => return Err(invalid!("compressed bundle version {other} is unknown")),
+        };
+        let method = match field(6, 2)? {
+            0 => Method::Zlib,
+            1 => Method::Zstd,
+            other => return Err(invalid!("bundle compression method {other} is unknown")),
+        };
+        let header_size = 8 + total_width + plain_width + HASH_SIZE;
+        let total = match total_width {
+            0 => bytes.len(),
+            width => field(8, width)?,
+        };
+        let bytes = bytes.get(..total).filter(|_| total > header_size);
+        Ok(Self {
+            bytes: bytes.ok_or_else(Self::truncated)?,
+            plain_size: field(8 + total_width, plain_width)?,
+            method,
+            header_size,
+            total_width,
+            plain_width,
+        })
+    }
+
+    fn truncated() -> Error {
+        invalid!("the compressed bundle is truncated")
+    }
+
+    /// Checks the declared size against the limit, and finds the end that version 1 does not give.
+    pub(super) fn delimit(mut self, scope: &Scope) -> Result<Self> {
+        scope.admit(self.plain_size)?;
+        if self.total_width == 0 {
+            let stream_size = match self.method {
+                Method::Zstd => zstd_safe::find_frame_compressed_size(self.stream())
+                    .map_err(|code| damaged(zstd_safe::get_error_name(code)))?,
+                Method::Zlib => {
+                    let mut plain = self.inflater();
+                    io::copy(&mut plain, &mut io::sink()).map_err(damaged)?;
+                    plain.get_ref().total_in() as usize
+                }
+            };
+            self.bytes = &self.bytes[..self.header_size + stream_size];
+        }
+        Ok(self)
+    }
+
+    fn stream(&self) -> &'a [u8] {
+        &self.bytes[self.header_size..]
+    }
+
+    /// Yields one byte more than was declared, if there is one, so that the lie shows.
+    fn inflater(&self) -> io::Take<ZlibDecoder<&'a [u8]>> {
+        ZlibDecoder::new(self.stream()).take(self.plain_size as u64 + 1)
+    }
+
+    /// Writes the plain bundle to `plain`.
+    pub(super) fn expand(&self, plain: &mut Vec<u8>) -> Result<()> {
+        make_room(plain, self.plain_size + 1)?;
+        // zstd stops only at the end of the capacity.
+        plain.shrink_to(self.plain_size + 1);
+        let expanded = match self.method {
+            Method::Zlib => self.inflater().read_to_end(plain),
+            Method::Zstd => zstd::bulk::Decompressor::new()
+                .and_then(|mut zstd| zstd.decompress_to_buffer(self.stream(), plain)),
+        };
+        match expanded {
+            Ok(size) if size == self.plain_size => Ok(()),
+            Ok(_) => Err(damaged("it does not expand to the size that it declares")),
+            Err(error) => Err(damaged(error)),
+        }
+    }
+
+    /// Rewrites the bundle inside, and compresses it again with the same version and method.
+    pub(super) fn rewrite(
+        &self,
+        scope: &mut Scope,
+        Buffers { old, new }: &mut Buffers,
+    ) -> Result<Option<Vec<u8>>> {
+        self.expand(old)?;
+        if !Bundle::parse(old)?.rewrite(scope, new)? {
+            return Ok(None);
+        }
+        // LLVM's zstd frames have no checksum, and a fresh hash would hide damage for good.
+        if hash(old) != self.bytes[self.header_size - HASH_SIZE..self.header_size] {
+            return Err(damaged("its content does not match its hash"));
+        }
+        let output = self.pack(new)?;
+        let read_back = Compressed::parse(&output).map_err(unreadable)?;
+        read_back.expand(old).map_err(unreadable)?;
+        confirm(
+            read_back.bytes.len() == output.len() && old == new,
+            "the compressed bundle expands to the plain one",
+        )?;
+        Ok(Some(output))
+    }
+
+    fn pack(&self, plain: &[u8]) -> Result<Vec<u8>> {
+        // The producer's level is not recorded: start at LLVM's default, and try harder only if
+        // the result is clearly larger than what the producer made.
+        let levels: &[u32] = match self.method {
+            Method::Zlib => &[6, 9],
+            Method::Zstd => &[3, 9, 19],
+        };
+        let growth = plain.len().saturating_sub(self.plain_size);
+        let goal = self.bytes.len() + self.bytes.len() / 10 + growth;
+        let mut output = Vec::new();
+        for &level in levels {
+            output = (self.compress(plain, level))
+                .map_err(|error| refused!("cannot compress the bundle: {error}"))?;
+            if output.len() <= goal {
+                break;
+            }
+        }
+        if self.plain_width == 4 && u32::try_from(plain.len().max(output.len())).is_err() {
+            return Err(refused!(
+                "the bundle outgrows the 4 GiB that its compressed format can describe"
+            ));
+        }
+        let total = output.len();
+        put(&mut output, 8, self.total_width, total);
+        put(
+            &mut output,
+            8 + self.total_width,
+            self.plain_width,
+            plain.len(),
+        );
+        output[self.header_size - HASH_SIZE..self.header_size].copy_from_slice(&hash(plain));
+        Ok(output)
+    }
+
+    /// The old header, followed by the stream of `plain`.
+    fn compress(&self, plain: &[u8], level: u32) -> io::Result<Vec<u8>> {
+        let mut output = self.bytes[..self.header_size].to_vec();
+        match self.method {
+            Method::Zlib => {
+                let mut zlib = ZlibEncoder::new(&mut output, flate2::Compression::new(level));
+                zlib.write_all(plain)?;
+                zlib.finish()?;
+            }
+            Method::Zstd => {
+                let mut zstd = zstd::bulk::Compressor::new(level as i32)?;
+                zstd.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
+                zstd.set_parameter(CParameter::WindowLog(27))?;
+                output.try_reserve_exact(zstd_safe::compress_bound(plain.len()))?;
+                let mut behind_header = io::Cursor::new(&mut output);
+                behind_header.set_position(self.header_size as u64);
+                zstd.compress_to_buffer(plain, &mut behind_header)?;
+            }
+        }
+        output.shrink_to_fit();
+        Ok(output)
+    }
+}
+
+fn hash(plain: &[u8]) -> [u8; HASH_SIZE] {
+    let digest = Md5::digest(plain);
+    std::array::from_fn(|index| digest[index])
+}

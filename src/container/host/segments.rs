@@ -1,0 +1,131 @@
+//! The program headers of a linked file whose `.hip_fatbin` leaves its place.
+//!
+//! The table has to grow. Moving it elsewhere would be simple, but GNU strip and older kernels
+//! expect it where the linker put it. So it grows in place, and the few small tables behind it,
+//! which only headers and dynamic tags refer to, make way.
+
+use std::ops::Range;
+
+use object::elf::{self, SectionType};
+
+use super::elf::{Elf, Section, Segment, damaged};
+use crate::container::bytes::PAGE;
+use crate::error::{Result, printable, refused};
+
+const MOVABLE: [SectionType; 8] = [
+    elf::SHT_NOTE,
+    elf::SHT_DYNSYM,
+    elf::SHT_STRTAB,
+    elf::SHT_HASH,
+    elf::SHT_GNU_HASH,
+    elf::SHT_GNU_VERSYM,
+    elf::SHT_GNU_VERDEF,
+    elf::SHT_GNU_VERNEED,
+];
+
+pub(super) fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
+/// Splits the segment of `leaving` around it, and returns how many of its bytes can leave the file.
+///
+/// Otherwise the hole would double the size of a library that is mostly device code.
+pub(super) fn split_around(
+    elf: &Elf,
+    segments: &mut Vec<Segment>,
+    leaving: &Section,
+) -> Result<usize> {
+    let holds_it = |segment: &Segment| overlap(&segment.in_file(), &leaving.in_file());
+    let mut holders = (0..segments.len()).filter(|&index| holds_it(&segments[index]));
+    let (Some(index), None) = (holders.next(), holders.next()) else {
+        return Err(refused!(
+            ".hip_fatbin must move, but several segments hold it"
+        ));
+    };
+    let whole = segments[index];
+    let alignments = segments.iter().filter(|s| s.is_load()).map(|s| s.alignment);
+    let unit = alignments.fold(PAGE, usize::max);
+    if !unit.is_power_of_two() {
+        return Err(damaged("a segment's alignment is no power of two"));
+    }
+
+    let table = elf.segment_table(elf.header.e_phnum.get(object::LittleEndian).into());
+    let table = (whole.in_file().contains(&table.start))
+        .then(|| whole.address..whole.address + (table.end - whole.offset));
+    let neighbours = (elf.sections.iter())
+        .filter(|section| section.is_allocated() && section.index != leaving.index)
+        .map(Section::in_memory)
+        .chain(table)
+        .filter(|range| overlap(range, &whole.in_memory()));
+    let (mut front_end, mut back_start) = (None, None::<usize>);
+    for range in neighbours {
+        if range.end <= leaving.address {
+            front_end = front_end.max(Some(range.end));
+        } else if range.start >= leaving.in_memory().end {
+            back_start = Some(back_start.map_or(range.start, |start| start.min(range.start)));
+        }
+    }
+
+    let dropped = leaving.size / unit * unit;
+    if dropped == 0 && front_end.is_some() && back_start.is_some() {
+        return Ok(0);
+    }
+    let front = front_end.map(|end| Segment {
+        file_size: end - whole.address,
+        memory_size: end - whole.address,
+        ..whole
+    });
+    let back = back_start.map(|start| Segment {
+        offset: whole.offset + (start - whole.address),
+        address: start,
+        file_size: whole.file_size.saturating_sub(start - whole.address),
+        memory_size: whole.in_memory().end - start,
+        ..whole
+    });
+    segments.splice(index..=index, front.into_iter().chain(back));
+    Ok(dropped)
+}
+
+/// The file range, of whole sections and segments, that must make way for the headers in `table`.
+pub(super) fn in_the_way(
+    elf: &Elf,
+    segments: &[Segment],
+    table: &Range<usize>,
+) -> Result<Range<usize>> {
+    let no_room = |why: &str| refused!("there is no room for another program header: {why}");
+    let holds_table = |s: &&Segment| s.is_load() && s.in_file().contains(&table.start);
+    let holder = segments.iter().find(holds_table);
+    let holder = (holder.filter(|holder| holder.in_file().end >= table.end))
+        .ok_or_else(|| no_room("the table does not lie well inside a segment"))?;
+
+    // A note segment can span several sections, and must stay in one piece.
+    let described = (segments.iter()).filter(|s| !s.is_load() && s.kind != elf::PT_PHDR);
+    let mut pieces: Vec<_> = (elf.sections.iter().map(Section::in_file))
+        .chain(described.map(Segment::in_file))
+        .filter(|piece| !piece.is_empty() && piece.end > table.start)
+        .collect();
+    pieces.sort_unstable_by_key(|piece| piece.start);
+    let mut block = pieces
+        .first()
+        .map_or(0..0, |first| first.start..first.start);
+    for piece in pieces {
+        if piece.start >= block.end.max(table.end) {
+            break;
+        }
+        block.end = block.end.max(piece.end);
+    }
+
+    for section in (elf.sections.iter()).filter(|section| overlap(&section.in_file(), &block)) {
+        let is_movable = MOVABLE.contains(&section.kind()) || section.name == b".interp";
+        if !(is_movable && section.is_allocated()) {
+            return Err(no_room(&format!(
+                "{} is in the way",
+                printable(section.name)
+            )));
+        }
+    }
+    if !block.is_empty() && (block.start < table.start || block.end > holder.in_file().end) {
+        return Err(no_room("a segment is in the way"));
+    }
+    Ok(block)
+}

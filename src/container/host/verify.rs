@@ -1,0 +1,235 @@
+//! Reads a rebuilt host file back as a loader or linker would, with another ELF parser.
+
+use std::collections::HashMap;
+
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
+use goblin::elf::section_header::{SHN_XINDEX, SHT_NOBITS, SHT_RELA};
+use goblin::elf::{Dynamic, ProgramHeader, Reloc, RelocSection, SectionHeader, Symtab};
+
+use super::elf::Elf;
+use super::{Rewritten, WRAPPER_HEAD, WRAPPERS};
+use crate::container::bytes::{PAGE, integer, span};
+use crate::container::{confirm, unreadable};
+use crate::error::Result;
+
+const CONTEXT: Ctx = Ctx {
+    container: Container::Big,
+    le: Endian::Little,
+};
+
+type Reading<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// A section's index, and an offset in it.
+type Place = (usize, usize);
+
+/// A host file whose sections are all loaded where their headers say.
+pub(super) struct Image<'a> {
+    bytes: &'a [u8],
+    segments: Vec<ProgramHeader>,
+    sections: Vec<SectionHeader>,
+    /// Where each wrapper leads, unless that is outside the file.
+    wrappers: Vec<Option<Place>>,
+}
+
+/// Checks `output` against the input, which `old` and `before` describe.
+pub(super) fn check(
+    old: &Elf,
+    before: &Image,
+    rewritten: &[Rewritten],
+    output: &[u8],
+) -> Result<()> {
+    let after = Image::read(old, output).map_err(unreadable)?;
+    let fatbins: HashMap<_, _> = (rewritten.iter().map(|(old, new)| (old.index, new))).collect();
+    for (old, new) in old.sections.iter().zip(&after.sections).skip(1) {
+        let content = after.content(new).map_err(unreadable)?;
+        if let Some(fatbin) = fatbins.get(&old.index) {
+            fatbin.verify(content)?;
+        } else if old.is_code() {
+            confirm(
+                new.sh_addr as usize == old.address && content == old.bytes,
+                "host code keeps its address and its bytes",
+            )?;
+        } else {
+            confirm(
+                new.sh_size as usize == old.size,
+                "other sections keep their size",
+            )?;
+        }
+    }
+    let meant = before.wrappers.iter().map(|&target| {
+        let (section, offset) = target?;
+        let Some(fatbin) = fatbins.get(&section) else {
+            return target;
+        };
+        let number = fatbin
+            .bundles
+            .binary_search_by_key(&offset, |bundle| bundle.old.start);
+        Some((section, fatbin.bundles[number.ok()?].new.start))
+    });
+    confirm(meant.eq(after.wrappers), "each wrapper leads to its bundle")
+}
+
+impl<'a> Image<'a> {
+    /// Reads `bytes`, whose sections have the names of those of `named`.
+    pub(super) fn read(named: &Elf, bytes: &'a [u8]) -> Reading<Self> {
+        let header = goblin::elf::Elf::parse_header(bytes)?;
+        let is_linked = header.e_type != goblin::elf::header::ET_REL;
+        let (offset, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
+        let mut image = Self {
+            bytes,
+            segments: ProgramHeader::parse(
+                bytes,
+                offset,
+                if is_linked { count } else { 0 },
+                CONTEXT,
+            )?,
+            sections: SectionHeader::parse(
+                bytes,
+                header.e_shoff as usize,
+                header.e_shnum.into(),
+                CONTEXT,
+            )?,
+            wrappers: Vec::new(),
+        };
+        if image.sections.len() != named.sections.len() {
+            return Err("the number of sections is unclear".into());
+        }
+        let places = image.wrapper_pointers(named)?;
+        image.wrappers = if is_linked {
+            image.check_mapping(header.e_phoff)?;
+            image.load(&places)?
+        } else {
+            image.link(&places)?
+        };
+        Ok(image)
+    }
+
+    fn content(&self, section: &SectionHeader) -> Reading<&'a [u8]> {
+        if section.sh_type == SHT_NOBITS || section.sh_size == 0 {
+            return Ok(&[]);
+        }
+        let range = span(
+            self.bytes,
+            section.sh_offset as usize,
+            section.sh_size as usize,
+        );
+        Ok(&self.bytes[range.ok_or("a section lies outside the file")?])
+    }
+
+    /// The pointer field of each wrapper.
+    fn wrapper_pointers(&self, named: &Elf) -> Reading<Vec<Place>> {
+        let mut places = Vec::new();
+        for section in named
+            .sections
+            .iter()
+            .filter(|section| section.name == WRAPPERS)
+        {
+            let words = self.content(&self.sections[section.index])?.chunks_exact(8);
+            let heads = words.enumerate().filter(|(_, word)| *word == WRAPPER_HEAD);
+            places.extend(heads.map(|(number, _)| (section.index, number * 8 + 8)));
+        }
+        Ok(places)
+    }
+
+    fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
+        self.segments.iter().filter(|s| s.p_type == PT_LOAD)
+    }
+
+    fn check_mapping(&self, table_offset: u64) -> Reading<()> {
+        let mut end = 0;
+        for load in self.loads() {
+            let is_congruent = load.p_vaddr.wrapping_sub(load.p_offset) % PAGE as u64 == 0;
+            if load.p_vaddr < end || load.p_filesz > load.p_memsz || !is_congruent {
+                return Err("its loadable segments overlap, or are out of order or askew".into());
+            }
+            end = load.p_vaddr.saturating_add(load.p_memsz);
+        }
+        let is_loaded = |address: u64, offset: u64, size: u64| {
+            size == 0
+                || self.loads().any(|load| {
+                    address.checked_sub(load.p_vaddr).is_some_and(|within| {
+                        within.saturating_add(size) <= load.p_filesz
+                            && load.p_offset.wrapping_add(within) == offset
+                    })
+                })
+        };
+        let mut sections =
+            (self.sections.iter()).filter(|s| s.is_alloc() && s.sh_type != SHT_NOBITS);
+        if !sections.all(|s| is_loaded(s.sh_addr, s.sh_offset, s.sh_size)) {
+            return Err("a section is not loaded at its address".into());
+        }
+        let table = (
+            table_offset,
+            (self.segments.len() * ProgramHeader::size(CONTEXT)) as u64,
+        );
+        let mut tables = self.segments.iter().filter(|s| s.p_type == PT_PHDR);
+        if !tables
+            .all(|s| (s.p_offset, s.p_filesz) == table && is_loaded(s.p_vaddr, table.0, table.1))
+        {
+            return Err("PT_PHDR does not describe the program headers".into());
+        }
+        Ok(())
+    }
+
+    /// Follows the pointers at `places` as the dynamic loader would, by the program headers alone.
+    fn load(&self, places: &[Place]) -> Reading<Vec<Option<Place>>> {
+        let address = |&(section, offset): &Place| self.sections[section].sh_addr + offset as u64;
+        let field = |&(section, offset): &Place| {
+            let at = self.sections[section].sh_offset as usize + offset;
+            integer(self.bytes, at, 8).map(|value| value as u64)
+        };
+        let mut values: HashMap<_, _> = places.iter().map(|p| (address(p), field(p))).collect();
+        if let Some(Dynamic { info, .. }) = Dynamic::parse(self.bytes, &self.segments, CONTEXT)? {
+            let with_addends =
+                RelocSection::parse(self.bytes, info.rela, info.relasz, true, CONTEXT)?;
+            let without = RelocSection::parse(self.bytes, info.rel, info.relsz, false, CONTEXT)?;
+            for relocation in with_addends.iter().chain(without.iter()) {
+                if let Some(value) = values.get_mut(&relocation.r_offset) {
+                    let addend = relocation.r_addend.map(|addend| addend as u64).or(*value);
+                    let symbol = self.symbol(info.symtab, &relocation)?;
+                    let is_here = relocation.r_sym == 0 || symbol.st_shndx != 0;
+                    *value = (addend.filter(|_| is_here)).map(|a| a.wrapping_add(symbol.st_value));
+                }
+            }
+        }
+        let mut loaded: Vec<_> = (self.sections.iter().enumerate())
+            .filter(|(_, s)| s.is_alloc() && s.sh_type != SHT_NOBITS && s.sh_size > 0)
+            .collect();
+        loaded.sort_by_key(|(_, section)| section.sh_addr);
+        let resolve = |place| {
+            let target = values[&address(place)]?;
+            let below = loaded.partition_point(|(_, section)| section.sh_addr <= target);
+            let (index, section) = loaded[..below].last()?;
+            let offset = target - section.sh_addr;
+            (offset < section.sh_size).then_some((*index, offset as usize))
+        };
+        Ok(places.iter().map(resolve).collect())
+    }
+
+    /// Follows the pointers at `places` in an object file, as a linker would.
+    fn link(&self, places: &[Place]) -> Reading<Vec<Option<Place>>> {
+        let mut targets: HashMap<_, _> = places.iter().map(|&place| (place, None)).collect();
+        for section in self.sections.iter().filter(|s| s.sh_type == SHT_RELA) {
+            let (offset, size) = (section.sh_offset as usize, section.sh_size as usize);
+            for relocation in &RelocSection::parse(self.bytes, offset, size, true, CONTEXT)? {
+                let place = (section.sh_info as usize, relocation.r_offset as usize);
+                if let Some(target) = targets.get_mut(&place) {
+                    let table = self.sections.get(section.sh_link as usize);
+                    let table = table.ok_or("relocations have no symbol table")?;
+                    let symbol = self.symbol(table.sh_offset as usize, &relocation)?;
+                    let offset =
+                        (symbol.st_value).wrapping_add_signed(relocation.r_addend.unwrap_or(0));
+                    let is_plain = ![0, SHN_XINDEX as usize].contains(&symbol.st_shndx);
+                    *target = is_plain.then_some((symbol.st_shndx, offset as usize));
+                }
+            }
+        }
+        Ok(places.iter().map(|place| targets[place]).collect())
+    }
+
+    fn symbol(&self, table: usize, relocation: &Reloc) -> Reading<goblin::elf::Sym> {
+        let symbols = Symtab::parse(self.bytes, table, relocation.r_sym + 1, CONTEXT)?;
+        Ok(symbols.get(relocation.r_sym).ok_or("a symbol is missing")?)
+    }
+}
