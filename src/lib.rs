@@ -1,10 +1,12 @@
 //! Rewrites compiled AMDGPU gfx1250 code without recompiling it.
 
 mod container;
+mod elf;
 mod error;
 mod file;
 #[doc(hidden)]
 pub mod isa;
+mod layout;
 pub mod report;
 mod request;
 mod target;

@@ -1,0 +1,200 @@
+//! The one address map: where each old code address went.
+//!
+//! A section is a sorted list of spans that were replaced or inserted; all between them is copied.
+//! One old address can have several spans in front of it, always in this order:
+//!
+//! ```text
+//! end(x)     start(x)     landing(x)
+//! | padding  | prologue   | island | the instruction at x, or its replacement
+//! ```
+
+use std::ops::Range;
+
+/// Old bytes per entry of the index that makes a look-up take constant time.
+const INDEX_STEP: u64 = 256;
+
+/// Why a span differs from the input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SpanKind {
+    /// Fill in front of an aligned address.
+    Padding,
+    /// An entry prologue.
+    Prologue,
+    /// Stepping stones for far branches, behind a branch that skips them.
+    Island,
+    /// An instruction that holds a distance, corrected.
+    Reference,
+    /// The prefetch of the prologue that faults, replaced.
+    Repair,
+    /// What rules made of one instruction. The bits say which rules.
+    Rules(u32),
+}
+
+/// Old bytes, and the new bytes that stand for them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub old: u64,
+    pub new: u64,
+    pub old_size: u32,
+    pub new_size: u32,
+    pub kind: SpanKind,
+}
+
+impl Span {
+    pub fn old_end(&self) -> u64 {
+        self.old + u64::from(self.old_size)
+    }
+
+    pub fn new_end(&self) -> u64 {
+        self.new + u64::from(self.new_size)
+    }
+
+    fn is_before(&self, old: u64) -> bool {
+        self.old < old && self.old_end() <= old
+    }
+}
+
+/// The map of one code section.
+#[derive(Debug, Clone)]
+pub struct SectionMap {
+    /// The section's index.
+    pub section: usize,
+    pub old: Range<u64>,
+    /// It may end with padding that stands for nothing old.
+    pub new: Range<u64>,
+    pub spans: Vec<Span>,
+    /// For each step of old bytes, how many spans lie before it.
+    index: Vec<u32>,
+}
+
+impl SectionMap {
+    pub fn new(section: usize, old: Range<u64>, new: Range<u64>, spans: Vec<Span>) -> Self {
+        let mut before = 0;
+        let steps = (old.start..=old.end).step_by(INDEX_STEP as usize);
+        let index = steps.map(|address| {
+            before += count_before(&spans[before..], address);
+            before as u32
+        });
+        Self {
+            section,
+            index: index.collect(),
+            old,
+            new,
+            spans,
+        }
+    }
+
+    /// How many spans lie wholly before an address in this section or at its end.
+    pub fn spans_before(&self, old: u64) -> usize {
+        let before = self.index[((old - self.old.start) / INDEX_STEP) as usize] as usize;
+        before + count_before(&self.spans[before..], old)
+    }
+
+    /// Where the code that ended at `old` ends.
+    pub fn end(&self, old: u64) -> u64 {
+        self.skipping(old, SpanKind::Padding)
+    }
+
+    /// Where the code for `old` starts, with all that was put in front of it.
+    pub fn start(&self, old: u64) -> u64 {
+        self.skipping(old, SpanKind::Prologue)
+    }
+
+    /// Where a jump to `old` lands: behind a prologue, which must not run twice.
+    pub fn landing(&self, old: u64) -> u64 {
+        self.skipping(old, SpanKind::Island)
+    }
+
+    /// The new address of `old`, behind the insertions there that come before `first_kept`.
+    fn skipping(&self, old: u64, first_kept: SpanKind) -> u64 {
+        let before = self.spans_before(old);
+        let mut new = match before.checked_sub(1).map(|last| &self.spans[last]) {
+            Some(last) => last.new_end() + (old - last.old_end()),
+            None => self.new.start + (old - self.old.start),
+        };
+        for span in self.spans[before..].iter().take_while(|s| s.old <= old) {
+            if span.old < old {
+                return span.new + (old - span.old).min(span.new_size.into());
+            }
+            if span.old_size > 0 || span.kind >= first_kept {
+                break;
+            }
+            new = span.new_end();
+        }
+        new
+    }
+}
+
+fn count_before(spans: &[Span], old: u64) -> usize {
+    spans.iter().take_while(|span| span.is_before(old)).count()
+}
+
+/// The map of all code. An address outside code maps to itself.
+#[derive(Debug, Clone, Default)]
+pub struct AddressMap {
+    /// By old address.
+    pub sections: Vec<SectionMap>,
+}
+
+impl AddressMap {
+    /// The map of the section that held `old`.
+    pub fn holding(&self, old: u64) -> Option<&SectionMap> {
+        let position = self.sections.partition_point(|map| map.old.end <= old);
+        (self.sections.get(position)).filter(|map| map.old.start <= old)
+    }
+
+    /// Where the code for `old` starts, with all that was put in front of it: for symbols, line
+    /// rows and the low end of a range. The end of a section maps to the end of its code.
+    pub fn start(&self, old: u64) -> u64 {
+        (self.holding(old)).map_or_else(|| self.end(old), |map| map.start(old))
+    }
+
+    /// Where a jump to `old` lands.
+    pub fn landing(&self, old: u64) -> u64 {
+        (self.holding(old)).map_or_else(|| self.end(old), |map| map.landing(old))
+    }
+
+    /// Where the code that ended at `old` ends: for the high end of a range, and return addresses.
+    /// It can be below `start(old)`, so an empty range takes `start` for both ends.
+    pub fn end(&self, old: u64) -> u64 {
+        (self.holding(old.wrapping_sub(1))).map_or(old, |map| map.end(old))
+    }
+
+    /// Whether any code changed its address.
+    pub fn moves_code(&self) -> bool {
+        self.sections.iter().any(|map| {
+            map.old.start != map.new.start || map.spans.iter().any(|s| s.old_size != s.new_size)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_question_skips_its_own_insertions() {
+        let span = |old, old_size, new, new_size, kind| Span {
+            old,
+            new,
+            old_size,
+            new_size,
+            kind,
+        };
+        let spans = vec![
+            span(0x108, 8, 0x1008, 20, SpanKind::Rules(1)),
+            span(0x200, 0, 0x110c, 0xf4, SpanKind::Padding),
+            span(0x200, 0, 0x1200, 16, SpanKind::Prologue),
+            span(0x200, 8, 0x1210, 16, SpanKind::Rules(1)),
+        ];
+        let map = AddressMap {
+            sections: vec![SectionMap::new(1, 0x100..0x20c, 0x1000..0x1300, spans)],
+        };
+        let answers = |old| [map.end(old), map.start(old), map.landing(old)];
+        assert_eq!(answers(0x108), [0x1008; 3]);
+        assert_eq!(answers(0x110), [0x101c; 3]);
+        assert_eq!(answers(0x200), [0x110c, 0x1200, 0x1210]);
+        assert_eq!(answers(0x20c), [0x1224; 3]);
+        assert_eq!(answers(0x300), [0x300; 3]);
+    }
+}

@@ -1,0 +1,5 @@
+//! Where code goes.
+
+mod map;
+
+pub use map::{AddressMap, SectionMap, Span, SpanKind};
