@@ -1,6 +1,7 @@
 //! Rewrites compiled AMDGPU gfx1250 code without recompiling it.
 
 mod container;
+mod debug;
 mod elf;
 mod error;
 mod file;
