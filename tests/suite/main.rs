@@ -1,3 +1,4 @@
 //! The integration tests, as one binary. Those marked `#[ignore]` need the corpus.
 
+mod cli;
 mod support;

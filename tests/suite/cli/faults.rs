@@ -1,0 +1,145 @@
+//! A fault while writing loses nothing and leaves no partial file.
+
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::{REQUEST, SAMPLE, Scene, exits, rewritten};
+use crate::support::{hotswap_rewrite, run};
+
+/// The main command, run by a user who is bound by permissions and so cannot harm `/dev`.
+fn unprivileged(scene: &Scene, input: &str, output: &str) -> Command {
+    const NOBODY: u32 = 65534;
+    // That user may not be able to reach the build folder.
+    let copy = scene.path("command");
+    run(Command::new("cp")
+        .arg(hotswap_rewrite().get_program())
+        .arg(&copy));
+    scene.set_mode("command", 0o755);
+    scene.set_mode("in.co", 0o644);
+    scene.set_mode("", 0o777);
+    let mut command = Command::new(&copy);
+    if copy.metadata().unwrap().uid() == 0 {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
+        .current_dir(scene.path(""))
+        .arg(input)
+        .args(REQUEST)
+        .args(["--output", output]);
+    command
+}
+
+#[test]
+fn running_out_of_room_keeps_the_earlier_file() {
+    let scene = Scene::new();
+    scene.write("out.co", "earlier");
+    for output in ["out.co", "in.co", "new.co"] {
+        let script = format!("ulimit -f 1; rewrite in.co --output {output}");
+        let (stdout, stderr) = exits(2, scene.shell(&script));
+        assert_eq!(stdout, "FAILED: fwrite\n");
+        assert!(
+            stderr.contains(&format!("cannot write {output}: File too large")),
+            "{stderr}"
+        );
+    }
+    assert_eq!(scene.read("out.co"), b"earlier");
+    assert_eq!(scene.read("in.co"), SAMPLE);
+    assert_eq!(scene.names(""), ["in.co", "out.co"]);
+}
+
+#[test]
+fn devices_are_written_to() {
+    let scene = Scene::new();
+    let (stdout, _) = exits(0, unprivileged(&scene, "in.co", "/dev/null"));
+    assert_eq!(stdout, "RESULT: SUCCESS\n");
+    let (_, stderr) = exits(2, unprivileged(&scene, "in.co", "/dev/full"));
+    assert!(stderr.contains("No space left on device"), "{stderr}");
+}
+
+#[test]
+fn a_read_only_folder_is_named() {
+    let scene = Scene::new();
+    scene.write("locked/out.co", "earlier");
+    scene.set_mode("locked", 0o555);
+    let (_, stderr) = exits(2, unprivileged(&scene, "in.co", "locked/out.co"));
+    scene.set_mode("locked", 0o755);
+    assert!(
+        stderr.contains("cannot create locked/out.co: Permission denied"),
+        "{stderr}"
+    );
+    assert_eq!(scene.read("locked/out.co"), b"earlier");
+}
+
+#[test]
+fn a_read_only_tree_can_be_mirrored_twice() {
+    let scene = Scene::new();
+    scene.write("in/lib/a.co", SAMPLE);
+    for (name, mode) in [("in/lib/a.co", 0o444), ("in/lib", 0o555), ("in", 0o555)] {
+        scene.set_mode(name, mode);
+    }
+    for _ in 0..2 {
+        exits(0, unprivileged(&scene, "in", "out"));
+        assert_eq!(scene.read("out/lib/a.co"), rewritten());
+        assert_eq!([scene.mode("out"), scene.mode("out/lib")], [0o555; 2]);
+    }
+    run(Command::new("chmod")
+        .args(["-R", "u+w"])
+        .arg(scene.path("")));
+}
+
+#[test]
+fn an_unreadable_part_of_a_tree_fails_the_run() {
+    let scene = Scene::new();
+    scene.write("in/secret/a.co", SAMPLE);
+    scene.set_mode("in", 0o755);
+    scene.set_mode("in/secret", 0);
+    let (_, stderr) = exits(2, unprivileged(&scene, "in", "out"));
+    run(Command::new("chmod")
+        .args(["-R", "u+rwx"])
+        .arg(scene.path("")));
+    assert!(stderr.contains("error: in/secret: cannot open"), "{stderr}");
+}
+
+#[test]
+fn a_closed_pipe_fails_only_what_had_to_go_through_it() {
+    let scene = Scene::new();
+    for (code, flags) in [
+        (0, "--diff --output out.co"),
+        (2, "--output -"),
+        (2, "--report -"),
+    ] {
+        // The pipe's only reader has left by the time the command starts.
+        let script = format!("exec 3> >(:); wait $!; rewrite in.co {flags} >&3 2>&3");
+        exits(code, scene.shell(&script));
+    }
+    assert_eq!(scene.read("out.co"), rewritten());
+}
+
+#[test]
+fn an_interrupt_leaves_no_partial_or_temporary_file() {
+    const SIZE: u64 = 64 << 20;
+    let scene = Scene::new();
+    scene.write("in/large", "");
+    let large = std::fs::File::create(scene.path("in/large")).unwrap();
+    large.set_len(SIZE).unwrap();
+    std::fs::create_dir(scene.path("out")).unwrap();
+    // Nobody reads the report, so only the signal can end the run.
+    scene.fifo("report");
+    let mut child = scene
+        .command("in", &["--output", "out", "--report", "report"])
+        .spawn()
+        .unwrap();
+    while scene.path("out").read_dir().unwrap().next().is_none() {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
+    assert_eq!(scene.names("out"), ["large"]);
+    assert_eq!(scene.path("out/large").metadata().unwrap().len(), SIZE);
+}
