@@ -2,7 +2,7 @@
 
 use crate::elf::{Draft, Section};
 use crate::error::{Result, printable, refused};
-use crate::layout::map::AddressMap;
+use crate::layout::AddressMap;
 
 /// Makes everything that describes code true of the draft, whose code and symbols have moved.
 pub fn repair(_map: &AddressMap, draft: &mut Draft) -> Result<()> {
