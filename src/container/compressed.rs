@@ -13,11 +13,11 @@ use std::io::{self, Read, Write};
 
 use flate2::bufread::ZlibDecoder;
 use flate2::write::ZlibEncoder;
-use md5::{Digest, Md5};
 use zstd::zstd_safe::{self, CParameter};
 
 use super::bundle::Bundle;
 use super::bytes::{integer, make_room, put};
+use super::md5_pair::md5_pair;
 use super::scope::{Buffers, Scope};
 use super::{confirm, unreadable};
 use crate::error::{Error, Result, invalid, refused};
@@ -136,10 +136,13 @@ impl<'a> Compressed<'a> {
             return Ok(None);
         }
         // LLVM's zstd frames have no checksum, and a fresh hash would hide damage for good.
-        if hash(old) != self.bytes[self.header_size - HASH_SIZE..self.header_size] {
+        let [old_hash, new_hash] = md5_pair([old, new]);
+        let hash_field = self.header_size - HASH_SIZE..self.header_size;
+        if old_hash[..HASH_SIZE] != self.bytes[hash_field.clone()] {
             return Err(damaged("its content does not match its hash"));
         }
-        let output = self.pack(new)?;
+        let mut output = self.pack(new)?;
+        output[hash_field].copy_from_slice(&new_hash[..HASH_SIZE]);
         let read_back = Compressed::parse(&output).map_err(unreadable)?;
         read_back.expand(old).map_err(unreadable)?;
         confirm(
@@ -153,7 +156,7 @@ impl<'a> Compressed<'a> {
         // The producer's level is not recorded: start at LLVM's default, and try harder only if
         // the result is clearly larger than what the producer made.
         let levels: &[u32] = match self.method {
-            Method::Zlib => &[6, 9],
+            Method::Zlib => &[7, 9],
             Method::Zstd => &[3, 9, 19],
         };
         let growth = plain.len().saturating_sub(self.plain_size);
@@ -179,7 +182,6 @@ impl<'a> Compressed<'a> {
             self.plain_width,
             plain.len(),
         );
-        output[self.header_size - HASH_SIZE..self.header_size].copy_from_slice(&hash(plain));
         Ok(output)
     }
 
@@ -205,9 +207,4 @@ impl<'a> Compressed<'a> {
         output.shrink_to_fit();
         Ok(output)
     }
-}
-
-fn hash(plain: &[u8]) -> [u8; HASH_SIZE] {
-    let digest = Md5::digest(plain);
-    std::array::from_fn(|index| digest[index])
 }

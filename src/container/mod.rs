@@ -13,6 +13,7 @@ mod fatbin;
 mod gpu;
 mod host;
 mod kind;
+mod md5_pair;
 mod out_of_reach;
 mod scope;
 mod wheel;
@@ -47,6 +48,9 @@ pub(crate) fn rewrite(
         None if matches!(kind, Kind::CodeObject(_)) => Err(invalid!(
             "the input is {kind}, but the request is for {processor}"
         )),
+        None if matches!(kind, Kind::Host { .. }) => {
+            Err(invalid!("the input is {kind} with no AMDGPU device code"))
+        }
         None => Err(invalid!(
             "the input is {kind}, not an AMDGPU code object or a container of one"
         )),

@@ -16,6 +16,9 @@ use crate::error::{Result, refused};
 /// Deflate looks back only 32 KiB, so pieces of this size cost almost nothing to pack apart.
 const PIECE: usize = 4 << 20;
 
+/// At this level zlib-rs packs as tightly as zlib's default; its own default gives 20% more bytes.
+const LEVEL: u32 = 7;
+
 const DIRECTORY_ENTRY_SIZE: usize = 46;
 const ZIP64_TAG: usize = 1;
 const ZIP64_VERSION: usize = 45;
@@ -66,7 +69,7 @@ impl Packed {
 
 /// One deflate stream, made in parallel: a flushed piece ends on a byte, so the next can follow.
 fn deflate(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
-    let encoder = || DeflateEncoder::new(Vec::new(), flate2::Compression::default());
+    let encoder = || DeflateEncoder::new(Vec::new(), flate2::Compression::new(LEVEL));
     let pieces = bytes.par_chunks(PIECE).map(|piece| {
         let mut encoder = encoder();
         encoder.write_all(piece)?;

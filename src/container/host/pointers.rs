@@ -3,14 +3,14 @@
 //! | The pointer is in | Its value is in |
 //! | --- | --- |
 //! | A shared library or PIE | the addend of `R_X86_64_RELATIVE`; GNU linkers repeat it in the field |
-//! | The same, with RELR or REL | the field that the relocation names |
+//! | The same, with RELR | the field that the relocation names |
 //! | An executable that is not PIE | the field, and no relocation names it |
 //! | An object file, or `-fgpu-rdc` code | the symbol and addend of `R_X86_64_64` |
 
 use std::collections::HashMap;
 
-use object::elf::{self, Dyn64, Rel64, Rela64, RelocationType, Sym64};
-use object::read::elf::{Rel, Rela, SectionHeader, Sym};
+use object::elf::{self, Dyn64, Rela64, Sym64};
+use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex};
 
 use super::elf::{Elf, Section, Segment, damaged};
@@ -28,6 +28,15 @@ const TABLE_TAGS: [elf::DynamicTag; 7] = [
     elf::DT_VERSYM,
     elf::DT_VERDEF,
     elf::DT_VERNEED,
+];
+
+/// Forms of relocation that glibc does not load and compilers do not write unless asked.
+const OTHER_RELOCATIONS: [elf::SectionType; 5] = [
+    elf::SHT_REL,
+    elf::SHT_CREL,
+    elf::SHT_ANDROID_REL,
+    elf::SHT_ANDROID_RELA,
+    elf::SHT_ANDROID_RELR,
 ];
 
 /// A section with a new address, new content, or both.
@@ -119,19 +128,14 @@ pub(super) fn repairs(
     let any_shifts = moved.iter().any(Moved::shifts);
     for section in &elf.sections {
         match section.kind() {
-            elf::SHT_RELA | elf::SHT_REL | elf::SHT_RELR => search.relocations_of(section)?,
+            elf::SHT_RELA | elf::SHT_RELR => search.relocations_of(section)?,
             elf::SHT_DYNAMIC => search.tags_of(section)?,
             elf::SHT_PROGBITS if elf.kind() == elf::ET_EXEC && any_shifts => {
                 search.words_of(section)?
             }
-            elf::SHT_CREL
-            | elf::SHT_ANDROID_REL
-            | elf::SHT_ANDROID_RELA
-            | elf::SHT_ANDROID_RELR
-                if any_shifts =>
-            {
+            kind if any_shifts && OTHER_RELOCATIONS.contains(&kind) => {
                 return Err(refused!(
-                    "bundles must move, but the packed relocations of {} cannot be repaired",
+                    "bundles must move, but the relocations of {} are in a form that cannot be repaired",
                     printable(section.name)
                 ));
             }
@@ -201,47 +205,33 @@ impl<'a> Search<'a> {
                 self.relative(self.file_offset(place as usize), None)?;
             }
         }
-        if let Some((entries, _)) = header.rel(LE, bytes).map_err(damaged)? {
-            for entry in entries as &[Rel64<LE>] {
-                let place = self.file_offset(entry.r_offset(LE) as usize);
-                self.relocation(section, entry.r_type(LE), entry.r_sym(LE), place, None)?;
-            }
-        }
         if let Some((entries, _)) = header.rela(LE, bytes).map_err(damaged)? {
             for (number, entry) in entries.iter().enumerate() {
-                let place = self.file_offset(entry.r_offset(LE) as usize);
-                let addend = section.offset + number * size_of::<Rela64<LE>>() + 16;
-                let (kind, symbol) = (entry.r_type(LE, false), entry.r_sym(LE, false));
-                self.relocation(section, kind, symbol, place, Some(addend))?;
+                let addend = section.offset + number * size_of_val(entry) + 16;
+                self.relocation(section, entry, addend)?;
             }
         }
         Ok(())
     }
 
-    /// One relocation of the field at `place`, with its addend at `addend` or else in the field.
-    fn relocation(
-        &mut self,
-        section: &Section,
-        kind: RelocationType,
-        symbol: u32,
-        place: Option<usize>,
-        addend: Option<usize>,
-    ) -> Result<()> {
+    /// One relocation of `section`, whose addend is at the file offset `addend`.
+    fn relocation(&mut self, section: &Section, entry: &Rela64<LE>, addend: usize) -> Result<()> {
+        let kind = entry.r_type(LE, false);
         if kind == elf::R_X86_64_RELATIVE {
-            return self.relative(place, addend);
+            return self.relative(self.file_offset(entry.r_offset(LE) as usize), Some(addend));
         }
-        let key = (section.header.link(LE).0, symbol as usize);
+        let key = (section.header.link(LE).0, entry.r_sym(LE, false) as usize);
         let Some(&(moved, old, new)) = self.symbols.get(&key) else {
             return Ok(());
         };
         let what = format!("a relocation in {}", printable(section.name));
-        match (kind, addend.or(place)) {
-            (elf::R_X86_64_64, Some(addend)) => {
+        match kind {
+            elf::R_X86_64_64 => {
                 let target = moved.follow(old.wrapping_add(self.word(addend)), false);
                 let target = target.ok_or_else(|| points_inside(&what))?;
                 self.repairs.push((addend, target.wrapping_sub(new)));
             }
-            (elf::R_X86_64_GLOB_DAT | elf::R_X86_64_NONE, _) => {}
+            elf::R_X86_64_GLOB_DAT | elf::R_X86_64_NONE => {}
             _ if moved.shifts() => {
                 return Err(refused!(
                     "{} must move, but {what} shows that host code addresses it",

@@ -12,6 +12,10 @@ use super::elf::{Elf, Section, Segment, damaged};
 use crate::container::bytes::PAGE;
 use crate::error::{Result, printable, refused};
 
+/// Room for eight more headers is cleared if it can be. Up to version 0.18, patchelf takes the
+/// first section's new place to mean that all are out of the way, and writes over the next one.
+const SPARE_ROOM: usize = 8 * 56;
+
 const MOVABLE: [SectionType; 8] = [
     elf::SHT_NOTE,
     elf::SHT_DYNSYM,
@@ -105,27 +109,32 @@ pub(super) fn in_the_way(
         .filter(|piece| !piece.is_empty() && piece.end > table.start)
         .collect();
     pieces.sort_unstable_by_key(|piece| piece.start);
-    let mut block = pieces
-        .first()
-        .map_or(0..0, |first| first.start..first.start);
+    let mut groups: Vec<Range<usize>> = Vec::new();
     for piece in pieces {
-        if piece.start >= block.end.max(table.end) {
-            break;
+        match groups.last_mut() {
+            Some(group) if piece.start < group.end => group.end = group.end.max(piece.end),
+            _ if piece.start >= table.end + SPARE_ROOM => break,
+            _ => groups.push(piece),
         }
-        block.end = block.end.max(piece.end);
     }
 
-    for section in (elf.sections.iter()).filter(|section| overlap(&section.in_file(), &block)) {
-        let is_movable = MOVABLE.contains(&section.kind()) || section.name == b".interp";
-        if !(is_movable && section.is_allocated()) {
-            return Err(no_room(&format!(
-                "{} is in the way",
-                printable(section.name)
-            )));
+    let mut block: Option<Range<usize>> = None;
+    for group in groups {
+        let mut sections = (elf.sections.iter()).filter(|s| overlap(&s.in_file(), &group));
+        let obstacle = match sections.find(|section| !is_movable(section)) {
+            Some(section) => Some(printable(section.name)),
+            None => (group.start < table.start || group.end > holder.in_file().end)
+                .then(|| "a segment".to_owned()),
+        };
+        match obstacle {
+            None => block = Some(block.map_or(group.start, |block| block.start)..group.end),
+            Some(_) if group.start >= table.end => break,
+            Some(name) => return Err(no_room(&format!("{name} is in the way"))),
         }
     }
-    if !block.is_empty() && (block.start < table.start || block.end > holder.in_file().end) {
-        return Err(no_room("a segment is in the way"));
-    }
-    Ok(block)
+    Ok(block.unwrap_or_default())
+}
+
+fn is_movable(section: &Section) -> bool {
+    section.is_allocated() && (MOVABLE.contains(&section.kind()) || section.name == b".interp")
 }

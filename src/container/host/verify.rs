@@ -181,12 +181,11 @@ impl<'a> Image<'a> {
         };
         let mut values: HashMap<_, _> = places.iter().map(|p| (address(p), field(p))).collect();
         if let Some(Dynamic { info, .. }) = Dynamic::parse(self.bytes, &self.segments, CONTEXT)? {
-            let with_addends =
+            let relocations =
                 RelocSection::parse(self.bytes, info.rela, info.relasz, true, CONTEXT)?;
-            let without = RelocSection::parse(self.bytes, info.rel, info.relsz, false, CONTEXT)?;
-            for relocation in with_addends.iter().chain(without.iter()) {
+            for relocation in &relocations {
                 if let Some(value) = values.get_mut(&relocation.r_offset) {
-                    let addend = relocation.r_addend.map(|addend| addend as u64).or(*value);
+                    let addend = relocation.r_addend.map(|addend| addend as u64);
                     let symbol = self.symbol(info.symtab, &relocation)?;
                     let is_here = relocation.r_sym == 0 || symbol.st_shndx != 0;
                     *value = (addend.filter(|_| is_here)).map(|a| a.wrapping_add(symbol.st_value));

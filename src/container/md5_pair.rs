@@ -1,0 +1,82 @@
+//! The MD5 of two buffers at once.
+//!
+//! A rewritten bundle is hashed before and after, and with the `md-5` crate that is half of all the
+//! time spent on a large library. Each step of MD5 waits for the last, so a core has room to run a
+//! second sum in the gaps. The crate takes over where the shorter buffer ends.
+
+use std::sync::LazyLock;
+
+use md5::block_api::compress;
+
+type Block = [u8; 64];
+type State = [u32; 4];
+
+const START: State = [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476];
+
+static SINES: LazyLock<[u32; 64]> = LazyLock::new(|| {
+    std::array::from_fn(|step| ((step as f64 + 1.0).sin().abs() * 2f64.powi(32)) as u32)
+});
+
+pub(super) fn md5_pair(buffers: [&[u8]; 2]) -> [[u8; 16]; 2] {
+    let [first, second] = buffers.map(|buffer| buffer.as_chunks::<64>().0);
+    let (mut states, sines) = ([START; 2], &*SINES);
+    for (first, second) in first.iter().zip(second) {
+        compress_pair(&mut states, [first, second], sines);
+    }
+    let done = first.len().min(second.len());
+    [0, 1].map(|lane| finish(states[lane], buffers[lane], done))
+}
+
+fn compress_pair(states: &mut [State; 2], blocks: [&Block; 2], sines: &[u32; 64]) {
+    let [mut first, mut second] = *states;
+    // Written out by macros, so that every index and rotation is a constant.
+    macro_rules! steps {
+        ($mix:expr, $stride:literal, $skew:literal, $turns:expr; $($step:literal)*) => {$(
+            let advance = |[a, b, c, d]: State, block: &Block| {
+                let word = block.as_chunks().0[($step * $stride + $skew) % 16];
+                let ready = a.wrapping_add(u32::from_le_bytes(word)).wrapping_add(sines[$step]);
+                let turned = ready.wrapping_add($mix(b, c, d)).rotate_left($turns[$step % 4]);
+                [d, turned.wrapping_add(b), b, c]
+            };
+            (first, second) = (advance(first, blocks[0]), advance(second, blocks[1]));
+        )*};
+    }
+    steps!(|b, c, d| d ^ (b & (c ^ d)), 1, 0, [7, 12, 17, 22];
+        0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+    steps!(|b, c, d: u32| u32::wrapping_add(c & !d, b & d), 5, 1, [5, 9, 14, 20];
+        16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+    steps!(|b, c, d| b ^ (c ^ d), 3, 5, [4, 11, 16, 23];
+        32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47);
+    steps!(|b, c, d: u32| c ^ (b | !d), 7, 0, [6, 10, 15, 21];
+        48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63);
+    for (state, sums) in states.iter_mut().zip([first, second]) {
+        *state = std::array::from_fn(|word| state[word].wrapping_add(sums[word]));
+    }
+}
+
+/// The digest of `buffer`, given the state after its first `done` blocks.
+fn finish(mut state: State, buffer: &[u8], done: usize) -> [u8; 16] {
+    let (blocks, rest) = buffer.as_chunks();
+    compress(&mut state, &blocks[done..]);
+    let mut tail = [rest, &[0x80]].concat();
+    tail.resize((tail.len() + 8).next_multiple_of(64) - 8, 0);
+    tail.extend((buffer.len() as u64 * 8).to_le_bytes());
+    compress(&mut state, tail.as_chunks().0);
+    std::array::from_fn(|byte| state[byte / 4].to_le_bytes()[byte % 4])
+}
+
+#[cfg(test)]
+mod tests {
+    use md5::{Digest, Md5};
+
+    #[test]
+    fn both_sums_equal_the_crates() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for size in 0..300 {
+            let buffers = [size, random.usize(..600)]
+                .map(|size| (0..size).map(|_| random.u8(..)).collect::<Vec<_>>());
+            let expected = buffers.each_ref().map(|b| <[u8; 16]>::from(Md5::digest(b)));
+            assert_eq!(super::md5_pair([&buffers[0], &buffers[1]]), expected);
+        }
+    }
+}
