@@ -134,7 +134,8 @@ impl<'a> Draft<'a> {
         self.address(index)
     }
 
-    fn append(&mut self, index: usize) {
+    /// Moves an allocated section that is not code behind everything else.
+    pub fn append(&mut self, index: usize) {
         // Until it has its new address, its grown size must not count.
         let size = std::mem::take(&mut self.sections[index].header.sh_size);
         let follows_data = (self.sections.iter()).any(|other| other.appended && !other.is_code());
