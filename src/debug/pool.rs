@@ -1,0 +1,84 @@
+//! `.debug_addr`: the addresses that DWARF 5 names by index.
+//!
+//! An entry does not say what it is, so only its uses change it. Two uses of one entry may now
+//! need different values: one function's end and the next one's start, with padding between them,
+//! or a function and a `__shared__` variable with the same number. The later use gets a new entry.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::cursor::{Contribution, Field};
+use super::table::{Input, Table};
+use super::unit::Unit;
+use crate::error::Result;
+
+pub struct Pool<'a> {
+    pub table: Table<'a>,
+    /// By the offset of an entry, the value that its first use gave it.
+    claimed: HashMap<usize, u64>,
+    /// By the offset of an entry and another value for it, the index of the entry added for that.
+    added_indices: HashMap<(usize, u64), u64>,
+    /// By the offset of a contribution, the entries to duplicate at its end, with their values.
+    added: BTreeMap<u64, Vec<(Field, u64)>>,
+}
+
+impl<'a> Pool<'a> {
+    pub fn new(table: Table<'a>) -> Self {
+        Self {
+            table,
+            claimed: HashMap::new(),
+            added_indices: HashMap::new(),
+            added: BTreeMap::new(),
+        }
+    }
+
+    /// The old entry that a unit names by `index`.
+    pub fn entry(&self, unit: &Unit, index: u64) -> Result<Field> {
+        let mut input = self.table.input.cursor().seek(unit.addr_base)?;
+        input.skip(index.saturating_mul(unit.address_size.into()))?;
+        input.fixed(unit.address_size)
+    }
+
+    /// The index at which a use of the entry `index` finds `value`.
+    pub fn claim(&mut self, unit: &Unit, index: u64, value: u64) -> Result<u64> {
+        let entry = self.entry(unit, index)?;
+        if *self.claimed.entry(entry.at).or_insert(value) == value {
+            self.table.edits.set(entry, value)?;
+            return Ok(index);
+        }
+        if let Some(&index) = self.added_indices.get(&(entry.at, value)) {
+            return Ok(index);
+        }
+        let start = unit.addr_base.wrapping_sub(2 * u64::from(unit.offset_size));
+        let end = contribution_at(&self.table.input, start)?.body.end() as u64;
+        let added = self.added.entry(start).or_default();
+        let index = end.saturating_sub(unit.addr_base) / u64::from(entry.size) + added.len() as u64;
+        added.push((entry, value));
+        self.added_indices.insert((entry.at, value), index);
+        Ok(index)
+    }
+
+    /// Adds the new entries, once all uses are known.
+    pub fn finish(mut self) -> Result<Table<'a>> {
+        let Table { input, edits, .. } = &mut self.table;
+        let mut done = 0;
+        for (start, entries) in self.added {
+            let contribution = contribution_at(input, start)?;
+            if contribution.start < done {
+                return Err(contribution.body.damaged("two address tables overlap"));
+            }
+            done = contribution.body.end();
+            for (entry, value) in entries {
+                edits.duplicate(entry, done, value);
+            }
+            edits.set_length(&contribution)?;
+        }
+        Ok(self.table)
+    }
+}
+
+fn contribution_at<'a>(input: &'a Input, start: u64) -> Result<Contribution<'a>> {
+    let mut input = input.cursor().seek(start)?;
+    let contribution = input.contribution()?;
+    let contribution = contribution.filter(|found| found.start as u64 == start);
+    contribution.ok_or_else(|| input.damaged("an address table has no header"))
+}

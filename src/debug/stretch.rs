@@ -1,0 +1,63 @@
+//! The address map, as debug data needs it.
+//!
+//! A linker points the debug data of discarded code at 0, 1 or -1 but keeps its lengths, which may
+//! reach into real code. So whether something moves is decided by where it starts.
+
+use std::ops::Range;
+
+use crate::layout::{AddressMap, SectionMap};
+
+/// The code from some address on.
+#[derive(Clone, Copy)]
+pub struct Stretch<'a> {
+    map: &'a AddressMap,
+    section: &'a SectionMap,
+    /// Where that address went.
+    pub new_start: u64,
+}
+
+impl<'a> Stretch<'a> {
+    /// `None` unless `start` is in code, or at its end.
+    pub fn at(map: &'a AddressMap, start: u64) -> Option<Self> {
+        let section = (map.holding(start)).or_else(|| map.holding(start.wrapping_sub(1)))?;
+        Some(Self {
+            map,
+            section,
+            new_start: map.start(start),
+        })
+    }
+
+    /// Where a later instruction starts, with all that was put in front of it.
+    pub fn start(&self, old: u64) -> u64 {
+        match self.map.holding(old) {
+            Some(section) => section.start(old).max(self.new_start),
+            None => self.end(old),
+        }
+    }
+
+    /// Where the stretch ends, if it ended at `old`. An end past all code stays as far past it.
+    pub fn end(&self, old: u64) -> u64 {
+        let limit = self.section.old.end;
+        let new = match self.map.holding(old.wrapping_sub(1)) {
+            Some(section) => section.end(old),
+            None if old > limit => self.section.end(limit).saturating_add(old - limit),
+            None => 0,
+        };
+        new.max(self.new_start)
+    }
+}
+
+/// Where a range went. One that does not start in code stays.
+pub fn moved_range(map: &AddressMap, old: Range<u64>) -> Range<u64> {
+    match Stretch::at(map, old.start) {
+        Some(code) if old.is_empty() => code.new_start..code.new_start,
+        Some(code) => code.new_start..code.end(old.end),
+        None => old,
+    }
+}
+
+/// [`moved_range`] for a start and a length.
+pub fn moved_extent(map: &AddressMap, start: u64, length: u64) -> (u64, u64) {
+    let new = moved_range(map, start..start.wrapping_add(length));
+    (new.start, new.end.wrapping_sub(new.start))
+}

@@ -1,0 +1,253 @@
+//! One debug section, from its stored form to plain numbers and back.
+//!
+//! The repairs know nothing of compression or relocations. They read a section as a linker would
+//! have written it, and edit fields. Each relocation is then made to yield what its field holds.
+
+use std::borrow::Cow;
+
+use super::compression::{Allowance, Stored};
+use super::cursor::{Cursor, Field, cannot_follow};
+use super::edits::Edits;
+use crate::elf::relocation::{Base, Bits, formula};
+use crate::elf::{Draft, Object, Relocation, RelocationTable};
+use crate::error::Result;
+use crate::layout::{AddressMap, SectionMap};
+
+pub struct Table<'a> {
+    pub input: Input<'a>,
+    pub edits: Edits<'a>,
+    /// `None` if the object has no such section, which then reads as empty.
+    origin: Option<Origin<'a>>,
+}
+
+/// The old bytes, expanded and relocated.
+pub struct Input<'a> {
+    name: &'a [u8],
+    bytes: Cow<'a, [u8]>,
+    /// The sorted offsets of the fields that relocations tie to code, if there are relocations.
+    code_fields: Option<Vec<usize>>,
+}
+
+struct Origin<'a> {
+    index: usize,
+    stored: Stored<'a>,
+    /// Expanded, but not relocated.
+    plain: Cow<'a, [u8]>,
+    relocations: Vec<&'a RelocationTable>,
+}
+
+/// A relocation against something in this object, and the field that it fills.
+struct Link {
+    field: Field,
+    base: Base,
+    bits: Bits,
+    place: u64,
+    target: u64,
+    to_code: bool,
+}
+
+impl Link {
+    fn new(
+        object: &Object,
+        table: &RelocationTable,
+        entry: &Relocation,
+        section: Cursor,
+    ) -> Result<Option<Self>> {
+        let (Some((base, bits)), Some(target)) =
+            (formula(entry.kind), object.target_of(table, entry))
+        else {
+            return Ok(None);
+        };
+        let home = object.symbol_of(table, entry).and_then(|s| s.section);
+        Ok(Some(Self {
+            field: section.seek(entry.offset)?.fixed(bits.size() as u8)?,
+            base,
+            bits,
+            place: object.place_of(table, entry),
+            target,
+            to_code: home.is_some_and(|home| object.sections[home].is_code()),
+        }))
+    }
+
+    /// What the field holds for a target.
+    fn value(&self, target: u64) -> u64 {
+        let origin = if self.base == Base::Absolute {
+            0
+        } else {
+            self.place
+        };
+        let stored = u64::from_le_bytes(self.bits.stored(target.wrapping_sub(origin)));
+        stored & u64::MAX >> (64 - 8 * self.field.size)
+    }
+
+    /// A linker leaves a tombstone in the field of code that it folded into other code.
+    fn agrees(&self) -> bool {
+        self.field.value == self.value(self.target)
+    }
+
+    /// The target that makes the relocation yield what the field now holds.
+    fn new_target(&self, map: &AddressMap, now: Field, place: u64) -> u64 {
+        if !self.agrees() || !matches!(self.bits, Bits::All | Bits::Low) {
+            return if self.to_code {
+                map.start(self.target)
+            } else {
+                self.target
+            };
+        }
+        let value = now.value.wrapping_sub(self.field.value);
+        let target = self.target.wrapping_add(Field { value, ..now }.signed());
+        match self.base {
+            Base::Absolute => target,
+            _ => target.wrapping_add(place).wrapping_sub(self.place),
+        }
+    }
+}
+
+impl Input<'_> {
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(self.name, &self.bytes)
+    }
+
+    /// Whether a field holds a code address, if relocations can tell.
+    pub fn names_code(&self, field: Field) -> Option<bool> {
+        let fields = self.code_fields.as_ref()?;
+        Some(fields.binary_search(&field.at).is_ok())
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn absent(name: &'static str) -> Self {
+        Self {
+            input: Input {
+                name: name.as_bytes(),
+                bytes: Cow::default(),
+                code_fields: None,
+            },
+            edits: Edits::new(name.as_bytes(), Vec::new()),
+            origin: None,
+        }
+    }
+
+    /// Reads a section. Fields that relocations tie to code start out as [`AddressMap::start`]
+    /// has them, which also serves those that no repair knows.
+    pub fn open(
+        object: &'a Object<'a>,
+        index: usize,
+        relocations: Vec<&'a RelocationTable>,
+        map: &AddressMap,
+        allowance: &mut Allowance,
+    ) -> Result<Self> {
+        let section = &object.sections[index];
+        let stored = Stored::parse(section.name, section.header.sh_flags.0, section.data)?;
+        let plain = stored.expand(allowance)?;
+        let (mut old, mut new) = (plain.clone(), plain.to_vec());
+        let mut code_fields = Vec::new();
+        for table in &relocations {
+            for entry in &table.entries {
+                let input = Cursor::new(section.name, &plain);
+                let Some(mut link) = Link::new(object, table, entry, input)? else {
+                    continue;
+                };
+                if object.is_relocatable() {
+                    link.field.value = link.value(link.target);
+                    link.field.store(old.to_mut(), link.field.value);
+                    link.field.store(&mut new, link.field.value);
+                }
+                if link.to_code && link.agrees() {
+                    (link.field).store(&mut new, link.value(map.start(link.target)));
+                    code_fields.push(link.field.at);
+                }
+            }
+        }
+        code_fields.sort_unstable();
+        Ok(Self {
+            input: Input {
+                name: section.name,
+                bytes: old,
+                code_fields: (!relocations.is_empty()).then_some(code_fields),
+            },
+            edits: Edits::new(section.name, new),
+            origin: Some(Origin {
+                index,
+                stored,
+                plain,
+                relocations,
+            }),
+        })
+    }
+
+    /// 0 unless the section is allocated.
+    pub fn old_address(&self, draft: &Draft) -> u64 {
+        (self.origin.as_ref()).map_or(0, |origin| draft.object.sections[origin.index].address)
+    }
+
+    /// Finds room for the section, whose splices must all be made, and returns its new address.
+    pub fn place(&self, map: &AddressMap, draft: &mut Draft) -> u64 {
+        let object = draft.object;
+        let index = self.origin.as_ref().map(|origin| origin.index);
+        let Some(index) = index.filter(|&index| object.sections[index].is_allocated()) else {
+            return 0;
+        };
+        let address = draft.make_room(index, self.edits.new_size() as u64);
+        // Code that moved behind gigabytes of variables is out of reach of 32-bit pointers.
+        let is_far = |code: &SectionMap| code.new.end > address + i32::MAX as u64;
+        if map.sections.iter().any(is_far) && !object.is_relocatable() {
+            draft.append(index);
+        }
+        draft.address(index)
+    }
+
+    /// Puts the section and its relocations in the draft. An unchanged one keeps its bytes.
+    pub fn close(self, map: &AddressMap, draft: &mut Draft) -> Result<()> {
+        let Self {
+            input,
+            mut edits,
+            origin,
+        } = self;
+        let Some(origin) = origin else { return Ok(()) };
+        let object = draft.object;
+        let mut duplicates = std::mem::take(&mut edits.duplicates);
+        duplicates.sort_unstable();
+        let places = origin.relocations.iter().map(|table| {
+            let entries = table.entries.iter().flat_map(|entry| {
+                let first = duplicates.partition_point(|&(old, _)| (old as u64) < entry.offset);
+                let copies = duplicates[first..].iter();
+                let copies = copies.take_while(|&&(old, _)| old as u64 == entry.offset);
+                let offsets = copies.map(|&(_, new)| new as u64);
+                let offsets = offsets.chain([edits.moved_offset(entry.offset)]);
+                offsets.map(move |offset| (offset, entry))
+            });
+            let mut entries: Vec<_> = entries.collect();
+            entries.sort_by_key(|&(offset, _)| offset);
+            (*table, entries)
+        });
+        let places: Vec<_> = places.collect();
+        let mut bytes = edits.into_bytes();
+        for (table, old_entries) in places {
+            let mut entries = Vec::with_capacity(old_entries.len());
+            for (offset, old) in old_entries {
+                let mut entry = Relocation { offset, ..*old };
+                if let Some(link) = Link::new(object, table, old, input.cursor())? {
+                    let size = link.field.size;
+                    let now = Cursor::new(input.name, &bytes).seek(offset)?.fixed(size)?;
+                    let target = link.new_target(map, now, draft.address(origin.index) + offset);
+                    entry.addend = target.wrapping_sub(draft.symbol_address(table, old)) as i64;
+                    if object.is_relocatable() {
+                        let stored = &origin.plain[link.field.at..link.field.end()];
+                        bytes[now.at..now.end()].copy_from_slice(stored);
+                    }
+                }
+                entries.push(entry);
+            }
+            draft.set_relocations(table, entries);
+        }
+        if bytes != *origin.plain {
+            let stored = origin.stored.pack(bytes);
+            draft.replace(
+                origin.index,
+                stored.map_err(|e| cannot_follow(input.name, e))?,
+            );
+        }
+        Ok(())
+    }
+}
