@@ -124,11 +124,20 @@ fn edits(objects: &[ObjectReport]) -> String {
 }
 
 fn notices(record: &Record) -> impl Iterator<Item = String> {
-    record.report.objects.iter().flat_map(|object| {
+    // For an unchanged file the reason is in its own line.
+    let left_alone = record
+        .report
+        .reason
+        .iter()
+        .filter(|_| record.is_rewritten());
+    let of_objects = record.report.objects.iter().flat_map(|object| {
         let losses = object.kernels.iter().filter_map(occupancy_loss);
         let notices = losses.chain(object.notices.iter().cloned());
         notices.map(|notice| format!("notice: {}: {notice}", record.place_of(object)))
-    })
+    });
+    left_alone
+        .map(|reason| format!("notice: {}: {reason}", record.path))
+        .chain(of_objects)
 }
 
 fn occupancy_loss(kernel: &KernelReport) -> Option<String> {
@@ -146,16 +155,18 @@ fn occupancy_loss(kernel: &KernelReport) -> Option<String> {
     })
 }
 
-/// The file's fault, and those of any further objects in it.
+/// Why each refused object was refused, and the file's fault unless it repeats one of those.
 fn print_failures(record: &Record) {
     let Some(fault) = &record.fault else { return };
-    console::error(format_args!("{}: {}", record.path, fault.message));
+    let mut repeated = false;
     for object in &record.report.objects {
-        if let (Status::Refused, Some(reason)) = (object.status, &object.reason)
-            && !(fault.message.contains(reason) && fault.message.contains(&object.name))
-        {
+        if let (Status::Refused, Some(reason)) = (object.status, &object.reason) {
             console::error(format_args!("{}: {reason}", record.place_of(object)));
+            repeated |= fault.message.contains(reason);
         }
+    }
+    if !repeated {
+        console::error(format_args!("{}: {}", record.path, fault.message));
     }
 }
 
