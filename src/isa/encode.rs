@@ -2,10 +2,10 @@
 
 use super::instruction::Suffix;
 use super::operand::{FIRST_VGPR, SCC};
-use super::table::{Form, Place, Slot};
+use super::table::{Constant, Form, Place, Slot};
 use super::{Family, Instruction, Op, Value};
 
-/// Encodes `op` with its explicit operands in assembly order, or gives `None` if that is impossible.
+/// Encodes `op` with its explicit operands in assembly order; `None` if that is impossible.
 ///
 /// - Immediates and modifiers keep their defaults; set them with [`Instruction::with`].
 /// - `off` is [`Value::NULL`]. Operands that assembly leaves out at the end may be left out here.
@@ -27,6 +27,10 @@ pub fn encode(op: Op, operands: &[Value]) -> Option<Instruction> {
     }
     let may_end_early = matches!(op.family(), Family::Vflat | Family::Vimage | Family::Smem);
     if operands.len() > slots.len() || operands.len() < slots.len() && !may_end_early {
+        return None;
+    }
+
+    if !has_descriptors(op, slots, operands) {
         return None;
     }
 
@@ -64,7 +68,7 @@ impl Draft {
             self.bits |= 1 << bits[0];
         }
         let (field, number) = match (slot.place, value) {
-            (Place::Fixed(fixed), _) => return (fixed == value).then_some(()),
+            (Place::Vcc, Value::VCC_LO) => return Some(()),
             (Place::Literal, Value::Literal(literal)) => {
                 return self.share(slot, literal, slot.dwords == 2).map(drop);
             }
@@ -80,25 +84,33 @@ impl Draft {
 
     fn selector(&mut self, slot: &Slot, value: Value) -> Option<u32> {
         let takes = &slot.takes;
-        match value {
-            Value::Vector(number) if takes.vector => Some(FIRST_VGPR + u32::from(number)),
-            Value::Scalar(number @ ..128) if takes.scalar => Some(number.into()),
-            Value::Scc if takes.scalar && !slot.writes => Some(SCC.into()),
-            Value::Inline(number @ 128..SCC) if takes.inline => {
-                (Suffix::of(number.into()) == Suffix::None).then_some(number.into())
-            }
+        let takes_special = takes.scalar && takes.inline;
+        let (allowed, selector) = match value {
+            Value::Vector(number) => return takes.vector.then_some(FIRST_VGPR + u32::from(number)),
             Value::Literal(literal) if takes.literal => {
-                self.share(slot, literal, literal > u32::MAX.into())
+                return self.share(slot, literal, literal > u32::MAX.into());
             }
-            _ => None,
-        }
+            Value::Scalar(number @ ..128) => {
+                (takes.scalar || takes.m0 && value == Value::M0, number)
+            }
+            Value::Inline(number @ (128..=208 | 240..=248)) => (takes.inline, number),
+            // The flat-scratch base and the apertures.
+            Value::Inline(number @ (230 | 231 | 235..=238)) => (takes_special, number),
+            Value::Scc => (takes_special, SCC),
+            _ => return None,
+        };
+        allowed.then_some(selector.into())
     }
 
     /// Stores the instruction's one literal, and gives the selector for it.
     fn share(&mut self, slot: &Slot, literal: u64, wide: bool) -> Option<u32> {
+        let largest = match slot.constant {
+            Constant::I16 | Constant::F16 | Constant::Bf16 => u16::MAX.into(),
+            _ => u32::MAX.into(),
+        };
         let (suffix, selector, fits) = match wide {
             true => (Suffix::Literal64, 254, slot.dwords == 2),
-            false => (Suffix::Literal32, 255, literal <= u32::MAX.into()),
+            false => (Suffix::Literal32, 255, literal <= largest),
         };
         let stored = *self.literal.get_or_insert((literal, suffix));
         (fits && stored == (literal, suffix)).then_some(selector)
@@ -107,6 +119,20 @@ impl Draft {
 
 fn is_optional(slot: &Slot) -> bool {
     matches!(slot.form, Form::Widths(_, [0, ..]))
+}
+
+/// A descriptor cannot be null, except that a tensor may lack both of its last two groups.
+fn has_descriptors(op: Op, slots: &[Slot], operands: &[Value]) -> bool {
+    let is_null = |index| {
+        operands
+            .get(index)
+            .is_none_or(|&value| value == Value::NULL)
+    };
+    let required = match op.family() {
+        Family::Vimage if is_null(2) && is_null(3) => 2,
+        _ => slots.len(),
+    };
+    (0..required).all(|index| !is_null(index) || slots[index].dwords < 4 || slots[index].writes)
 }
 
 /// Register tuples start on an even number, and scalar ones wider than a pair on a multiple of 4.
@@ -123,7 +149,7 @@ fn is_aligned(instruction: &Instruction, slot: &Slot, value: Value) -> bool {
     }
 }
 
-/// A vector instruction reads at most two different scalar registers or literals; a 64-bit shift one.
+/// A vector instruction reads at most two different scalars or literals; a 64-bit shift only one.
 fn fits_scalar_bus(op: Op, slots: &[Slot], operands: &[Value]) -> bool {
     use super::op::*;
     let limit = match op {

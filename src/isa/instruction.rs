@@ -96,7 +96,10 @@ impl Instruction {
 
     #[inline]
     pub fn get(&self, field: Field) -> u32 {
-        field.extract(self.bits())
+        // Two adjacent words hold any field, and are quicker to shift than all four.
+        let word = |index: u8| u64::from(self.words[usize::from(index % 4)]);
+        let pair = word(field.low / 32) | word(field.low / 32 + 1) << 32;
+        (pair >> (field.low % 32)) as u32 & field.max()
     }
 
     /// Sets a field to the low bits of `value`. The opcode and the length stay as they are.
@@ -154,13 +157,14 @@ impl Instruction {
     }
 
     /// The opcode's row, or those of both halves of a dual instruction.
-    pub(super) fn rows(&self) -> impl Iterator<Item = &'static Row> + Clone {
-        let half = |side: &Side| side.halves.get(self.get(side.opcode) as usize)?.as_ref();
-        let rows = match self.op {
-            op::V_DUAL => [half(&VOPD_X), half(&VOPD_Y)],
-            op::V_DUAL3 => [half(&VOPD3_X), half(&VOPD3_Y)],
-            op => [Some(op.row()), None],
+    #[inline]
+    pub(super) fn rows(&self) -> (&'static Row, Option<&'static Row>) {
+        let half = |side: &Side| side.halves[self.get(side.opcode) as usize].as_ref();
+        let (first, second) = match self.op {
+            op::V_DUAL => (half(&VOPD_X), half(&VOPD_Y)),
+            op::V_DUAL3 => (half(&VOPD3_X), half(&VOPD3_Y)),
+            _ => (None, None),
         };
-        rows.into_iter().flatten()
+        (first.unwrap_or(self.op.row()), second)
     }
 }

@@ -1,8 +1,8 @@
 //! The gfx1250 and gfx1251 instruction set: decoding, operands, encoding and printing.
 //!
-//! Everything is driven by `opcodes.txt`, which `build.rs` turns into static data. An instruction
-//! is recognised by its opcode alone and keeps its words as they came, because shipped code fills
-//! unused fields in ways that LLVM's own disassembler rejects.
+//! Everything is driven by `opcodes.txt`, which the script in `build/` turns into static data.
+//! An instruction is recognised by its opcode alone and keeps its words as they came, because
+//! shipped code fills unused fields in ways that LLVM's own disassembler rejects.
 
 mod decode;
 mod encode;

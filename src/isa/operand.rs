@@ -125,22 +125,28 @@ impl Instruction {
             length: 0,
             shown: 0,
         };
-        for row in self.rows() {
-            for operand in row.explicit.iter().filter_map(|slot| self.operand(slot)) {
-                operands.push(operand);
+        let (first, second) = self.rows();
+        let mut names_condition = false;
+        for row in [first].into_iter().chain(second) {
+            for slot in row.explicit {
+                if let Some(operand) = self.operand(slot) {
+                    names_condition |= matches!(operand.value, Value::Inline(VCCZ | EXECZ));
+                    operands.push(operand);
+                }
             }
         }
         operands.shown = operands.length;
-        for row in self.rows() {
-            for operand in row.implicit.iter().filter_map(|slot| self.operand(slot)) {
-                operands.imply(operand);
-            }
+        for &operand in first.implicit {
+            operands.push(operand);
         }
-        for index in 0..operands.shown.into() {
-            match operands[index].value {
-                Value::Inline(VCCZ) => operands.imply(Operand::implied_read(Value::VCC_LO)),
-                Value::Inline(EXECZ) => operands.imply(Operand::implied_read(Value::EXEC_LO)),
-                _ => {}
+        for &operand in second.map_or(&[][..], |row| row.implicit) {
+            operands.imply(operand);
+        }
+        if names_condition {
+            for (selector, mask) in [(VCCZ, Value::VCC_LO), (EXECZ, Value::EXEC_LO)] {
+                if operands.iter().any(|o| o.value == Value::Inline(selector)) {
+                    operands.imply(Operand::implied_read(mask));
+                }
             }
         }
         for &value in self.mirrored_in_hardware_register() {
@@ -159,7 +165,7 @@ impl Instruction {
     }
 
     /// `None` for the destination of an atomic that returns nothing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn operand(&self, slot: &Slot) -> Option<Operand> {
         let (mut value, field) = self.locate(slot);
         let (mut dwords, mut writes) = (slot.dwords, slot.writes);
@@ -191,7 +197,7 @@ impl Instruction {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn locate(&self, slot: &Slot) -> (Value, Option<Field>) {
         let vector = |field| (Value::Vector(self.get(field) as u8), Some(field));
         match slot.place {
@@ -207,7 +213,7 @@ impl Instruction {
                 (Value::Vector(number), Some(field))
             }
             Place::Literal => (self.select(255), None),
-            Place::Fixed(value) => (value, None),
+            Place::Vcc => (Value::VCC_LO, None),
         }
     }
 

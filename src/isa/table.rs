@@ -1,6 +1,6 @@
-//! The opcode table as static data. `build.rs` writes the values; docs/opcodes.md has their source.
+//! The opcode table as static data. The build script writes the values from `opcodes.txt`.
 
-use super::{Bank, Family, Field, Value};
+use super::{Bank, Family, Field, Operand, Value};
 
 /// An opcode, or one half of a dual instruction.
 pub struct Row {
@@ -15,7 +15,7 @@ pub struct Row {
     pub is_matrix: bool,
     pub is_indexed: bool,
     pub explicit: &'static [Slot],
-    pub implicit: &'static [Slot],
+    pub implicit: &'static [Operand],
     pub immediates: &'static [Immediate],
     pub modifiers: &'static [Modifier],
 }
@@ -31,7 +31,7 @@ pub struct Slot {
     pub bank: Option<Bank>,
     pub takes: Takes,
     pub constant: Constant,
-    /// The bits, if any, that negate it, take its magnitude, extend its sign and pick its high half.
+    /// The bits that negate it, take its magnitude, extend its sign and pick its high half.
     pub neg: Option<u8>,
     pub abs: Option<u8>,
     pub sext: Option<u8>,
@@ -49,7 +49,8 @@ pub enum Place {
     /// of the first destination's.
     OtherParity(Field),
     Literal,
-    Fixed(Value),
+    /// The short encodings name VCC without a field for it.
+    Vcc,
 }
 
 /// What the rest of the instruction does to an operand.
@@ -67,6 +68,7 @@ pub enum Form {
 pub struct Takes {
     pub vector: bool,
     pub scalar: bool,
+    pub m0: bool,
     pub inline: bool,
     pub literal: bool,
 }

@@ -1,4 +1,5 @@
 //! The integration tests, as one binary. Those marked `#[ignore]` need the corpus.
 
 mod cli;
+mod isa;
 mod support;

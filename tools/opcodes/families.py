@@ -55,7 +55,7 @@ class Family:
 
     @property
     def has_defaults(self) -> bool:
-        """Whether the assembler can put anything but zeros in the fields that an opcode leaves unused."""
+        """Whether the assembler may put anything but zeros in unused fields."""
         return not self.name.startswith(("sop", "vopd"))
 
     def probes(self, code: int) -> Iterator[int]:

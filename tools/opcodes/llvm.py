@@ -50,7 +50,9 @@ class Disassembler:
             return None
         text, size, operands, reads, writes = answer.split("\n")
         parts = (operand.split(",") for operand in operands.split())
-        registers = [Register(name, group, int(kind), access) for name, group, kind, access in parts]
+        registers = [
+            Register(name, group, int(kind), access) for name, group, kind, access in parts
+        ]
         return Decoded(text.strip(), int(size), registers, reads.split(), writes.split())
 
 

@@ -141,6 +141,9 @@ class Prober:
     def bits_changing(self, aspect: Callable[[Text], object]) -> list[int]:
         return [bit for bit, text in self.flips.items() if aspect(text) != aspect(self.text)]
 
+    def bits_of(self, modifier: str) -> list[int]:
+        return self.bits_changing(lambda text: text.modifiers.get(modifier))
+
     def each_value(self, bits: list[int]) -> list[Text | None]:
         cleared = self.bits & ~sum(1 << bit for bit in bits)
         return [
@@ -156,7 +159,7 @@ class Prober:
         notes["takes"] = "vs" if described and described[0].group.startswith("VS") else text[0]
         if not described:
             # Barrier numbers, which LLVM gives no register class: M0 or a constant.
-            notes["takes"] = "si"
+            notes["takes"] = "mi"
         elif "src" in slot.name or "scale" in slot.name:
             constants, kind = CONSTANT_TYPES.get(described[0].operand_type, ("", ""))
             if constants:
@@ -199,7 +202,9 @@ class Prober:
             elif text == "vcc_lo":
                 found.append(Operand("vcc", 1, "w" if position < 2 else "r"))
             elif f"{LITERAL:x}" in text:
-                found.append(Operand("literal", self.text.decoded.size // 4 - self.family.words, "r"))
+                dwords = self.text.decoded.size // 4 - self.family.words
+                kind = re.search(r"f\d\d", self.text.mnemonic)
+                found.append(Operand("literal", dwords, "r", {"type": kind[0] if kind else "i32"}))
             else:
                 found.append(self.immediate(position, text))
         return found
@@ -236,8 +241,7 @@ class Prober:
         if self.family.name == "smem":
             # Its offset is an operand or a modifier, depending on whether a register is added.
             names.discard("offset")
-        changing = {n: self.bits_changing(lambda t, n=n: t.modifiers.get(n)) for n in names}  # type: ignore[misc]  # the default binds the loop variable
-        controls = {name: bits for name, bits in changing.items() if bits}
+        controls = {name: bits for name in names if (bits := self.bits_of(name))}
 
         def order(first: str, second: str) -> int:
             shown = self.bits
@@ -261,4 +265,6 @@ class Prober:
         if not self.family.has_defaults:
             bits = self.family.identity | code << self.family.opcode_low
         implicit = self.implicit(operands)
-        return Row(self.family, code, self.text.mnemonic, bits, operands, implicit, self.modifiers())
+        return Row(
+            self.family, code, self.text.mnemonic, bits, operands, implicit, self.modifiers()
+        )

@@ -76,7 +76,7 @@ fn delay(value: u32) -> Option<String> {
     })
 }
 
-/// The operand of `s_wait_alu`, unless a reserved bit is set. A counter at its largest is not awaited.
+/// The operand of `s_wait_alu`, unless a reserved bit is set. Counters not awaited are all ones.
 fn dependency_counters(value: u32) -> Option<String> {
     const COUNTERS: [(&str, Field); 7] = [
         ("hold_cnt", Field::bits(7, 7)),

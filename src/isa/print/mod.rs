@@ -12,8 +12,10 @@ use super::{Family, Instruction, Operand, Value, field, op};
 
 impl Display for Instruction {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let halves: Vec<_> = self.rows().map(|row| self.half(row)).collect();
-        out.pad(&halves.join(" :: "))
+        match self.rows() {
+            (only, None) => out.pad(&self.half(only)),
+            (x, Some(y)) => out.pad(&format!("{} :: {}", self.half(x), self.half(y))),
+        }
     }
 }
 
@@ -48,6 +50,11 @@ impl Instruction {
         let has_offset_operand = row.immediates.iter().any(|i| i.style == Style::SignedHex);
         match (self.family(), &mut texts[..]) {
             (Family::Sopp, [status]) if self.op() == op::S_ENDPGM && status == "0" => texts.clear(),
+            (Family::Sopk, [_, value]) if self.op() == op::S_SETREG_IMM32_B32 => {
+                if let small @ -16..=64 = self.suffix_bits() as i32 {
+                    *value = small.to_string();
+                }
+            }
             (Family::Vflat, [.., base]) if base == "off" => drop(texts.pop()),
             (Family::Vimage, [.., third, fourth]) if third == "null" && fourth == "null" => {
                 texts.truncate(2);

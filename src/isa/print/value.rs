@@ -73,23 +73,23 @@ fn inline(selector: u8, constant: Constant) -> String {
     name.into()
 }
 
-/// `lit()` keeps the assembler from choosing an inline constant or the other size of literal.
+/// `lit()` keeps the assembler from choosing an inline constant.
 fn literal32(bits: u32, slot: &Slot) -> String {
     use Constant::*;
-    let is_small = |value: i32| (-16..=64).contains(&value);
+    let is_small = (-16..=64).contains(&(bits as i32));
+    let is_small_half = matches!(bits, 0..=64 | 0xfff0..=0xffff);
     let is_f32 = FLOATS.iter().any(|float| float.2.to_bits() == bits);
     let is_f16 = FLOATS.iter().any(|float| u32::from(float.1) == bits);
     let is_bf16 = FLOATS.iter().any(|float| float.2.to_bits() >> 16 == bits);
-    let is_small_half = u16::try_from(bits).is_ok_and(|half| is_small((half as i16).into()));
     let is_ambiguous = match slot.constant {
-        _ if slot.place == Place::Literal && slot.reads && !slot.takes.inline => false,
-        I32 | F32 | V2i16 | V2i32 | V2f32 => is_small(bits as i32) || is_f32,
-        I16 => is_small(bits as i32) || is_small_half || is_f32,
+        _ if slot.place == Place::Literal => false,
+        I16 | I32 | F32 | V2i16 | V2f32 => is_small || is_f32,
         F16 => is_small_half || is_f16,
         Bf16 => is_small_half || is_bf16,
-        V2f16 => is_small(bits as i32) || is_f16,
-        V2bf16 => is_small(bits as i32) || is_bf16,
-        I64 => bits as i32 <= 64,
+        V2f16 => is_small || is_f16,
+        V2bf16 => is_small || is_bf16,
+        V2i32 => bits <= 64 || is_f32,
+        I64 => bits <= 64,
         F64 => bits <= 64 || is_inline64(u64::from(bits) << 32),
     };
     match is_ambiguous {
@@ -98,11 +98,17 @@ fn literal32(bits: u32, slot: &Slot) -> String {
     }
 }
 
+/// `lit64()` keeps the assembler from choosing anything shorter.
 fn literal64(bits: u64, slot: &Slot) -> String {
-    match bits >> 32 == 0 || is_inline64(bits) || slot.constant != Constant::I64 && bits as u32 == 0
-    {
-        true => format!("lit64({bits:#x})"),
-        false => format!("{bits:#x}"),
+    let (high, low) = (bits >> 32, bits as u32);
+    let fits_32_bits = low == 0 || i32::try_from(bits as i64).is_ok();
+    if high != 0 && low == 0 && slot.place == Place::Literal {
+        // This operand always takes 64 bits, and a short number is its high half.
+        format!("{high:#x}")
+    } else if high == 0 || is_inline64(bits) || fits_32_bits && slot.constant != Constant::I64 {
+        format!("lit64({bits:#x})")
+    } else {
+        format!("{bits:#x}")
     }
 }
 
