@@ -2,4 +2,5 @@
 
 mod cli;
 mod isa;
+mod machine;
 mod support;

@@ -1,0 +1,337 @@
+//! Checks an executed trace for what values cannot show: missing waits and spacing.
+//!
+//! Nothing finishes until the program waits for it, so a hazard is reported whenever the timing
+//! could go wrong. Checks that hold on both steppings also keep the tests' own programs honest.
+
+use super::scoreboard::Scoreboard;
+use super::step::{MatrixUse, Register, Step, Unit};
+use super::wave::{FLAT_SCRATCH_HI, FLAT_SCRATCH_LO};
+use super::{Launch, Silicon};
+
+type Verdict = Result<(), String>;
+
+const MODE_REPLAY: u32 = 1 << 25;
+
+/// A matrix instruction that may still be running.
+struct Running {
+    timing: MatrixUse,
+    result: Vec<Register>,
+    inputs: Vec<Register>,
+    slots: u32,
+}
+
+#[derive(Default)]
+pub struct Checker {
+    is_a0: bool,
+    // Destinations of loads.
+    global_loads: Scoreboard,
+    lds_loads: Scoreboard,
+    scalar_loads: Scoreboard,
+    // Sources that a replay would read again.
+    global_replays: Scoreboard,
+    scalar_replays: Scoreboard,
+    // What expert scheduling leaves to software.
+    vector_results: Scoreboard,
+    global_sources: Scoreboard,
+    lds_sources: Scoreboard,
+    /// Whether s102 or s103 was written since the last wait for SGPR writes.
+    flat_scratch_is_busy: bool,
+    running: Vec<Running>,
+    /// Results of late-finishing matrix instructions that nothing has waited for.
+    late_results: Vec<Register>,
+    clause_members_left: u32,
+    clause_unit: Option<Unit>,
+    v_nops_in_a_row: u32,
+    follows_mode_literal: bool,
+    awaits_entry_prefetch: bool,
+    awaits_entry_v_nop: bool,
+}
+
+fn require(condition: bool, problem: &str) -> Verdict {
+    if condition {
+        Ok(())
+    } else {
+        Err(problem.into())
+    }
+}
+
+fn overlap(some: &[Register], others: &[Register]) -> bool {
+    some.iter().any(|r| is_vector(r) && others.contains(r))
+}
+
+fn is_vector(register: &Register) -> bool {
+    matches!(register, Register::Vector(_))
+}
+
+impl Checker {
+    pub fn new(launch: &Launch) -> Self {
+        Self {
+            is_a0: launch.silicon == Silicon::A0,
+            awaits_entry_prefetch: launch.needs_prologue,
+            awaits_entry_v_nop: launch.needs_prologue,
+            ..Self::default()
+        }
+    }
+
+    pub fn see(&mut self, step: &Step) -> Verdict {
+        self.entry(step)?;
+        self.clause(step)?;
+        self.loads(step)?;
+        self.replays(step)?;
+        self.expert_scheduling(step)?;
+        self.flat_scratch(step)?;
+        self.mode_changes(step)?;
+        if self.is_a0 {
+            self.matrix_completion(step)?;
+            self.matrix_spacing(step)?;
+        }
+        self.waits(step);
+        Ok(())
+    }
+
+    fn entry(&mut self, step: &Step) -> Verdict {
+        match step.unit {
+            Unit::Global | Unit::Tensor if std::mem::take(&mut self.awaits_entry_prefetch) => {
+                let fits = matches!(step.name, "global_prefetch_b8" | "global_wb");
+                require(
+                    fits && self.clause_members_left == 0,
+                    "the entry prologue must come first",
+                )
+            }
+            Unit::Vector | Unit::Matrix if std::mem::take(&mut self.awaits_entry_v_nop) => require(
+                step.name == "v_nop",
+                "a wave's first VALU instruction must be v_nop",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn clause(&mut self, step: &Step) -> Verdict {
+        if self.clause_members_left > 0 {
+            self.clause_members_left -= 1;
+            let unit = *self.clause_unit.get_or_insert(step.unit);
+            require(
+                unit == step.unit && unit != Unit::Scalar,
+                "this breaks a clause",
+            )?;
+        } else if step.name == "s_clause" {
+            (self.clause_members_left, self.clause_unit) = (step.field(5, 0) + 1, None);
+        }
+        Ok(())
+    }
+
+    fn loads(&mut self, step: &Step) -> Verdict {
+        for (board, unit) in [
+            (&mut self.global_loads, Unit::Global),
+            (&mut self.lds_loads, Unit::Lds),
+            (&mut self.scalar_loads, Unit::ScalarMemory),
+        ] {
+            board.forbid(&step.reads, "is read while a load to it is in flight")?;
+            // Vector loads of one kind return in order.
+            if step.unit != unit || unit == Unit::ScalarMemory {
+                board.forbid(&step.writes, "is written while a load to it is in flight")?;
+            }
+            if step.unit == unit && (unit == Unit::Lds || !step.writes.is_empty()) {
+                board.issue(&step.writes);
+            }
+        }
+        Ok(())
+    }
+
+    fn replays(&mut self, step: &Step) -> Verdict {
+        let (global, scalar) = (&mut self.global_replays, &mut self.scalar_replays);
+        match step.unit {
+            // A prefetch is a hint, which is dropped rather than replayed.
+            _ if step.name.contains("prefetch") => {}
+            Unit::Global => {
+                scalar.wait(0);
+                global.issue(&step.reads);
+            }
+            Unit::ScalarMemory => {
+                global.wait(0);
+                scalar.issue(&step.reads);
+            }
+            _ => {
+                let drains = step.jumped || step.name.starts_with("s_barrier_");
+                for board in [global, scalar] {
+                    if drains || step.mode & MODE_REPLAY == 0 {
+                        board.wait(0);
+                    }
+                    board.forbid(&step.writes, "is written while a replay may read it")?;
+                    let switches = step.name == "s_set_vgpr_msb";
+                    require(!switches || board.is_idle(), "XCNT was not drained")?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn expert_scheduling(&mut self, step: &Step) -> Verdict {
+        match step.unit {
+            _ if !step.expert_scheduling => {}
+            Unit::Vector | Unit::Matrix => {
+                for board in [&self.global_sources, &self.lds_sources] {
+                    board.forbid(&step.writes, "is written without a wait for VM_VSRC")?;
+                }
+                self.vector_results
+                    .issue(step.writes.iter().filter(|r| is_vector(r)));
+            }
+            Unit::Global | Unit::Lds => {
+                for registers in [&step.reads, &step.writes] {
+                    self.vector_results
+                        .forbid(registers, "is used without a wait for VA_VDST")?;
+                }
+                let is_lds = step.unit == Unit::Lds;
+                let board = if is_lds {
+                    &mut self.lds_sources
+                } else {
+                    &mut self.global_sources
+                };
+                board.issue(step.reads.iter().filter(|r| is_vector(r)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn flat_scratch(&mut self, step: &Step) -> Verdict {
+        let is_base = |r: &_| matches!(r, &Register::Scalar(FLAT_SCRATCH_LO | FLAT_SCRATCH_HI));
+        let too_early = self.flat_scratch_is_busy && step.reads.iter().any(is_base);
+        let is_tied = |r: &_| matches!(r, &Register::Scalar(102 | 103));
+        self.flat_scratch_is_busy |= step.writes.iter().any(is_tied);
+        require(!too_early, "no wait follows the write to s102 or s103")
+    }
+
+    fn mode_changes(&mut self, step: &Step) -> Verdict {
+        if step.name == "s_set_vgpr_msb" {
+            require(
+                !self.follows_mode_literal,
+                "this is lost after a write to MODE",
+            )?;
+            require(
+                step.field(15, 8) == step.banks(),
+                "the previous mode is misstated",
+            )?;
+        }
+        if self.is_a0 && step.is_mode_write() {
+            require(self.v_nops_in_a_row >= 2, "two v_nop must come first")?;
+        }
+        self.follows_mode_literal = step.is_mode_write() && step.size == 8;
+        self.v_nops_in_a_row = if step.name == "v_nop" {
+            self.v_nops_in_a_row + 1
+        } else {
+            0
+        };
+        Ok(())
+    }
+
+    fn matrix_completion(&mut self, step: &Step) -> Verdict {
+        let finishes_late = step.matrix.as_ref().is_some_and(|m| m.finishes_late);
+        let may_intervene = match step.name {
+            "s_wait_alu" => step.field(15, 12) == 0,
+            "s_wait_xcnt" | "s_set_vgpr_msb" => true,
+            _ => finishes_late && !overlap(&step.reads, &self.late_results),
+        };
+        require(
+            may_intervene || self.late_results.is_empty(),
+            "the completion wait is missing",
+        )?;
+        if finishes_late {
+            self.late_results.extend(&step.writes);
+        }
+        Ok(())
+    }
+
+    fn matrix_spacing(&mut self, step: &Step) -> Verdict {
+        if !matches!(step.unit, Unit::Vector | Unit::Matrix) {
+            return Ok(());
+        }
+        for earlier in &mut self.running {
+            let (depends, needed) = match &step.matrix {
+                Some(matrix) => {
+                    let factors = matrix.factors.iter().cloned().flatten();
+                    let factors: Vec<_> = factors.map(Register::Vector).collect();
+                    (
+                        overlap(&factors, &earlier.result),
+                        earlier.timing.slots_before_matrix,
+                    )
+                }
+                None => (
+                    overlap(&step.reads, &earlier.result)
+                        || overlap(&step.writes, &earlier.result)
+                        || overlap(&step.writes, &earlier.inputs),
+                    earlier.timing.slots_before_vector,
+                ),
+            };
+            let slots = earlier.slots;
+            if depends && slots < needed {
+                return Err(format!(
+                    "{slots} of {needed} slots follow the matrix instruction"
+                ));
+            }
+            earlier.slots += 1;
+        }
+        self.running.retain(|Running { timing, slots, .. }| {
+            *slots < timing.slots_before_vector.max(timing.slots_before_matrix)
+        });
+        self.running
+            .extend(step.matrix.clone().map(|timing| Running {
+                timing,
+                result: step.writes.clone(),
+                inputs: step.reads.clone(),
+                slots: 0,
+            }));
+        Ok(())
+    }
+
+    fn waits(&mut self, step: &Step) {
+        let Some(counter) = step.name.strip_prefix("s_wait_") else {
+            return;
+        };
+        let count = step.field(15, 0);
+        match counter {
+            "idle" => {
+                for counter in ["loadcnt", "dscnt", "kmcnt", "xcnt"] {
+                    self.wait(counter, 0);
+                }
+            }
+            "loadcnt_dscnt" => {
+                self.wait("loadcnt", count >> 8);
+                self.wait("dscnt", count & 0xFF);
+            }
+            "alu" => {
+                if step.field(15, 12) == 0 {
+                    self.vector_results.wait(0);
+                    self.late_results.clear();
+                }
+                if step.field(4, 2) == 0 {
+                    self.global_sources.wait(0);
+                    self.lds_sources.wait(0);
+                }
+                self.flat_scratch_is_busy &= step.bit(0) || step.field(11, 9) != 0;
+            }
+            _ => self.wait(counter, count),
+        }
+    }
+
+    fn wait(&mut self, counter: &str, count: u32) {
+        // Scalar memory finishes out of order, so only a count of zero says anything about it.
+        let unordered = if count == 0 { 0 } else { u32::MAX };
+        match counter {
+            "loadcnt" => self.global_loads.wait(count),
+            "dscnt" => {
+                self.lds_loads.wait(count);
+                self.lds_sources.wait(count);
+            }
+            "kmcnt" => {
+                self.scalar_loads.wait(unordered);
+                self.scalar_replays.wait(unordered);
+            }
+            "xcnt" => {
+                self.global_replays.wait(count);
+                self.scalar_replays.wait(unordered);
+            }
+            _ => {}
+        }
+    }
+}
