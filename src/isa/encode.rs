@@ -2,7 +2,7 @@
 
 use super::instruction::Suffix;
 use super::operand::{FIRST_VGPR, SCC};
-use super::table::{Constant, Form, Place, Slot};
+use super::table::{Form, Place, Slot};
 use super::{Family, Instruction, Op, Value};
 
 /// Encodes `op` with its explicit operands in assembly order; `None` if that is impossible.
@@ -104,10 +104,7 @@ impl Draft {
 
     /// Stores the instruction's one literal, and gives the selector for it.
     fn share(&mut self, slot: &Slot, literal: u64, wide: bool) -> Option<u32> {
-        let largest = match slot.constant {
-            Constant::I16 | Constant::F16 | Constant::Bf16 => u16::MAX.into(),
-            _ => u32::MAX.into(),
-        };
+        let largest = slot.constant.literal_mask().into();
         let (suffix, selector, fits) = match wide {
             true => (Suffix::Literal64, 254, slot.dwords == 2),
             false => (Suffix::Literal32, 255, literal <= largest),

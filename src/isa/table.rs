@@ -90,6 +90,16 @@ pub enum Constant {
     V2f32,
 }
 
+impl Constant {
+    /// The bits of a 32-bit literal that count.
+    pub fn literal_mask(self) -> u32 {
+        match self {
+            Constant::I16 | Constant::F16 | Constant::Bf16 => u16::MAX.into(),
+            _ => u32::MAX,
+        }
+    }
+}
+
 /// A number that assembly writes among the operands, at `position`.
 pub struct Immediate {
     pub position: usize,

@@ -24,7 +24,7 @@ pub fn text(slot: &Slot, operand: Operand, literal_is_wide: bool) -> String {
         Value::Scc => "src_scc".into(),
         Value::Inline(selector) => inline(selector, slot.constant),
         Value::Literal(bits) if literal_is_wide => literal64(bits, slot),
-        Value::Literal(bits) => literal32(bits as u32, slot),
+        Value::Literal(bits) => literal32(bits as u32 & slot.constant.literal_mask(), slot),
     }
 }
 

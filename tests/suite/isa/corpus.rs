@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use hotswap_rewrite::isa::{Family, Instruction};
 use rayon::prelude::*;
 
-use super::generated::check_text;
+use super::generated::{check_text, is_spelled_as};
 use super::oracle::{self, Line, Words, assert_none, mnemonics};
 use crate::support::corpus;
 
@@ -79,7 +79,9 @@ fn every_instruction_reads_as_llvm_reads_it() {
         for line in lines {
             let ours = Instruction::from_words(&line.words).unwrap().to_string();
             assert_eq!(mnemonics(&ours), mnemonics(&line.text));
+            assert!(is_spelled_as(&ours, line), "{line:x?}: {ours}");
         }
+        // Later LLVM fills unused source fields differently, so its words need not come back.
         let texts: Vec<_> = lines.iter().map(Line::plain).collect();
         let assembled = lines.iter().zip(oracle::assemble("gfx1251", &texts));
         let canonical: Vec<_> = assembled

@@ -131,6 +131,12 @@ fn text_is_llvms_and_assembles_back() {
     }
 }
 
+pub fn is_spelled_as(ours: &str, line: &oracle::Line) -> bool {
+    let theirs = line.plain();
+    // We print swizzle patterns and microcode versions as the numbers they are.
+    ours == theirs || theirs.contains("swizzle(") || theirs.contains("s_version")
+}
+
 /// Checks our text for canonical encodings, and counts those that are spelled exactly as LLVM does.
 pub fn check_text(processor: &str, lines: &[oracle::Line]) -> usize {
     let print = |line: &oracle::Line| Instruction::from_words(&line.words).unwrap().to_string();
@@ -141,15 +147,9 @@ pub fn check_text(processor: &str, lines: &[oracle::Line]) -> usize {
         .zip(&texts)
         .zip(oracle::assemble(processor, &texts))
     {
-        let theirs = line.plain().replace("  ", " ");
-        // We print swizzle patterns and microcode versions as the numbers they are.
-        let may_differ = theirs.contains("swizzle(") || theirs.contains("s_version");
-        same += usize::from(*ours == theirs);
-        if back.as_ref() != Some(&line.words) || *ours != theirs && !may_differ {
-            faults.push(format!(
-                "{theirs} is {:x?}; {ours} is {back:x?}",
-                line.words
-            ));
+        same += usize::from(*ours == line.plain());
+        if back.as_ref() != Some(&line.words) || !is_spelled_as(ours, line) {
+            faults.push(format!("{line:x?}: {ours} is {back:x?}"));
         }
     }
     assert_none(&faults);
@@ -200,6 +200,13 @@ fn unused_fields_are_ignored() {
         assert_eq!(*variant.operands(), *usual.operands());
         assert_eq!(variant.to_string(), usual.to_string());
     }
+}
+
+/// Compilers store some 16-bit literals sign-extended, which the assembler would refuse as text.
+#[test]
+fn a_16_bit_operand_prints_the_low_half_of_its_literal() {
+    let xor = Instruction::from_words(&[0xd764_003c, 0x0202_60ff, 0xffff_8000]).unwrap();
+    assert_eq!(xor.to_string(), "v_xor_b16 v60.l, 0x8000, v48.l");
 }
 
 #[test]

@@ -37,7 +37,8 @@ impl Line {
 
     /// The text without comments, which name the physical registers behind banked ones.
     pub fn plain(&self) -> String {
-        let mut pieces = self.text.split(" /*v");
+        let text = self.text.replace("  ", " ");
+        let mut pieces = text.split(" /*v");
         let first = pieces.next().unwrap().to_owned();
         pieces.fold(first, |text, piece| {
             text + piece.split_once("*/").unwrap().1
