@@ -88,6 +88,10 @@ impl<'a> Edits<'a> {
         Ok(())
     }
 
+    pub fn set_low_bits(&mut self, field: Field, value: u64) {
+        field.store(&mut self.bytes, value);
+    }
+
     /// Overwrites a field, or splices in a longer one if it is LEB128.
     pub fn set_growing(&mut self, field: Field, value: u64) -> Result<()> {
         if field.is_leb && !field.can_hold(value) {

@@ -1,4 +1,4 @@
-//! Unwind tables: `.debug_frame`, `.eh_frame` and its search table `.eh_frame_hdr`.
+//! Unwind tables: `.debug_frame` and `.eh_frame`.
 //!
 //! An entry's range and the advances between its rules follow the code; the rules are copied. A
 //! wider advance first uses up the entry's padding. Pointers are written last, because those of
@@ -10,8 +10,9 @@ use gimli::constants as dw;
 
 use super::cursor::{Contribution, Cursor, Field, cannot_follow};
 use super::edits::{Edits, fixed};
+use super::pointer::Encoding;
 use super::stretch::{Stretch, moved_extent};
-use super::table::Table;
+use super::table::{Input, Table};
 use crate::elf::Draft;
 use crate::error::Result;
 use crate::layout::AddressMap;
@@ -35,79 +36,12 @@ struct Cie {
     has_augmentation_data: bool,
 }
 
-/// A `DW_EH_PE_*` pointer encoding of fixed size.
-#[derive(Clone, Copy)]
-struct Encoding {
-    size: u8,
-    is_signed: bool,
-    base: dw::DwEhPe,
-}
-
-impl Encoding {
-    fn read(input: &mut Cursor) -> Result<Self> {
-        let encoding = dw::DwEhPe(input.byte()?);
-        let size = match encoding.format() {
-            dw::DW_EH_PE_absptr | dw::DW_EH_PE_udata8 | dw::DW_EH_PE_sdata8 => 8,
-            dw::DW_EH_PE_udata4 | dw::DW_EH_PE_sdata4 => 4,
-            dw::DW_EH_PE_udata2 | dw::DW_EH_PE_sdata2 => 2,
-            _ => 0,
-        };
-        let base = encoding.application();
-        let bases = [
-            dw::DW_EH_PE_absptr,
-            dw::DW_EH_PE_pcrel,
-            dw::DW_EH_PE_datarel,
-        ];
-        if size == 0 || encoding.is_indirect() || !bases.contains(&base) {
-            let why = format_args!("pointer encoding {:#x} is not supported", encoding.0);
-            return Err(cannot_follow(input.section, why));
-        }
-        Ok(Self {
-            size,
-            is_signed: encoding.0 & 8 != 0,
-            base,
-        })
-    }
-
-    /// What a pointer at `offset` in a table at `address` counts from.
-    fn origin(&self, address: u64, offset: usize) -> u64 {
-        match self.base {
-            dw::DW_EH_PE_pcrel => address + offset as u64,
-            dw::DW_EH_PE_datarel => address,
-            _ => 0,
-        }
-    }
-
-    /// Reads a pointer in a table at `address`, and returns it with its target.
-    fn pointer(&self, input: &mut Cursor, address: u64) -> Result<(Field, u64)> {
-        let field = input.fixed(self.size)?;
-        let value = if self.is_signed {
-            field.signed()
-        } else {
-            field.value
-        };
-        Ok((field, value.wrapping_add(self.origin(address, field.at))))
-    }
-
-    fn point(&self, edits: &mut Edits, address: u64, field: Field, target: u64) -> Result<()> {
-        let value = target.wrapping_sub(self.origin(address, edits.moved(field.at)));
-        match self.is_signed {
-            true => edits.set_signed(field, value),
-            false => edits.set(field, value),
-        }
-    }
-}
-
 impl Cie {
     /// Reads what follows the entry's id.
     fn read(mut input: Cursor) -> Result<Self> {
         let version = input.byte()?;
         let augmentation = input.string()?;
-        let mut pointers = Encoding {
-            size: 8,
-            is_signed: false,
-            base: dw::DW_EH_PE_absptr,
-        };
+        let mut pointers = Encoding::ABSOLUTE;
         if version >= 4 {
             pointers.size = input.address_size()?;
             input.skip(1)?;
@@ -147,6 +81,7 @@ struct Frames<'a, 'e> {
     map: &'a AddressMap,
     flavor: Flavor,
     old_address: u64,
+    table: &'a Input<'e>,
     edits: &'a mut Edits<'e>,
     /// Code pointers, with their new targets.
     pointers: Vec<(Encoding, Field, u64)>,
@@ -179,6 +114,7 @@ pub fn repair(
         map,
         flavor,
         old_address: table.old_address(draft),
+        table: &table.input,
         edits: &mut table.edits,
         pointers: Vec::new(),
     };
@@ -200,15 +136,24 @@ pub fn repair(
         }
     }
     for (encoding, field, target) in pointers {
-        encoding.point(edits, address, field, target)?;
+        match draft.object.is_relocatable() {
+            // Its relocation will hold the pointer, however far the made-up addresses are apart.
+            true => edits.set_low_bits(field, encoding.value(edits, address, field, target)),
+            false => encoding.point(edits, address, field, target)?,
+        }
     }
     Ok(())
 }
 
 impl Frames<'_, '_> {
+    fn code_pointer(&self, input: &mut Cursor, cie: &Cie) -> Result<(Field, u64)> {
+        let (field, target) = cie.pointers.pointer(input, self.old_address)?;
+        Ok((field, self.table.code_target(field).unwrap_or(target)))
+    }
+
     fn move_fde(&mut self, fde: &Contribution, cie: &Cie) -> Result<()> {
         let mut input = fde.body;
-        let (pointer, start) = cie.pointers.pointer(&mut input, self.old_address)?;
+        let (pointer, start) = self.code_pointer(&mut input, cie)?;
         let length = input.fixed(pointer.size)?;
         let (new_start, new_length) = moved_extent(self.map, start, length.value);
         self.pointers.push((cie.pointers, pointer, new_start));
@@ -257,7 +202,7 @@ impl Frames<'_, '_> {
                 dw::DW_CFA_advance_loc2 => Some(input.fixed(2)?.value),
                 dw::DW_CFA_advance_loc4 => Some(input.fixed(4)?.value),
                 dw::DW_CFA_set_loc => {
-                    let (field, target) = cie.pointers.pointer(&mut input, self.old_address)?;
+                    let (field, target) = self.code_pointer(&mut input, cie)?;
                     (old, new) = (target, moved(target));
                     self.pointers.push((cie.pointers, field, new));
                     None
@@ -344,46 +289,4 @@ fn skip_operands(opcode: u8, input: &mut Cursor) -> Result<bool> {
         input.block()?;
     }
     Ok(true)
-}
-
-/// Repairs `.eh_frame_hdr`, once `frames` is repaired.
-pub fn repair_search_table(
-    map: &AddressMap,
-    table: &mut Table,
-    frames: &Table,
-    draft: &mut Draft,
-) -> Result<()> {
-    let (old_address, address) = (table.old_address(draft), table.place(map, draft));
-    let (old_frames, new_frames) = (frames.old_address(draft), frames.place(map, draft));
-    let moved_frame = |old: u64| {
-        let offset = frames.edits.moved_offset(old.wrapping_sub(old_frames));
-        new_frames.wrapping_add(offset)
-    };
-    let mut input = table.input.cursor();
-    if input.is_empty() {
-        return Ok(());
-    }
-    input.skip(1)?;
-    let mut encodings = input.take(3)?;
-    let encoding = Encoding::read(&mut encodings)?;
-    let (field, target) = encoding.pointer(&mut input, old_address)?;
-    encoding.point(&mut table.edits, address, field, moved_frame(target))?;
-    if encodings.rest().contains(&dw::DW_EH_PE_omit.0) {
-        return Ok(());
-    }
-    let count = input.fixed(Encoding::read(&mut encodings)?.size)?.value;
-    let encoding = Encoding::read(&mut encodings)?;
-    let (mut fields, mut rows) = (Vec::new(), Vec::new());
-    for _ in 0..count {
-        let (code_field, code) = encoding.pointer(&mut input, old_address)?;
-        let (frame_field, frame) = encoding.pointer(&mut input, old_address)?;
-        fields.extend([code_field, frame_field]);
-        rows.push([map.start(code), moved_frame(frame)]);
-    }
-    // Code sections may have changed their order.
-    rows.sort_unstable();
-    for (field, &target) in fields.into_iter().zip(rows.as_flattened()) {
-        encoding.point(&mut table.edits, address, field, target)?;
-    }
-    Ok(())
 }

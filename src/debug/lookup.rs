@@ -1,7 +1,9 @@
 //! Flat tables that are searched by address. None of them changes its size.
 
+use super::pointer::Encoding;
 use super::stretch::{moved_extent, moved_range};
 use super::table::Table;
+use crate::elf::Draft;
 use crate::error::Result;
 use crate::layout::AddressMap;
 
@@ -49,6 +51,48 @@ pub fn repair_stack_sizes(map: &AddressMap, table: &mut Table) -> Result<()> {
         let function = input.fixed(8)?;
         input.leb()?;
         table.edits.set(function, map.start(function.value))?;
+    }
+    Ok(())
+}
+
+/// `.eh_frame_hdr`: each function's address and its entry, once `frames` is repaired.
+pub fn repair_search_table(
+    map: &AddressMap,
+    table: &mut Table,
+    frames: &Table,
+    draft: &mut Draft,
+) -> Result<()> {
+    let (old_address, address) = (table.old_address(draft), table.place(map, draft));
+    let (old_frames, new_frames) = (frames.old_address(draft), frames.place(map, draft));
+    let moved_frame = |old: u64| {
+        let offset = frames.edits.moved_offset(old.wrapping_sub(old_frames));
+        new_frames.wrapping_add(offset)
+    };
+    let mut input = table.input.cursor();
+    if input.is_empty() {
+        return Ok(());
+    }
+    input.skip(1)?;
+    let mut encodings = input.take(3)?;
+    let encoding = Encoding::read(&mut encodings)?;
+    let (field, target) = encoding.pointer(&mut input, old_address)?;
+    encoding.point(&mut table.edits, address, field, moved_frame(target))?;
+    if encodings.rest().contains(&gimli::DW_EH_PE_omit.0) {
+        return Ok(());
+    }
+    let count = input.fixed(Encoding::read(&mut encodings)?.size)?.value;
+    let encoding = Encoding::read(&mut encodings)?;
+    let (mut fields, mut rows) = (Vec::new(), Vec::new());
+    for _ in 0..count {
+        let (code_field, code) = encoding.pointer(&mut input, old_address)?;
+        let (frame_field, frame) = encoding.pointer(&mut input, old_address)?;
+        fields.extend([code_field, frame_field]);
+        rows.push([map.start(code), moved_frame(frame)]);
+    }
+    // Code sections may have changed their order.
+    rows.sort_unstable();
+    for (field, &target) in fields.into_iter().zip(rows.as_flattened()) {
+        encoding.point(&mut table.edits, address, field, target)?;
     }
     Ok(())
 }

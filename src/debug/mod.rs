@@ -13,6 +13,7 @@ mod info;
 mod line;
 mod lists;
 mod lookup;
+mod pointer;
 mod pool;
 mod stretch;
 mod table;
@@ -55,7 +56,7 @@ pub fn repair(map: &AddressMap, draft: &mut Draft) -> Result<()> {
     }
     if let Some(frames) = frames.first() {
         let mut search_table = sections.one("eh_frame_hdr")?;
-        frame::repair_search_table(map, &mut search_table, frames, draft)?;
+        lookup::repair_search_table(map, &mut search_table, frames, draft)?;
         tables.push(search_table);
     }
     tables.extend(frames);

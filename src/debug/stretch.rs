@@ -51,8 +51,9 @@ impl<'a> Stretch<'a> {
 pub fn moved_range(map: &AddressMap, old: Range<u64>) -> Range<u64> {
     match Stretch::at(map, old.start) {
         Some(code) if old.is_empty() => code.new_start..code.new_start,
-        Some(code) => code.new_start..code.end(old.end),
-        None => old,
+        // What starts where the code ends is data.
+        Some(code) if old.start < code.section.old.end => code.new_start..code.end(old.end),
+        _ => old,
     }
 }
 

@@ -24,8 +24,8 @@ pub struct Table<'a> {
 pub struct Input<'a> {
     name: &'a [u8],
     bytes: Cow<'a, [u8]>,
-    /// The sorted offsets of the fields that relocations tie to code, if there are relocations.
-    code_fields: Option<Vec<usize>>,
+    /// If there are relocations: the sorted offsets of the fields tied to code, and their targets.
+    code_fields: Option<Vec<(usize, u64)>>,
 }
 
 struct Origin<'a> {
@@ -87,19 +87,19 @@ impl Link {
 
     /// The target that makes the relocation yield what the field now holds.
     fn new_target(&self, map: &AddressMap, now: Field, place: u64) -> u64 {
+        let likely = if self.to_code {
+            map.start(self.target)
+        } else {
+            self.target
+        };
         if !self.agrees() || !matches!(self.bits, Bits::All | Bits::Low) {
-            return if self.to_code {
-                map.start(self.target)
-            } else {
-                self.target
-            };
+            return likely;
         }
-        let value = now.value.wrapping_sub(self.field.value);
-        let target = self.target.wrapping_add(Field { value, ..now }.signed());
-        match self.base {
-            Base::Absolute => target,
-            _ => target.wrapping_add(place).wrapping_sub(self.place),
-        }
+        // The field may hold only the low bits of a distance between made-up addresses.
+        let value = now
+            .value
+            .wrapping_sub(Self { place, ..*self }.value(likely));
+        likely.wrapping_add(Field { value, ..now }.signed())
     }
 }
 
@@ -110,8 +110,14 @@ impl Input<'_> {
 
     /// Whether a field holds a code address, if relocations can tell.
     pub fn names_code(&self, field: Field) -> Option<bool> {
+        (self.code_fields.is_some()).then(|| self.code_target(field).is_some())
+    }
+
+    /// The code that a relocation ties a field to.
+    pub fn code_target(&self, field: Field) -> Option<u64> {
         let fields = self.code_fields.as_ref()?;
-        Some(fields.binary_search(&field.at).is_ok())
+        let found = fields.binary_search_by_key(&field.at, |&(at, _)| at);
+        Some(fields[found.ok()?].1)
     }
 }
 
@@ -155,7 +161,7 @@ impl<'a> Table<'a> {
                 }
                 if link.to_code && link.agrees() {
                     (link.field).store(&mut new, link.value(map.start(link.target)));
-                    code_fields.push(link.field.at);
+                    code_fields.push((link.field.at, link.target));
                 }
             }
         }
