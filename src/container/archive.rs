@@ -138,10 +138,11 @@ fn update_index(archive: &mut [u8], kind: ArchiveKind, offsets: &[usize]) -> Res
         }
     };
     let (header, index) = archive[MAGIC.len()..].split_at_mut(HEADER_SIZE);
-    let name_size = (header[..16].strip_prefix(b"#1/"))
-        .and_then(|digits| str::from_utf8(digits).ok()?.split(' ').next()?.parse().ok());
+    let digits = header[..16].strip_prefix(b"#1/").unwrap_or_default();
+    let digits = digits.iter().take_while(|digit| digit.is_ascii_digit());
+    let name_size = digits.fold(0, |size, digit| size * 10 + usize::from(digit - b'0'));
     let step = 1 + usize::from(is_bsd);
-    let words = index[name_size.unwrap_or(0)..].chunks_exact_mut(width);
+    let words = index[name_size..].chunks_exact_mut(width);
     for (field, &offset) in words.skip(step).step_by(step).zip(offsets) {
         if width == 4 && u32::try_from(offset).is_err() {
             return Err(refused!("the archive outgrows the 4 GiB of its index"));

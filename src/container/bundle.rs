@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use object::elf::ELFMAG;
+
 use super::bytes::{Splices, any_overlap, integer, place, put, span};
 use super::gpu::Gpu;
 use super::kind::Kind;
@@ -36,10 +38,16 @@ impl Entry<'_> {
         if self.payload.is_empty() || self.id.starts_with(b"host-") {
             return None;
         }
-        Some(match Kind::of(self.payload) {
-            Kind::CodeObject(gpu) => gpu,
-            _ => Gpu::from_id(self.id),
-        })
+        Some(
+            match self
+                .payload
+                .starts_with(&ELFMAG)
+                .then(|| Kind::of(self.payload))
+            {
+                Some(Kind::CodeObject(gpu)) => gpu,
+                _ => Gpu::from_id(self.id),
+            },
+        )
     }
 }
 

@@ -67,8 +67,16 @@ impl<'a> Compressed<'a> {
             width => field(8, width)?,
         };
         let bytes = bytes.get(..total).filter(|_| total > header_size);
+        let bytes = bytes.ok_or_else(Self::truncated)?;
+        let starts_stream = match method {
+            Method::Zlib => bytes[header_size] & 0xf == 8,
+            Method::Zstd => bytes[header_size..].starts_with(&zstd_safe::MAGICNUMBER.to_le_bytes()),
+        };
+        if !starts_stream {
+            return Err(damaged("no stream of its method follows the header"));
+        }
         Ok(Self {
-            bytes: bytes.ok_or_else(Self::truncated)?,
+            bytes,
             plain_size: field(8 + total_width, plain_width)?,
             method,
             header_size,

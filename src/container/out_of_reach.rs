@@ -105,11 +105,12 @@ pub(super) fn kpack_archive(bytes: &[u8], scope: &mut Scope) -> Result<()> {
     let table = table.filter(|table| !table.is_empty());
     let table = table.ok_or_else(|| invalid!("the kpack archive is truncated"))?;
     for at in memmem::find_iter(table, "gfx") {
-        // The byte before a string is its marker or, from 32 bytes on, its length.
-        let strings =
-            (1..=at.min(2)).map(|back| rmp::decode::read_str_from_slice(&table[at - back..]));
-        let name = strings.flatten().find(|(name, _)| name.starts_with("gfx"));
-        if name.is_some_and(|(name, _)| scope.meets(&Gpu::from_id(name.as_bytes()))) {
+        // A string has a marker byte before it and, from 32 bytes on, a length byte too.
+        let starts = at.saturating_sub(2)..at;
+        let strings = starts.map(|start| rmp::decode::read_str_from_slice(&table[start..]));
+        let is_gpu = |name: &&str| matches!(name.as_bytes(), [b'g', b'f', b'x', b'0'..=b'9', ..]);
+        let name = strings.flatten().map(|(name, _)| name).find(is_gpu);
+        if name.is_some_and(|name| scope.meets(&Gpu::from_id(name.as_bytes()))) {
             return Err(refused!(
                 "the {} code is in a kpack archive, which cannot be rebuilt",
                 scope.processor()

@@ -166,7 +166,6 @@ fn append_all_but_zip64(header: &mut Vec<u8>, mut extra: &[u8]) {
         }
         extra = rest;
     }
-    header.extend(extra);
 }
 
 /// Appends the end record, after a zip64 record and its locator if a field is too narrow.
@@ -190,5 +189,49 @@ fn write_end(output: &mut Vec<u8>, count: usize, directory: Range<usize>, commen
 fn append(bytes: &mut Vec<u8>, fields: &[(usize, usize)]) {
     for &(width, value) in fields {
         bytes.extend(&(value as u64).to_le_bytes()[..width]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use super::*;
+
+    /// The `zip` crate reads the headers without unpacking, so the sizes need not be true.
+    #[test]
+    fn sizes_past_32_bits_go_to_a_zip64_field() {
+        let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        let options = zip::write::SimpleFileOptions::default().large_file(true);
+        writer.start_file("name", options).unwrap();
+        let input = writer.finish().unwrap().into_inner();
+        let mut zip = zip::ZipArchive::new(Cursor::new(&input)).unwrap();
+        let file = zip.by_index_raw(0).unwrap();
+        let start = file.data_start().unwrap() as usize;
+        let local = updated_header(&input[..start], 7, [5 << 30, 3], None).unwrap();
+        let entry = directory_entry(&input, file.central_header_start() as usize).unwrap();
+        let entry = updated_header(&input[entry], 7, [5 << 30, 3], Some(0)).unwrap();
+        let mut output = [&local[..], b"abc", &entry].concat();
+        let directory = local.len() + 3..output.len();
+        write_end(&mut output, 1, directory, b"");
+
+        let mut zip = zip::ZipArchive::new(Cursor::new(&output)).unwrap();
+        let by_directory = zip.by_index_raw(0).unwrap();
+        let mut stream = Cursor::new(&output);
+        let by_local_header = zip::read::read_zipfile_from_stream(&mut stream);
+        let by_local_header = by_local_header.unwrap().unwrap();
+        let found = [
+            (
+                by_directory.size(),
+                by_directory.compressed_size(),
+                by_directory.crc32(),
+            ),
+            (
+                by_local_header.size(),
+                by_local_header.compressed_size(),
+                by_local_header.crc32(),
+            ),
+        ];
+        assert_eq!(found, [(5 << 30, 3, 7); 2]);
     }
 }

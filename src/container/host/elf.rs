@@ -29,6 +29,7 @@ pub(super) struct Section<'a> {
     /// Empty if it takes no room in the file.
     pub(super) bytes: &'a [u8],
     pub(super) offset: usize,
+    /// Zero in an object file, whose symbols count from their section's start.
     pub(super) address: usize,
     pub(super) size: usize,
 }
@@ -65,6 +66,7 @@ impl<'a> Elf<'a> {
             let section = index.and_then(|index| table.section(index));
             names = section.and_then(|s| s.data(LE, bytes)).map_err(damaged)?;
         }
+        let is_linked = header.e_type(LE) != elf::ET_REL;
         let sections = table.iter().enumerate().map(|(index, header)| {
             let name = names.get(header.sh_name(LE) as usize..).unwrap_or_default();
             let name = &name[..name.len().min(MAX_NAME)];
@@ -78,7 +80,11 @@ impl<'a> Elf<'a> {
                     _ => header.data(LE, bytes).map_err(damaged)?,
                 },
                 offset: number(header.sh_offset(LE))?,
-                address: number(header.sh_addr(LE))?,
+                address: if is_linked {
+                    number(header.sh_addr(LE))?
+                } else {
+                    0
+                },
                 size: number(header.sh_size(LE))?,
             })
         });
@@ -117,8 +123,14 @@ impl<'a> Elf<'a> {
 
     /// The program headers; none for an object file.
     pub(super) fn segments(&self) -> Result<Vec<Segment>> {
-        if self.kind() == elf::ET_REL {
-            return Ok(Vec::new());
+        match self.kind() {
+            elf::ET_REL => return Ok(Vec::new()),
+            elf::ET_EXEC | elf::ET_DYN => {}
+            _ => {
+                return Err(damaged(
+                    "it is no executable, shared library or object file",
+                ));
+            }
         }
         let headers = (self.header.program_headers(LE, self.bytes)).map_err(damaged)?;
         if !(1..=MAX_SEGMENTS).contains(&headers.len()) {
@@ -165,7 +177,7 @@ impl Section<'_> {
     }
 
     pub(super) fn is_code(&self) -> bool {
-        self.header.sh_flags(LE).contains(elf::SHF_EXECINSTR)
+        self.kind() == elf::SHT_PROGBITS && self.header.sh_flags(LE).contains(elf::SHF_EXECINSTR)
     }
 
     /// Whether it holds symbols, their names or relocations, not a program's own bytes.

@@ -9,6 +9,8 @@ mod instructions;
 mod layout;
 mod pointers;
 mod segments;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use object::elf::{EM_X86_64, ET_REL};

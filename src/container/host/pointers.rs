@@ -7,14 +7,14 @@
 //! | An executable that is not PIE | the field, and no relocation names it |
 //! | An object file, or `-fgpu-rdc` code | the symbol and addend of `R_X86_64_64` |
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex};
 
 use super::elf::{Elf, Section, Segment, damaged};
-use super::{Rewritten, WRAPPER_HEAD};
+use super::{Rewritten, WRAPPER_HEAD, WRAPPERS};
 use crate::container::bytes::integer;
 use crate::container::fatbin::Fatbin;
 use crate::error::{Error, Result, printable, refused};
@@ -110,7 +110,15 @@ pub(super) fn repairs(
     segments: &[Segment],
     moved: &[Moved],
 ) -> Result<Vec<(usize, usize)>> {
+    let occupied = elf
+        .sections
+        .iter()
+        .filter(|s| s.is_allocated() && s.size > 0);
+    let ends: HashSet<_> = occupied.map(|section| section.in_memory().end).collect();
+    let fatbins = moved.iter().filter(|moved| moved.fatbin.is_some());
+    let starts = fatbins.map(|moved| moved.section.address);
     let mut search = Search {
+        seams: starts.filter(|start| ends.contains(start)).collect(),
         elf,
         loads: segments.iter().copied().filter(Segment::is_load).collect(),
         moved: moved.to_vec(),
@@ -126,11 +134,14 @@ pub(super) fn repairs(
         search.symbols_of(table)?;
     }
     let any_shifts = moved.iter().any(Moved::shifts);
+    let may_hold_bare_pointers = |section: &Section| {
+        elf.kind() == elf::ET_EXEC || (elf.kind() == elf::ET_DYN && section.name == WRAPPERS)
+    };
     for section in &elf.sections {
         match section.kind() {
             elf::SHT_RELA | elf::SHT_RELR => search.relocations_of(section)?,
             elf::SHT_DYNAMIC => search.tags_of(section)?,
-            elf::SHT_PROGBITS if elf.kind() == elf::ET_EXEC && any_shifts => {
+            elf::SHT_PROGBITS if any_shifts && may_hold_bare_pointers(section) => {
                 search.words_of(section)?
             }
             kind if any_shifts && OTHER_RELOCATIONS.contains(&kind) => {
@@ -152,6 +163,8 @@ struct Search<'a> {
     moved: Vec<Moved<'a>>,
     /// The symbols in moved sections, by table and number: the section, and old and new value.
     symbols: HashMap<(usize, usize), (Moved<'a>, usize, usize)>,
+    /// The addresses at which a fatbin starts right where another section ends.
+    seams: HashSet<usize>,
     repairs: Vec<(usize, usize)>,
 }
 
@@ -253,6 +266,13 @@ impl<'a> Search<'a> {
         };
         let new = moved.follow(old, false);
         let new = new.ok_or_else(|| points_inside(&format!("a pointer to {old:#x}")))?;
+        let in_wrapper = place.is_some_and(|at| self.elf.bytes[..at].ends_with(WRAPPER_HEAD));
+        if new != old && !in_wrapper && self.seams.contains(&old) {
+            return Err(refused!(
+                "a pointer to {old:#x} may mean .hip_fatbin, which must move, \
+                 or the end of the section before it"
+            ));
+        }
         let copy = place.filter(|&place| self.word(place) == old);
         self.repairs
             .extend(addend.into_iter().chain(copy).map(|at| (at, new)));

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
-use goblin::elf::section_header::{SHN_XINDEX, SHT_NOBITS, SHT_RELA};
+use goblin::elf::section_header::{
+    SHN_XINDEX, SHT_NOBITS, SHT_NULL, SHT_PROGBITS, SHT_RELA, SHT_SYMTAB,
+};
+use goblin::elf::sym::sym64::SIZEOF_SYM;
 use goblin::elf::{Dynamic, ProgramHeader, Reloc, RelocSection, SectionHeader, Symtab};
 
 use super::elf::Elf;
@@ -47,7 +50,7 @@ pub(super) fn check(
             fatbin.verify(content)?;
         } else if old.is_code() {
             confirm(
-                new.sh_addr as usize == old.address && content == old.bytes,
+                new.sh_addr == before.sections[old.index].sh_addr && content == old.bytes,
                 "host code keeps its address and its bytes",
             )?;
         } else {
@@ -106,7 +109,7 @@ impl<'a> Image<'a> {
     }
 
     fn content(&self, section: &SectionHeader) -> Reading<&'a [u8]> {
-        if section.sh_type == SHT_NOBITS || section.sh_size == 0 {
+        if [SHT_NULL, SHT_NOBITS].contains(&section.sh_type) || section.sh_size == 0 {
             return Ok(&[]);
         }
         let range = span(
@@ -125,8 +128,14 @@ impl<'a> Image<'a> {
             .iter()
             .filter(|section| section.name == WRAPPERS)
         {
-            let words = self.content(&self.sections[section.index])?.chunks_exact(8);
-            let heads = words.enumerate().filter(|(_, word)| *word == WRAPPER_HEAD);
+            let header = &self.sections[section.index];
+            if header.sh_type != SHT_PROGBITS || !header.is_alloc() || header.is_executable() {
+                return Err("the section of wrappers is not one of data".into());
+            }
+            let words = self.content(header)?.windows(16).step_by(8);
+            let heads = words
+                .enumerate()
+                .filter(|(_, word)| word.starts_with(WRAPPER_HEAD));
             places.extend(heads.map(|(number, _)| (section.index, number * 8 + 8)));
         }
         Ok(places)
@@ -215,12 +224,20 @@ impl<'a> Image<'a> {
                 let place = (section.sh_info as usize, relocation.r_offset as usize);
                 if let Some(target) = targets.get_mut(&place) {
                     let table = self.sections.get(section.sh_link as usize);
+                    let table = table.filter(|table| table.sh_type == SHT_SYMTAB);
                     let table = table.ok_or("relocations have no symbol table")?;
                     let symbol = self.symbol(table.sh_offset as usize, &relocation)?;
                     let offset =
                         (symbol.st_value).wrapping_add_signed(relocation.r_addend.unwrap_or(0));
-                    let is_plain = ![0, SHN_XINDEX as usize].contains(&symbol.st_shndx);
-                    *target = is_plain.then_some((symbol.st_shndx, offset as usize));
+                    let home = self.sections.get(symbol.st_shndx);
+                    let home =
+                        home.filter(|_| ![0, SHN_XINDEX as usize].contains(&symbol.st_shndx));
+                    if relocation.r_sym as u64 >= table.sh_size / SIZEOF_SYM as u64
+                        || home.is_some_and(|home| symbol.st_value > home.sh_size)
+                    {
+                        return Err("a wrapper's symbol is out of range".into());
+                    }
+                    *target = home.map(|_| (symbol.st_shndx, offset as usize));
                 }
             }
         }

@@ -1,0 +1,112 @@
+//! Damaged containers and declared sizes past the limits.
+
+use super::bundles::{ZLIB, ZSTD, compress, plain};
+use super::fixtures::*;
+use super::wheels::wheel;
+use super::*;
+
+fn with(bytes: &[u8], at: usize, value: u64) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    bytes[at..at + 8].copy_from_slice(&value.to_le_bytes());
+    bytes
+}
+
+#[test]
+fn declared_sizes_are_checked() {
+    let plain = plain();
+    assert_invalid(&with(&plain, 24, 1 << 40), "past the limit of 1024");
+    assert_invalid(&with(&plain, 48, 1 << 40), "past the limit of 512");
+    assert_invalid(&with(&plain, 40, u64::MAX), "truncated");
+    assert_invalid(&with(&plain, 40, 100), "overlap");
+    assert_invalid(
+        &[&plain[..], b"junk"].concat(),
+        "where an offload bundle should start",
+    );
+    for method in [ZLIB, ZSTD] {
+        let packed = compress(&plain, 3, method);
+        assert_invalid(&with(&packed, 16, u64::MAX), "past the limit");
+        assert_invalid(&with(&packed, 16, 1 << 30), "past the limit");
+        assert_invalid(&with(&packed, 16, 100), "damaged");
+        assert_invalid(&with(&packed, 16, 1 << 20), "damaged");
+        assert_invalid(&with(&packed, 24, 0), "does not match its hash");
+        assert_invalid(&packed[..packed.len() - 1], "truncated");
+    }
+}
+
+#[test]
+fn bombs_are_refused_as_a_whole() {
+    // Each is within the limit, and together they are not.
+    let one = with(&compress(&plain(), 3, ZSTD), 16, 100 << 20);
+    assert_invalid(&one.repeat(3), "past the limit");
+    let in_members = [("p/a.co", &one[..]), ("p/b.co", &one), ("p/c.co", &one)];
+    assert_invalid(&wheel(&in_members, "deflated"), "past the limit");
+    let lying = wheel(
+        &[("p/a.co", b"")],
+        "setattr(z.filelist[0], 'file_size', 1 << 40)",
+    );
+    assert_invalid(&lying, "past the limit");
+
+    let nested = (0..20).fold(OBJECT.clone(), |inner, _| {
+        let header = format!("!<arch>\n{:<48}{:<10}`\n", "inner.a/", inner.len());
+        [header.as_bytes(), &inner].concat()
+    });
+    assert_invalid(&nested, "nested past the limit");
+}
+
+/// `$DAMAGE_ROUNDS` makes this a longer search.
+#[test]
+fn no_damage_causes_a_panic_or_a_wrong_result() {
+    let rounds = std::env::var("DAMAGE_ROUNDS").map_or(150, |text| text.parse().unwrap());
+    let folder = Folder::for_linking(&FIRST, &COMPRESSED);
+    folder.run("ar rcs gnu.a first.o second.o");
+    folder.run("llvm-ar --format=bsd rcs bsd.a first.o second.o");
+    let files = [
+        plain(),
+        compress(&plain(), 1, ZLIB),
+        compress(&plain(), 1, ZSTD),
+        folder.link("-no-pie main.o second.o first.o"),
+        folder.link("-fuse-ld=lld -Wl,-z,pack-relative-relocs -shared second.o first.o"),
+        folder.make("ld -r first.o second.o -o out"),
+        folder.read("gnu.a"),
+        folder.read("bsd.a"),
+        wheel(&[("p/a.co", &OBJECT)], "zip64"),
+        wheel(&[("p/a.co", &OBJECT)], "descriptors"),
+    ];
+    let mut random = fastrand::Rng::with_seed(1250);
+    for (number, file) in files.iter().enumerate() {
+        for round in 0..rounds {
+            let mut damaged = file.clone();
+            for _ in 0..random.usize(1..4) {
+                // Headers and tables lie at the two ends.
+                let reach = random
+                    .choice([128, 1024, 4096])
+                    .unwrap()
+                    .min(file.len() - 8);
+                let depth = random.usize(..reach);
+                let at = if random.bool() {
+                    depth
+                } else {
+                    file.len() - 8 - depth
+                };
+                match random.u8(..4) {
+                    0 => damaged[at..at + 8].fill(random.choice([0, 0xff]).unwrap()),
+                    1 => damaged[at] = random.u8(..),
+                    _ => damaged[at] ^= 1 << random.u8(..8),
+                }
+            }
+            if round % 10 == 0 {
+                damaged.truncate(random.usize(..file.len()));
+            }
+            match rewrite(&damaged).result {
+                Ok(Some(output)) => {
+                    let again = rewrite(&output).result.map(|output| output.is_some());
+                    assert_eq!(again, Ok(false), "file {number}, round {round}");
+                }
+                Err(error @ Error::Verification(_)) => {
+                    panic!("file {number}, round {round}: {error}")
+                }
+                Ok(None) | Err(_) => {}
+            }
+        }
+    }
+}
