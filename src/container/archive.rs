@@ -29,7 +29,7 @@ struct Member<'a> {
 }
 
 pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>> {
-    let archive = Archive::parse(input)?;
+    let archive = Archive::parse(input, &|| scope.admit_parts(1))?;
     let Some(results) = scope.each(
         &archive.members,
         |member| Part::new(member.name, member.data.len()),
@@ -37,7 +37,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     ) else {
         return Ok(None);
     };
-    let symbols = archive.symbols()?;
+    let symbols = archive.symbols(&|| scope.admit(size_of::<(&[u8], usize)>() * 4))?;
 
     let changed =
         || (archive.members.iter().zip(&results)).filter_map(|(m, r)| Some((m, r.as_ref()?)));
@@ -65,7 +65,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     let offsets: Vec<_> = headers.map(|header| splices.new_offset(header)).collect();
     update_index(&mut output, archive.file.kind(), &offsets)?;
 
-    let new = Archive::parse(&output).map_err(unreadable)?;
+    let new = Archive::parse(&output, &|| Ok(())).map_err(unreadable)?;
     let meant = (archive.members.iter().zip(&results))
         .map(|(old, new)| (old.name, new.as_deref().unwrap_or(&input[old.data.clone()])));
     confirm(
@@ -76,7 +76,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         "the archive holds the members that were meant",
     )?;
     confirm(
-        new.symbols().map_err(unreadable)? == symbols,
+        new.symbols(&|| Ok(())).map_err(unreadable)? == symbols,
         "each symbol of the archive's index leads to the same member",
     )?;
     Ok(Some(output))
@@ -87,9 +87,11 @@ fn damaged(why: impl std::fmt::Display) -> crate::Error {
 }
 
 impl<'a> Archive<'a> {
-    fn parse(bytes: &'a [u8]) -> Result<Self> {
+    /// Calls `admit` before each member is kept.
+    fn parse(bytes: &'a [u8], admit: &dyn Fn() -> Result<()>) -> Result<Self> {
         let file = ArchiveFile::parse(bytes).map_err(damaged)?;
         let members = file.members().map(|member| {
+            admit()?;
             let member = member.map_err(damaged)?;
             let (start, size) = member.file_range();
             let header = member.header().map(object::bytes_of);
@@ -107,9 +109,10 @@ impl<'a> Archive<'a> {
     }
 
     /// The symbol index, as each name with the number of its member.
-    fn symbols(&self) -> Result<Vec<(&'a [u8], usize)>> {
+    fn symbols(&self, admit: &dyn Fn() -> Result<()>) -> Result<Vec<(&'a [u8], usize)>> {
         let symbols = self.file.symbols().map_err(damaged)?.into_iter().flatten();
         let numbered = symbols.map(|symbol| {
+            admit()?;
             let symbol = symbol.map_err(damaged)?;
             let number = (self.members)
                 .binary_search_by_key(&symbol.offset().0, |member| member.header as u64)

@@ -96,6 +96,11 @@ impl<'a> Bundle<'a> {
         })
     }
 
+    /// Counts it and its entries against the file's limit.
+    pub(super) fn admitted(self, scope: &Scope) -> Result<Self> {
+        scope.admit_parts(1 + self.entries.len()).map(|()| self)
+    }
+
     /// Rewrites the entries for the requested processor. If any changed, `output` is the new bundle.
     pub(super) fn rewrite(&self, scope: &mut Scope, output: &mut Vec<u8>) -> Result<bool> {
         let gpus: Vec<_> = self.entries.iter().map(Entry::gpu).collect();

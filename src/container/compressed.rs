@@ -92,6 +92,7 @@ impl<'a> Compressed<'a> {
     /// Checks the declared size against the limit, and finds the end that version 1 does not give.
     pub(super) fn delimit(mut self, scope: &Scope) -> Result<Self> {
         scope.admit(self.plain_size)?;
+        scope.admit_parts(1)?;
         if self.total_width == 0 {
             let stream_size = match self.method {
                 Method::Zstd => zstd_safe::find_frame_compressed_size(self.stream())
@@ -140,7 +141,7 @@ impl<'a> Compressed<'a> {
         Buffers { old, new }: &mut Buffers,
     ) -> Result<Option<Vec<u8>>> {
         self.expand(old)?;
-        if !Bundle::parse(old)?.rewrite(scope, new)? {
+        if !Bundle::parse(old)?.admitted(scope)?.rewrite(scope, new)? {
             return Ok(None);
         }
         // LLVM's zstd frames have no checksum, and a fresh hash would hide damage for good.

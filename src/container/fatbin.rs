@@ -135,7 +135,7 @@ fn split<'a>(row: &'a [u8], scope: &Scope) -> Result<Vec<(usize, Stored<'a>)>> {
         let bundle = if rest.starts_with(compressed::MAGIC) {
             Stored::Compressed(Compressed::parse(rest)?.delimit(scope)?)
         } else if rest.starts_with(bundle::MAGIC) {
-            Stored::Plain(Bundle::parse(rest)?)
+            Stored::Plain(Bundle::parse(rest)?.admitted(scope)?)
         } else {
             return Err(invalid!(
                 "offset {at:#x} holds {} where an offload bundle should start",

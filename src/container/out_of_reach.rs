@@ -70,6 +70,7 @@ pub(super) fn offload_binaries(mut row: &[u8], scope: &mut Scope) -> Result<()> 
                 ),
             });
         }
+        scope.admit_parts(1)?;
         gpus.push(gpu);
         row = &row[size..];
     }
@@ -105,6 +106,7 @@ pub(super) fn kpack_archive(bytes: &[u8], scope: &mut Scope) -> Result<()> {
     let table = table.filter(|table| !table.is_empty());
     let table = table.ok_or_else(|| invalid!("the kpack archive is truncated"))?;
     for at in memmem::find_iter(table, "gfx") {
+        scope.admit_parts(1)?;
         // A string has a marker byte before it and, from 32 bytes on, a length byte too.
         let starts = at.saturating_sub(2)..at;
         let strings = starts.map(|start| rmp::decode::read_str_from_slice(&table[start..]));
@@ -140,8 +142,14 @@ pub(super) fn host_bitcode(bytes: &[u8]) -> Result<()> {
 ///
 /// Nothing says what refers to them or knows their size, so they can neither grow nor move.
 pub(super) fn embedded(bytes: &[u8], place: &str, scope: &mut Scope) -> Result<()> {
-    for magic in [&ELFMAG, bundle::MAGIC, compressed::MAGIC] {
+    // A look at a false start costs time too, and more for a bundle, whose table is walked.
+    for (magic, cost) in [
+        (&ELFMAG[..], 1),
+        (bundle::MAGIC, 16),
+        (compressed::MAGIC, 1),
+    ] {
         for at in memmem::find_iter(bytes, magic) {
+            scope.admit_parts(cost)?;
             let gpus = embedded_gpus(&bytes[at..], scope)?;
             spirv_fallback(gpus.iter(), scope)?;
             if let Some(gpu) = gpus.iter().find(|gpu| scope.meets(gpu)) {

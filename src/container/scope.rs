@@ -15,10 +15,14 @@ use crate::error::{Error, Result, invalid, printable};
 use crate::report::{ObjectReport, Status};
 use crate::target::Processor;
 
-/// All that is compressed in a file may expand to this much plus [`EXPANSION_RATIO`] times the
+/// All that a file holds may expand to this much plus [`EXPANSION_RATIO`] times the
 /// file's size.
 const EXPANSION_FLOOR: usize = 256 << 20;
 const EXPANSION_RATIO: usize = 256;
+
+/// What each member, section, bundle and entry counts as, since millions of empty ones compress to
+/// nothing but cost time and memory all the same.
+const PART_COST: usize = 1024;
 
 /// Parts are opened side by side only while their buffers fit in this.
 const WORKING_MEMORY: usize = 768 << 20;
@@ -121,7 +125,7 @@ impl<'a> Job<'a> {
         let limit = EXPANSION_FLOOR + EXPANSION_RATIO * self.input_size;
         if self.expanded.load(Relaxed) > limit {
             return Err(invalid!(
-                "the compressed data declares a size past the limit of {limit} bytes \
+                "the file's declared contents are past the limit of {limit} bytes \
                  ({} MiB plus {EXPANSION_RATIO} times the file's size)",
                 EXPANSION_FLOOR >> 20
             ));
@@ -148,6 +152,11 @@ impl Scope<'_> {
         self.job.check_expansion()
     }
 
+    /// Asks leave to keep track of `count` more parts.
+    pub(super) fn admit_parts(&self, count: usize) -> Result<()> {
+        self.admit(count.saturating_mul(PART_COST))
+    }
+
     /// Rewrites the code object that this scope stands for.
     pub(super) fn rewrite_object(&mut self, object: &[u8]) -> Option<Vec<u8>> {
         let mut report = ObjectReport::default();
@@ -164,19 +173,20 @@ impl Scope<'_> {
     pub(super) fn each<T: Sync, R: Send>(
         &mut self,
         items: &[T],
-        describe: impl Fn(&T) -> Part,
+        describe: impl Fn(&T) -> Part + Sync,
         work: impl Fn(&T, &mut Scope, &mut Buffers) -> Result<Option<R>> + Sync,
     ) -> Option<Vec<Option<R>>> {
-        let parts: Vec<_> = items.iter().map(describe).collect();
-        let mut queue: Vec<_> = (0..parts.len()).collect();
-        queue.sort_by_key(|&index| Reverse(parts[index].size));
-        let largest = parts[*queue.first()?].size.max(1);
+        self.admit_parts(items.len()).ok()?;
+        let sizes: Vec<_> = items.iter().map(|item| describe(item).size).collect();
+        let mut queue: Vec<_> = (0..items.len()).collect();
+        queue.sort_by_key(|&index| Reverse(sizes[index]));
+        let largest = sizes[*queue.first()?].max(1);
 
         // A fixed number of lanes draw on one queue. A plain parallel loop would not bound the
         // memory, since a thread that waits inside one part steals and opens the next.
-        let most = rayon::current_num_threads().min(parts.len());
+        let most = rayon::current_num_threads().min(items.len());
         let lanes = (self.memory / 2 / largest).clamp(1, most);
-        let total: u128 = parts.iter().map(|part| part.size as u128).sum();
+        let total: u128 = sizes.iter().map(|&size| size as u128).sum();
         // Closing the container again is work too.
         let handed_on = if total == 0 { 0 } else { self.progress / 8 * 7 };
         self.progress -= handed_on;
@@ -185,13 +195,18 @@ impl Scope<'_> {
             let mut buffers = Buffers::default();
             let mut finished = Vec::new();
             while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
-                let Part { name, size } = &parts[index];
+                let Part { name, size } = describe(&items[index]);
+                let path = self.under(&name);
+                // A failure keeps a few copies of the path.
+                if self.admit(4 * path.len()).is_err() {
+                    break;
+                }
                 let scope = Scope {
                     job: self.job,
-                    path: self.under(name),
+                    path,
                     depth: self.depth + 1,
                     memory: self.memory / lanes,
-                    progress: (u128::from(handed_on) * *size as u128 / total.max(1)) as u64,
+                    progress: (u128::from(handed_on) * size as u128 / total.max(1)) as u64,
                     found: Findings::default(),
                 };
                 let outcome = scope.run(|scope| work(&items[index], scope, &mut buffers));
@@ -209,7 +224,8 @@ impl Scope<'_> {
             self.found.gpus.extend(found.gpus);
             self.found.failures.extend(found.failures);
         }
-        (self.found.failures.is_empty() && results.iter().any(Option::is_some)).then_some(results)
+        let is_whole = results.len() == items.len() && self.found.failures.is_empty();
+        (is_whole && results.iter().any(Option::is_some)).then_some(results)
     }
 
     fn run<R>(

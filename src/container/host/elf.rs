@@ -11,6 +11,8 @@ use crate::error::{Error, Result, invalid};
 
 /// Linkers write about a dozen.
 const MAX_SEGMENTS: usize = 256;
+/// Object files of large C++ programs reach a few hundred thousand.
+const MAX_SECTIONS: usize = 1 << 21;
 /// x86-64 has addresses of at most 57 bits.
 const MAX_ADDRESS: u64 = 1 << 57;
 const MAX_NAME: usize = 512;
@@ -60,6 +62,11 @@ impl<'a> Elf<'a> {
         let header = FileHeader64::<LE>::parse(bytes).map_err(damaged)?;
         header.endian().map_err(damaged)?;
         let table = header.sections(LE, bytes).map_err(damaged)?;
+        if table.len() > MAX_SECTIONS {
+            return Err(invalid!(
+                "the file is past the limit of {MAX_SECTIONS} sections"
+            ));
+        }
         let mut names: &[u8] = &[];
         if !table.is_empty() {
             let index = header.section_strings_index(LE, bytes);

@@ -118,14 +118,6 @@ impl<'a> Layout<'a> {
         let last_load = self.segments.iter().rposition(Segment::is_load);
         (self.segments).insert(last_load.map_or(0, |last| last + 1), added);
         self.header.e_phnum.set(LE, self.segments.len() as u16);
-
-        // patchelf can leave the section headers right behind the program headers.
-        if overlap(&table, &self.elf.section_table()) {
-            let (end, size) = (self.elf.bytes.len(), self.elf.section_table().len());
-            let padding = self.splices.new_offset(end).wrapping_neg() % 8;
-            let start = self.splices.push(end..end, &[], padding + size) + padding;
-            self.header.e_shoff.set(LE, start as u64);
-        }
         Ok(())
     }
 

@@ -14,6 +14,7 @@ use crate::error::{Result, printable, refused};
 
 /// Room for eight more headers is cleared if it can be. Up to version 0.18, patchelf takes the
 /// first section's new place to mean that all are out of the way, and writes over the next one.
+/// In a file that is not PIE it has the opposite fault, and fills spare room with `.dynamic`.
 const SPARE_ROOM: usize = 8 * 56;
 
 const MOVABLE: [SectionType; 8] = [
@@ -102,6 +103,15 @@ pub(super) fn in_the_way(
     let holder = (holder.filter(|holder| holder.in_file().end >= table.end))
         .ok_or_else(|| no_room("the table does not lie well inside a segment"))?;
 
+    if overlap(table, &elf.section_table()) {
+        return Err(no_room("the section headers are in the way"));
+    }
+    let spare = if elf.kind() == elf::ET_DYN {
+        SPARE_ROOM
+    } else {
+        0
+    };
+
     // A note segment can span several sections, and must stay in one piece.
     let described = (segments.iter()).filter(|s| !s.is_load() && s.kind != elf::PT_PHDR);
     let mut pieces: Vec<_> = (elf.sections.iter().map(Section::in_file))
@@ -113,7 +123,7 @@ pub(super) fn in_the_way(
     for piece in pieces {
         match groups.last_mut() {
             Some(group) if piece.start < group.end => group.end = group.end.max(piece.end),
-            _ if piece.start >= table.end + SPARE_ROOM => break,
+            _ if piece.start >= table.end + spare => break,
             _ => groups.push(piece),
         }
     }

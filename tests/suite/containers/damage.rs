@@ -46,6 +46,16 @@ fn bombs_are_refused_as_a_whole() {
     );
     assert_invalid(&lying, "past the limit");
 
+    let empty_member = format!("{:<48}{:<10}`\n", "a/", 0);
+    let empty_bundle = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &[0; 8]].concat();
+    for many in [
+        format!("!<arch>\n{}", empty_member.repeat(300_000)).into_bytes(),
+        empty_bundle.repeat(300_000),
+        [b"text", &empty_bundle.repeat(30_000)[..]].concat(),
+    ] {
+        assert_invalid(&wheel(&[("p/a.bin", &many)], "deflated"), "past the limit");
+    }
+
     let nested = (0..20).fold(OBJECT.clone(), |inner, _| {
         let header = format!("!<arch>\n{:<48}{:<10}`\n", "inner.a/", inner.len());
         [header.as_bytes(), &inner].concat()
