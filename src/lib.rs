@@ -8,8 +8,10 @@ mod file;
 #[doc(hidden)]
 pub mod isa;
 mod layout;
+mod program;
 pub mod report;
 mod request;
+mod rules;
 mod target;
 
 pub use error::{Error, Result, printable};

@@ -169,10 +169,16 @@ impl<'a> Draft<'a> {
             return;
         };
         let strings = header(self.object.symbol_tables[table].section).sh_link;
+        // Another object that is linked with this one may have a kernel of the same name.
+        let binding = if self.object.is_relocatable() {
+            elf::STB_WEAK
+        } else {
+            elf::STB_GLOBAL
+        };
         let symbol = Sym {
             section: None,
             st_name: self.add_string(strings as usize, name),
-            st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
+            st_info: elf::SymbolInfo::new(binding, elf::STT_FUNC),
             st_other: elf::SymbolOther(0),
             st_shndx: elf::SymbolSection(section as u16),
             st_value: offset,

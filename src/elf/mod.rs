@@ -21,12 +21,14 @@ use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHea
 pub use descriptor::{Descriptor, waves_per_simd};
 pub use draft::Draft;
 pub use kernel::Kernel;
-pub use metadata::{Count, KernelMetadata, Metadata, MetadataEdits};
+pub use metadata::{KernelMetadata, Metadata, MetadataEdits};
 pub use relocation::{Relocation, RelocationTable};
 pub use write::Image;
 
-/// The alignment of new segments, and the gap between made-up section addresses.
+/// The alignment of new segments.
 pub const PAGE: u64 = 4096;
+/// Between made-up addresses: no distance that an instruction holds without a relocation spans it.
+pub const SECTION_GAP: u64 = 16 << 20;
 
 /// A parsed code object. Addresses and sizes of sections and segments are below 2^48.
 pub struct Object<'a> {
@@ -156,6 +158,19 @@ impl<'a> Object<'a> {
         let sections = self.allocated().map(|(_, section)| section.addresses().end);
         let loads = self.loads().map(|load| load.p_vaddr + load.p_memsz);
         sections.chain(loads).max().unwrap_or(0)
+    }
+
+    /// In a relocatable object, a made-up address from which on imports and GOT slots may stand.
+    pub fn imports_address(&self) -> u64 {
+        let sections = self
+            .sections
+            .iter()
+            .filter(|section| section.is_allocated());
+        sections
+            .map(|section| section.addresses().end)
+            .max()
+            .unwrap_or(0)
+            + SECTION_GAP
     }
 
     /// The address up to which a section may grow where it is.

@@ -7,7 +7,9 @@ use object::elf::{self, FileHeader64, Rela64, Sym64};
 use object::read::elf::{FileHeader as _, SectionHeader as _};
 use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, Rel, SectionHeader, Sym};
 
-use super::{Metadata, Object, PAGE, Relocation, RelocationTable, Section, Symbol, SymbolTable};
+use super::{
+    Metadata, Object, PAGE, Relocation, RelocationTable, SECTION_GAP, Section, Symbol, SymbolTable,
+};
 use crate::error::{Error, Result, invalid, printable, refused};
 
 /// GPU addresses have 48 bits; staying below that keeps all address sums from overflowing.
@@ -66,10 +68,10 @@ impl<'a> Object<'a> {
     fn index_addresses(&mut self) -> Result<()> {
         if self.is_relocatable() {
             self.segments.clear();
-            let mut next = PAGE;
+            let mut next = SECTION_GAP;
             for section in self.sections.iter_mut().filter(|s| s.is_allocated()) {
                 section.address = next.next_multiple_of(section.header.sh_addralign.max(PAGE));
-                next = section.addresses().end + PAGE;
+                next = section.addresses().end + SECTION_GAP;
                 if next >= ADDRESS_LIMIT {
                     return Err(invalid!("the sections add up to more than 2^48 bytes"));
                 }

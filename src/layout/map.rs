@@ -105,6 +105,15 @@ impl SectionMap {
         self.skipping(old, SpanKind::Island)
     }
 
+    /// `inside(old)` within the section. An address outside keeps its distance from the nearer end.
+    pub fn beyond(&self, old: u64, inside: impl Fn(u64) -> u64) -> u64 {
+        match old.checked_sub(self.old.end) {
+            Some(excess) => self.end(self.old.end).wrapping_add(excess),
+            None if old < self.old.start => self.new.start.wrapping_sub(self.old.start - old),
+            None => inside(old),
+        }
+    }
+
     /// The new address of `old`, behind the insertions there that come before `first_kept`.
     fn skipping(&self, old: u64, first_kept: SpanKind) -> u64 {
         let before = self.spans_before(old);

@@ -1,5 +1,95 @@
 //! Where code goes.
+//!
+//! We are a linker for code that is already linked. Edits, prologues and alignment make a list of
+//! pieces; laying them out gives the address map; and the map repairs all that refers to code.
+//! Nothing here knows why an edit was made.
 
+mod arrange;
+mod corrections;
+mod emit;
+mod islands;
 mod map;
+mod padding;
+mod piece;
+mod placement;
+mod relocations;
+mod stubs;
+mod symbols;
 
 pub use map::{AddressMap, SectionMap, Span, SpanKind};
+pub use placement::{Choice, needs_instructions};
+pub use stubs::{STUB_SIZE, Stub};
+
+use crate::elf::{Draft, Image};
+use crate::error::Result;
+use crate::program::Program;
+use crate::report::Placement;
+use crate::rules::Plan;
+use crate::rules::entry::Entry;
+use arrange::Arrangement;
+use relocations::Field;
+
+/// All that is to be laid out.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub program: &'a Program<'a>,
+    pub plan: &'a Plan,
+    pub entries: &'a [Entry],
+}
+
+pub struct Layout<'a> {
+    job: Job<'a>,
+    pub placement: Placement,
+    /// Why direct displacement was declined, if it was tried.
+    pub declined: Option<String>,
+    arrangement: Arrangement,
+    /// Beside the object's kernels.
+    pub stubs: Vec<Option<Stub>>,
+    pools: Vec<stubs::Pool>,
+    fields: Vec<Field>,
+}
+
+impl<'a> Layout<'a> {
+    /// Decides where everything goes, and brings the draft's sections, symbols and relocations in
+    /// line with that.
+    pub fn new(job: Job<'a>, choice: Choice, draft: &mut Draft) -> Result<Self> {
+        let placed = placement::choose(job, choice)?;
+        let mut layout = Self {
+            job,
+            placement: placed.placement,
+            declined: placed.declined,
+            arrangement: placed.arrangement,
+            stubs: vec![None; job.program.object.kernels.len()],
+            pools: Vec::new(),
+            fields: Vec::new(),
+        };
+        layout.arrangement.place(job, draft);
+        symbols::follow(layout.map(), draft);
+        if placed.uses_stubs {
+            layout.place_stubs(draft, choice.names_stubs);
+        }
+        layout.fields = layout.follow_relocations(draft)?;
+        Ok(layout)
+    }
+
+    pub fn map(&self) -> &AddressMap {
+        &self.arrangement.map
+    }
+
+    pub fn into_map(self) -> AddressMap {
+        self.arrangement.map
+    }
+
+    /// Where the waves of the kernel at a position now start.
+    pub fn entry_of(&self, kernel: usize) -> u64 {
+        let old = self.job.program.object.kernels[kernel].entry;
+        (self.stubs[kernel].as_ref()).map_or_else(|| self.map().start(old), |stub| stub.address)
+    }
+
+    /// Writes the code, the stubs, and the fields in data that hold code addresses.
+    pub fn write(&self, image: &mut Image) {
+        emit::write_code(self.job, &self.arrangement, image);
+        self.write_stubs(image);
+        self.fields.iter().for_each(|field| field.write(image));
+    }
+}

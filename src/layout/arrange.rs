@@ -1,0 +1,132 @@
+//! Lays the edits and pieces out in order, and adds islands until every branch reaches.
+
+use super::islands::Islands;
+use super::piece::{Body, Piece};
+use super::{AddressMap, Job, SectionMap, Span, SpanKind};
+use crate::elf::{Descriptor, Draft, PAGE, SECTION_GAP};
+use crate::error::{Result, refused};
+use crate::program::Code;
+
+/// Sizes within a section are held in 32 bits.
+const SECTION_LIMIT: u64 = u32::MAX as u64;
+
+/// Where the code sections go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    /// Each where it is.
+    Same,
+    /// One after the other, behind everything else.
+    Behind,
+}
+
+pub struct Arrangement {
+    pub map: AddressMap,
+    /// In the order of [`Piece::key`].
+    pub pieces: Vec<Piece>,
+    pub islands: Islands,
+}
+
+impl Arrangement {
+    pub fn new(job: Job, mut pieces: Vec<Piece>, home: Home) -> Result<Self> {
+        pieces.sort_by_key(Piece::key);
+        let mut islands = Islands::default();
+        loop {
+            let map = lay_out(job, &pieces, home)?;
+            if !islands.extend(job, &map, &pieces)? {
+                return Ok(Self {
+                    map,
+                    pieces,
+                    islands,
+                });
+            }
+            pieces.retain(|piece| !matches!(piece.body, Body::Island(_)));
+            pieces.extend(islands.pieces());
+            pieces.sort_by_key(Piece::key);
+        }
+    }
+
+    /// Whether each section ends before whatever follows it.
+    pub fn fits(&self, job: Job) -> bool {
+        let room = |map: &SectionMap| job.program.object.room_behind(map.section);
+        self.map.sections.iter().all(|map| map.new.end <= room(map))
+    }
+
+    /// Pads the last section up to an address.
+    pub fn pad_to(&mut self, end: u64) {
+        if let Some(last) = self.map.sections.last_mut() {
+            last.new.end = last.new.end.max(end.next_multiple_of(4));
+        }
+    }
+
+    pub fn place(&self, job: Job, draft: &mut Draft) {
+        let moves = self.map.moves_code();
+        for (map, code) in self.map.sections.iter().zip(&job.program.text.sections) {
+            let old = job.program.object.sections[map.section].header.sh_addralign;
+            let new = Some(alignment(job, code)).filter(|&a| moves && map.new.start % a == 0);
+            let size = map.new.end - map.new.start;
+            draft.place_code(map.section, map.new.start, size, new.unwrap_or(old));
+        }
+    }
+}
+
+fn alignment(job: Job, code: &Code) -> u64 {
+    let first = (job.entries).partition_point(|entry| entry.address < code.addresses.start);
+    let has_entry = (job.entries.get(first)).is_some_and(|e| e.address < code.addresses.end);
+    let least = if has_entry { Descriptor::ENTRY_ALIGNMENT } else { 4 };
+    least.max(job.program.object.sections[code.section].header.sh_addralign)
+}
+
+fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
+    let object = job.program.object;
+    // Made-up addresses stay apart from the old ones, and leave room for stubs behind each section.
+    let gap = if object.is_relocatable() { 2 * SECTION_GAP } else { 0 };
+    let mut next = object.image_end().next_multiple_of(PAGE);
+    let mut map = AddressMap::default();
+    for code in &job.program.text.sections {
+        let start = match home {
+            Home::Same => code.addresses.start,
+            Home::Behind => (next + gap).next_multiple_of(alignment(job, code)),
+        };
+        let own;
+        (own, pieces) = pieces.split_at(pieces.partition_point(|p| p.old < code.addresses.end));
+        let section = lay_out_section(job, code, own, start);
+        if section.new.end - section.new.start > SECTION_LIMIT {
+            return Err(refused!("a code section would grow past the limit of 4 GiB"));
+        }
+        next = section.new.end;
+        map.sections.push(section);
+    }
+    Ok(map)
+}
+
+fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: u64) -> SectionMap {
+    let old = code.addresses.clone();
+    let edits = || job.plan.within(job.program, old.clone());
+    let mut spans: Vec<Span> = Vec::with_capacity(pieces.len() + edits().count());
+    let (mut old_end, mut new_end) = (old.start, start);
+    let mut push = |old: u64, old_size: u32, kind, size: &dyn Fn(u64) -> u32| {
+        let new = new_end + (old - old_end);
+        let span = Span {
+            old,
+            new,
+            old_size,
+            new_size: size(new),
+            kind,
+        };
+        (old_end, new_end) = (span.old_end(), span.new_end());
+        spans.push(span);
+    };
+    let mut pieces = pieces.iter().peekable();
+    for edit in edits().map(|(edit, _)| Some(edit)).chain([None]) {
+        while let Some(piece) = pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address)) {
+            push(piece.old, piece.old_size, piece.kind(), &|new| piece.size_at(new));
+        }
+        if let Some(edit) = edit {
+            let kind = SpanKind::Rules(edit.rules);
+            push(edit.address, edit.old_size.into(), kind, &|_| edit.new_size());
+        }
+    }
+    // Code that shrinks is padded, so that no segment has to.
+    let end = (new_end + (old.end - old_end)).max(start + (old.end - old.start));
+    SectionMap::new(code.section, old, start..end, spans)
+}

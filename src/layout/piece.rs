@@ -1,0 +1,61 @@
+//! What the layout itself inserts or replaces, beside the edits of the rules.
+
+use super::SpanKind;
+use super::corrections::Correction;
+
+pub struct Piece {
+    pub old: u64,
+    pub old_size: u32,
+    pub body: Body,
+}
+
+pub enum Body {
+    /// Fill up to a multiple of `alignment`, in place of the fill that was there.
+    Padding {
+        alignment: u64,
+        fill: u32,
+        /// Code runs into it, and must not run the prologue behind it; so it starts with a branch.
+        is_bypassed: bool,
+    },
+    Prologue(&'static [u32]),
+    Repair([u32; 3]),
+    Correction(Correction),
+    /// A branch over that many others.
+    Island(u32),
+}
+
+impl Piece {
+    pub fn kind(&self) -> SpanKind {
+        match self.body {
+            Body::Padding { .. } => SpanKind::Padding,
+            Body::Prologue(_) => SpanKind::Prologue,
+            Body::Repair(_) => SpanKind::Repair,
+            Body::Correction(_) => SpanKind::Reference,
+            Body::Island(_) => SpanKind::Island,
+        }
+    }
+
+    /// The order of pieces in the code.
+    pub fn key(&self) -> (u64, SpanKind) {
+        (self.old, self.kind())
+    }
+
+    pub fn old_end(&self) -> u64 {
+        self.old + u64::from(self.old_size)
+    }
+
+    /// Its size if it starts at `new`.
+    pub fn size_at(&self, new: u64) -> u32 {
+        match &self.body {
+            &Body::Padding {
+                alignment,
+                is_bypassed,
+                ..
+            } => ((new + 4 * u64::from(is_bypassed)).next_multiple_of(alignment) - new) as u32,
+            Body::Prologue(words) => 4 * words.len() as u32,
+            Body::Repair(words) => 4 * words.len() as u32,
+            Body::Correction(correction) => correction.size(),
+            Body::Island(hops) => 4 + 4 * hops,
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Chooses among the four placements, by the least disturbance that does the job.
+
+use super::arrange::{Arrangement, Home};
+use super::piece::{Body, Piece};
+use super::{Entry, Job, SpanKind, corrections, padding};
+use crate::elf::{Descriptor, Object};
+use crate::error::{Result, printable, refused};
+use crate::program::Analysis;
+use crate::report::Placement;
+use crate::request::EntryPlacement;
+
+/// What the request says about placement.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub entries: Option<EntryPlacement>,
+    /// Whether direct displacement is tried before stubs.
+    pub may_displace: bool,
+    /// Whether stubs get `<kernel>.stub` symbols.
+    pub names_stubs: bool,
+}
+
+pub struct Placed {
+    pub placement: Placement,
+    pub declined: Option<String>,
+    pub arrangement: Arrangement,
+    pub uses_stubs: bool,
+}
+
+fn lacking(entries: &[Entry]) -> impl Iterator<Item = &Entry> {
+    entries.iter().filter(|entry| entry.missing.is_some())
+}
+
+/// Whether placing the prologues alone may move code, so that all of it must be decoded.
+pub fn needs_instructions(object: &Object, entries: &[Entry], choice: Choice) -> bool {
+    lacking(entries).next().is_some()
+        && match choice.entries {
+            Some(placement) => placement == EntryPlacement::Inline,
+            None if object.is_relocatable() => true,
+            None => choice.may_displace && check_displaced(object, entries).is_ok(),
+        }
+}
+
+pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
+    let object = job.program.object;
+    let lacks = lacking(job.entries).next().is_some();
+    let wants_stubs = choice.entries == Some(EntryPlacement::Stub);
+    let resizes = (job.plan.edits()).any(|edit| edit.new_size() != u32::from(edit.old_size));
+    let wants_line = choice.entries == Some(EntryPlacement::Inline) || object.is_relocatable();
+    let placed = |placement, declined, arrangement, uses_stubs| Placed {
+        placement,
+        declined,
+        arrangement,
+        uses_stubs,
+    };
+    if resizes || (lacks && wants_line && !wants_stubs) {
+        let arrangement = lay_out_again(job, !wants_stubs)?;
+        return Ok(placed(Placement::Relayout, None, arrangement, lacks && wants_stubs));
+    }
+    let mut declined = None;
+    if lacks && choice.may_displace && !wants_stubs {
+        match displace(job) {
+            Ok(arrangement) => return Ok(placed(Placement::Displacement, None, arrangement, false)),
+            Err(reason) => declined = Some(reason.to_string()),
+        }
+    }
+    let arrangement = Arrangement::new(job, entry_pieces(job, false), Home::Same)?;
+    let placement = if lacks { Placement::Stubs } else { Placement::InPlace };
+    Ok(placed(placement, declined, arrangement, lacks))
+}
+
+/// The repairs of form C, and the prologues if they go in line.
+fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
+    let repairs = job.entries.iter().filter_map(|entry| entry.repair);
+    let repairs = repairs.map(|(old, words)| Piece {
+        old,
+        old_size: 4 * words.len() as u32,
+        body: Body::Repair(words),
+    });
+    let prologues = job.entries.iter().filter_map(|entry| {
+        Some(Piece {
+            old: entry.address,
+            old_size: 0,
+            body: Body::Prologue(entry.missing.filter(|_| has_prologues)?),
+        })
+    });
+    let mut pieces: Vec<_> = repairs.chain(prologues).collect();
+    pieces.sort_by_key(Piece::key);
+    pieces.dedup_by_key(|piece| piece.key());
+    pieces
+}
+
+fn lay_out_again(job: Job, has_prologues: bool) -> Result<Arrangement> {
+    let object = job.program.object;
+    check_movable(job)?;
+    let pieces = || -> Result<Vec<Piece>> {
+        let mut pieces = entry_pieces(job, has_prologues);
+        pieces.extend(padding::pieces(job, has_prologues));
+        pieces.extend(corrections::pieces(job)?);
+        Ok(pieces)
+    };
+    let prefetch_end = |arrangement: &Arrangement| {
+        padding::prefetch_end(job, &arrangement.map, |entry| {
+            has_prologues || entry.missing.is_none()
+        })
+    };
+    let mut staying = None;
+    if may_stay(job) {
+        let mut arrangement = Arrangement::new(job, pieces()?, Home::Same).ok();
+        if let Some(arrangement) = &mut arrangement {
+            let end = prefetch_end(arrangement);
+            if end > object.image_end() {
+                arrangement.pad_to(end);
+            }
+        }
+        staying = arrangement.filter(|arrangement| arrangement.fits(job));
+    }
+    let arrangement = match staying {
+        Some(arrangement) => arrangement,
+        None => {
+            let mut arrangement = Arrangement::new(job, pieces()?, Home::Behind)?;
+            arrangement.pad_to(prefetch_end(&arrangement));
+            arrangement
+        }
+    };
+    check_unknown_words(job, &arrangement)?;
+    Ok(arrangement)
+}
+
+/// A quick test that spares large objects an attempt to grow where they are.
+fn may_stay(job: Job) -> bool {
+    let (program, object) = (job.program, job.program.object);
+    let is_aligned = job.entries.iter().all(|entry| {
+        let start = program.text.of(entry.address).addresses.start;
+        entry.address > start || start.is_multiple_of(Descriptor::ENTRY_ALIGNMENT)
+    });
+    let sizes = |edit: &crate::rules::Edit| (u64::from(edit.old_size), u64::from(edit.new_size()));
+    let (old, new) = (job.plan.edits().map(sizes)).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+    let fill = (program.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
+    let room = object.code_sections().map(|(index, section)| {
+        object.room_behind(index) - section.addresses().end
+    });
+    is_aligned && !object.is_relocatable() && new <= room.fold(old + fill, u64::saturating_add)
+}
+
+/// Refuses code with a reference that could not follow it.
+fn check_movable(job: Job) -> Result<()> {
+    let program = job.program;
+    if let Some(section) = program.object.unreadable_relocations() {
+        return Err(refused!(
+            "the code must move, and {} holds relocations of a format or type that is not known",
+            printable(section.name)
+        ));
+    }
+    let addresses = program.obstacles.iter().map(|obstacle| obstacle.address);
+    match first_reachable(job, addresses) {
+        Some(position) => {
+            let obstacle = program.obstacles[position];
+            let reason = format_args!("{}, so the code cannot move", obstacle.reason);
+            Err(program.refuse(obstacle.address, reason))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The position of the first of some sorted addresses that can run.
+fn first_reachable(job: Job, mut addresses: impl Iterator<Item = u64>) -> Option<usize> {
+    let mut analyses = std::collections::HashMap::new();
+    addresses.position(|address| {
+        let unit = job.program.unit_at(address);
+        let analysis = (analyses.entry(unit)).or_insert_with(|| Analysis::new(job.program, unit));
+        analysis.is_reachable(address)
+    })
+}
+
+/// Behind a word that we cannot decode we cannot be sure where instructions start. Its function
+/// may slide as a whole, but nothing may be inserted into it.
+fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
+    let program = job.program;
+    let is_changed = |function: &std::ops::Range<u64>| {
+        let Some(section) = arrangement.map.holding(function.start) else {
+            return false;
+        };
+        let spans = section.spans_before(function.start)..section.spans_before(function.end);
+        section.spans[spans].iter().any(|span| {
+            span.old_size != span.new_size
+                && !matches!(span.kind, SpanKind::Padding | SpanKind::Prologue)
+        })
+    };
+    let function = |address: u64| &program.function_at(address).range;
+    let groups = (program.undecodable).chunk_by(|&a, &b| function(a).contains(&b));
+    let words: Vec<u64> = (groups.filter(|words| is_changed(function(words[0]))))
+        .flatten()
+        .copied()
+        .collect();
+    match first_reachable(job, words.iter().copied()) {
+        Some(position) => Err(program.refuse(
+            words[position],
+            "this is no known instruction, and its function must be laid out again",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The reasons to decline direct displacement that need no instruction decoded.
+fn check_displaced(object: &Object, entries: &[Entry]) -> Result<()> {
+    let Some(entry) = lacking(entries).next() else {
+        return Ok(());
+    };
+    let Some(index) = object.section_at(entry.address) else {
+        return Ok(());
+    };
+    let end = object.sections[index].addresses().end;
+    let displaced = entry.address + 1..end;
+    let name = |entry: &Entry| printable(object.kernels[entry.kernels.start].name);
+    let is_other = |other: &&Entry| {
+        displaced.contains(&other.address) || (other.missing.is_some() && other.address >= end)
+    };
+    if let Some(other) = entries.iter().find(is_other) {
+        return Err(refused!("the entry of {} lies behind that of {}", name(other), name(entry)));
+    }
+    if !entry.address.is_multiple_of(Descriptor::ENTRY_ALIGNMENT) {
+        return Err(refused!("the entry of {} is not aligned", name(entry)));
+    }
+    let dynamic = object.relocations().filter(|(table, _)| table.applies_to.is_none());
+    for (table, relocation) in dynamic {
+        let symbol = object.symbol_of(table, relocation).map(|symbol| symbol.address);
+        let addresses = [Some(relocation.offset + 1), object.target_of(table, relocation), symbol];
+        if addresses.iter().flatten().any(|at| displaced.contains(at) || *at == end && object.section_at(end).is_none()) {
+            let place = relocation.offset;
+            return Err(refused!("the dynamic relocation at {place:#x} refers to displaced code"));
+        }
+    }
+    let mut symbols = object.symbols().filter(|symbol| symbol.section == Some(index));
+    let stuck = symbols.find(|symbol| {
+        let last = symbol.address.saturating_add(symbol.raw.st_size);
+        last > end || (symbol.is_data() && last > entry.address)
+    });
+    match stuck.map(|symbol| printable(symbol.name)) {
+        Some(name) => Err(refused!("symbol {name} cannot follow the displaced code")),
+        None => Ok(()),
+    }
+}
+
+/// Inserts the one prologue that is missing and slides what follows, if that is harmless.
+fn displace(job: Job) -> Result<Arrangement> {
+    let (program, object) = (job.program, job.program.object);
+    check_displaced(object, job.entries)?;
+    if let Some(address) = program.counter_use {
+        return Err(program.refuse(address, "it uses the program counter"));
+    }
+    let mut lacking = lacking(job.entries).map(|entry| entry.address);
+    if let Some(entry) = lacking.find(|&entry| program.text.of(entry).is_fallen_into(entry)) {
+        return Err(program.refuse(entry, "other code runs into this entry"));
+    }
+    check_movable(job)?;
+    let arrangement = Arrangement::new(job, entry_pieces(job, true), Home::Same)?;
+    if arrangement.islands.pieces().next().is_some() {
+        return Err(refused!("a branch would no longer reach its target"));
+    }
+    let code_end = arrangement.map.sections.last().map_or(0, |last| last.new.end);
+    let prefetch_end = padding::prefetch_end(job, &arrangement.map, |_| true);
+    if !arrangement.fits(job) || prefetch_end > object.image_end().max(code_end) {
+        return Err(refused!("there is no room behind the code"));
+    }
+    Ok(arrangement)
+}

@@ -1,0 +1,150 @@
+//! Entry stubs: a prologue and a jump to the kernel, for kernels whose code is to stay as it is.
+//!
+//! ```text
+//! <prologue>
+//! s_get_pc_i64 s[N:N+1]
+//! s_add_co_u32 sN, sN, distance
+//! s_add_co_ci_u32 sN+1, sN+1, distance >> 32
+//! s_set_pc_i64 s[N:N+1]
+//! ```
+//!
+//! They go in a new section. In a relocatable object they go behind their kernels' own sections
+//! instead, where the jump needs no relocation and the linker keeps or drops the two together.
+
+use std::ops::Range;
+
+use super::emit::Window;
+use super::{Entry, Layout};
+use crate::elf::{Descriptor, Draft, Image, Kernel};
+use crate::program::{S_CODE_END, SGPRS};
+
+pub const STUB_SIZE: u64 = Descriptor::ENTRY_ALIGNMENT;
+const SECTION_NAME: &[u8] = b".text.stubs";
+
+/// Above every user SGPR; every wave owns it, whatever its metadata says.
+const SPARE_PAIR: u8 = 100;
+/// A write to this pair delays a later read of the flat-scratch base.
+const FLAT_SCRATCH_PAIR: u64 = 102;
+
+#[derive(Clone)]
+pub struct Stub {
+    pub address: u64,
+    prologue: &'static [u32],
+    pair: u8,
+    /// The `.sgpr_count` that covers its pair; 0 if the count is to stay.
+    pub sgpr_count: u32,
+}
+
+/// Stubs in a row, and the padding behind them.
+pub(super) struct Pool {
+    section: usize,
+    section_start: u64,
+    addresses: Range<u64>,
+    kernels: Vec<usize>,
+}
+
+/// At entry only user and system SGPRs are live. The pair above the declared count is preferred.
+fn pair_for(kernel: &Kernel) -> (u8, u32) {
+    let above = kernel.sgpr_count().map(|count| {
+        let first = count.clamp(kernel.descriptor.initial_sgprs().into(), SGPRS.into());
+        match first.next_multiple_of(2) {
+            FLAT_SCRATCH_PAIR => FLAT_SCRATCH_PAIR + 2,
+            pair => pair,
+        }
+    });
+    match above.filter(|&pair| pair < SGPRS.into()) {
+        Some(pair) => (pair as u8, pair as u32 + 2),
+        None => (SPARE_PAIR, 0),
+    }
+}
+
+impl Layout<'_> {
+    pub(super) fn place_stubs(&mut self, draft: &mut Draft, are_named: bool) {
+        let object = self.job.program.object;
+        let home = |entry: &Entry| object.section_at(entry.address).filter(|_| object.is_relocatable());
+        for entries in self.job.entries.chunk_by(|a, b| home(a) == home(b)) {
+            let lacking = entries.iter().filter_map(|e| Some((e.kernels.clone(), e.missing?)));
+            let lacking: Vec<_> = lacking
+                .flat_map(|(kernels, prologue)| kernels.map(move |kernel| (kernel, prologue)))
+                .collect();
+            if lacking.is_empty() {
+                continue;
+            }
+            let own = (self.map().holding(entries[0].address)).filter(|_| object.is_relocatable());
+            let own = own.map(|map| (map.section, map.new.clone()));
+            let start = own.as_ref().map_or_else(|| draft.next_page(), |(_, code)| code.end);
+            let mut end = start.next_multiple_of(STUB_SIZE);
+            for &(kernel, prologue) in &lacking {
+                let (pair, sgpr_count) = pair_for(&object.kernels[kernel]);
+                self.stubs[kernel] = Some(Stub {
+                    address: end,
+                    prologue,
+                    pair,
+                    sgpr_count,
+                });
+                end += STUB_SIZE;
+            }
+            let (section, section_start) = match own {
+                Some((section, code)) => {
+                    let alignment = object.sections[section].header.sh_addralign.max(STUB_SIZE);
+                    draft.place_code(section, code.start, end - code.start, alignment);
+                    (section, code.start)
+                }
+                None => {
+                    end = end.max(self.dispatch_prefetch_end());
+                    (draft.add_code(SECTION_NAME, start, end - start), start)
+                }
+            };
+            let kernels: Vec<usize> = lacking.iter().map(|&(kernel, _)| kernel).collect();
+            for &kernel in kernels.iter().filter(|_| are_named) {
+                let name = [object.kernels[kernel].name, b".stub"];
+                let offset = self.entry_of(kernel) - section_start;
+                draft.add_function(&name, section, offset, STUB_SIZE);
+            }
+            self.pools.push(Pool {
+                section,
+                section_start,
+                addresses: start..end,
+                kernels,
+            });
+        }
+    }
+
+    /// How far the kernels that get no stub prefetch.
+    fn dispatch_prefetch_end(&self) -> u64 {
+        let kernels = self.job.program.object.kernels.iter().enumerate();
+        let in_line = kernels.filter(|(position, _)| self.stubs[*position].is_none());
+        let ends = in_line.map(|(at, kernel)| self.entry_of(at) + kernel.descriptor.prefetch_bytes());
+        ends.max().unwrap_or(0)
+    }
+
+    pub(super) fn write_stubs(&self, image: &mut Image) {
+        for pool in &self.pools {
+            let mut window = Window {
+                start: pool.section_start,
+                bytes: image.section_mut(pool.section),
+            };
+            window.fill(pool.addresses.clone(), S_CODE_END);
+            for &kernel in &pool.kernels {
+                let target = self.map().landing(self.job.program.object.kernels[kernel].entry);
+                if let Some(stub) = &self.stubs[kernel] {
+                    window.put(stub.address, stub.prologue);
+                    let jump = stub.address + 4 * stub.prologue.len() as u64;
+                    window.put(jump, &jump_words(stub.pair, target.wrapping_sub(jump + 4)));
+                }
+            }
+        }
+    }
+}
+
+fn jump_words(pair: u8, distance: u64) -> [u32; 6] {
+    let (low, high) = (u32::from(pair), u32::from(pair) + 1);
+    [
+        0xBE80_4700 | low << 16,
+        0x8000_FF00 | low << 16 | low,
+        distance as u32,
+        0x8200_FF00 | high << 16 | high,
+        (distance >> 32) as u32,
+        0xBE80_4800 | low,
+    ]
+}

@@ -1,0 +1,144 @@
+//! Where control goes after an instruction.
+
+use super::Program;
+use super::text::{Code, S_NOP_0, Text};
+use crate::isa::{Instruction, Op, Value, field, op};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Flow {
+    /// Whether the next instruction can run next, or after a call returns.
+    pub falls_through: bool,
+    pub transfer: Transfer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Transfer {
+    None,
+    Jump(u64),
+    /// `None` for a call through a pointer.
+    Call(Option<u64>),
+    /// A return, or a jump to a place that is not known.
+    Unknown,
+}
+
+/// Whether an opcode holds a 16-bit distance in dwords.
+pub fn has_short_distance(op: Op) -> bool {
+    matches!(
+        op,
+        op::S_BRANCH
+            | op::S_CBRANCH_SCC0
+            | op::S_CBRANCH_SCC1
+            | op::S_CBRANCH_VCCZ
+            | op::S_CBRANCH_VCCNZ
+            | op::S_CBRANCH_EXECZ
+            | op::S_CBRANCH_EXECNZ
+            | op::S_CALL_I64
+    )
+}
+
+/// Whether an opcode jumps, calls or stops, with no 16-bit distance.
+pub(super) fn is_other_transfer(op: Op) -> bool {
+    op == op::S_SWAP_PC_I64 || (op != op::S_BRANCH && !falls_through(op))
+}
+
+pub fn falls_through(op: Op) -> bool {
+    !matches!(
+        op,
+        op::S_BRANCH
+            | op::S_ADD_PC_I64
+            | op::S_SET_PC_I64
+            | op::S_RFE_I64
+            | op::S_ENDPGM
+            | op::S_ENDPGM_SAVED
+            | op::S_CODE_END
+            | op::V_ILLEGAL
+    )
+}
+
+/// The target of the branch `word` at `address`.
+#[inline]
+pub fn short_target(address: u64, word: u32) -> u64 {
+    (address + 4).wrapping_add_signed(4 * i64::from(word as i16))
+}
+
+/// The value of an integer constant in a 64-bit operand; a 32-bit literal is zero-extended.
+pub fn constant(value: Value) -> Option<i64> {
+    match value {
+        Value::Inline(selector @ 128..=192) => Some(i64::from(selector) - 128),
+        Value::Inline(selector @ 193..=208) => Some(192 - i64::from(selector)),
+        Value::Literal(literal) => Some(literal as i64),
+        Value::NULL => Some(0),
+        _ => None,
+    }
+}
+
+/// The target of an `s_add_pc_i64` with a constant operand, which is signed.
+pub fn long_target(address: u64, jump: &Instruction) -> Option<u64> {
+    let distance = match (constant(jump.operands()[0].value)?, jump.size()) {
+        (literal, 8) => i64::from(literal as i32),
+        (distance, _) => distance,
+    };
+    Some((address + jump.size() as u64).wrapping_add_signed(distance))
+}
+
+/// The signed byte offset of a scalar memory instruction.
+pub fn scalar_offset(instruction: &Instruction) -> i64 {
+    i64::from((instruction.get(field::SMEM_OFFSET) << 8) as i32 >> 8)
+}
+
+impl Code<'_> {
+    /// Whether running code can arrive at `address` from the bytes before it, across any `s_nop`.
+    pub fn is_fallen_into(&self, mut address: u64) -> bool {
+        while let Some((start, instruction)) = self.before(address) {
+            if instruction.words() != [S_NOP_0] || self.labels.has(start) {
+                return falls_through(instruction.op());
+            }
+            address = start;
+        }
+        address > self.addresses.start && self.starts.has(address - 4)
+    }
+}
+
+impl Text<'_> {
+    /// The flow that the instruction alone shows.
+    pub(super) fn flow(&self, address: u64, instruction: &Instruction) -> Flow {
+        let op = instruction.op();
+        let target = match op {
+            op::S_ADD_PC_I64 => long_target(address, instruction),
+            _ if has_short_distance(op) => (self.linked_branches.get(&address).copied())
+                .unwrap_or(Some(short_target(address, instruction.words()[0]))),
+            _ => None,
+        };
+        let target = target.filter(|&target| self.is_start(target));
+        let transfer = match op {
+            op::S_CALL_I64 | op::S_SWAP_PC_I64 => Transfer::Call(target),
+            op::S_ADD_PC_I64 | op::S_SET_PC_I64 | op::S_RFE_I64 => {
+                target.map_or(Transfer::Unknown, Transfer::Jump)
+            }
+            _ if has_short_distance(op) => target.map_or(Transfer::Unknown, Transfer::Jump),
+            _ => Transfer::None,
+        };
+        Flow {
+            falls_through: falls_through(op),
+            transfer,
+        }
+    }
+}
+
+impl Program<'_> {
+    /// The flow of an instruction, with computed jumps and calls resolved where they can be.
+    pub fn flow(&self, address: u64, instruction: &Instruction) -> Flow {
+        let mut flow = self.text.flow(address, instruction);
+        match (instruction.op(), &mut flow.transfer) {
+            (op::S_SET_PC_I64, transfer) => {
+                let target = self.resolved.get(&address);
+                *transfer = target.map_or(Transfer::Unknown, |&target| Transfer::Jump(target));
+            }
+            (op::S_SWAP_PC_I64, Transfer::Call(callee)) => {
+                *callee = self.resolved.get(&address).copied();
+            }
+            _ => {}
+        }
+        flow
+    }
+}

@@ -1,0 +1,243 @@
+//! Cuts the code into functions, and groups those that jump into each other into units.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Program;
+use super::banks::mode_after;
+use super::flow::{Transfer, short_target};
+use super::text::{Text, is_fill};
+use crate::elf::Object;
+use crate::isa::op;
+
+/// A stretch of an executable section, up to the next function.
+#[derive(Clone)]
+pub struct Function<'a> {
+    pub range: Range<u64>,
+    pub name: Option<&'a [u8]>,
+    /// Its symbol's size; 0 if it has none.
+    declared_size: u64,
+    /// Data among the code, which is copied and never decoded.
+    pub is_data: bool,
+    pub unit: usize,
+}
+
+/// Functions between which control passes other than by calls. Analyses run on whole units, so a
+/// stub and its kernel, or a tail call's two ends, need no special care.
+#[derive(Default)]
+pub struct Unit {
+    /// Their code, by address.
+    pub ranges: Vec<Range<u64>>,
+    /// Whether any instruction sets a VGPR bank other than 0.
+    pub(super) switches_banks: bool,
+    /// Whether any instruction sets the banks from a register.
+    pub(super) loses_banks: bool,
+}
+
+impl Function<'_> {
+    fn at(start: u64, is_data: bool) -> Self {
+        Self {
+            range: start..start,
+            name: None,
+            declared_size: 0,
+            is_data,
+            unit: 0,
+        }
+    }
+}
+
+/// The functions and data that symbols and descriptors show.
+pub(super) fn named<'a>(object: &'a Object, text: &Text) -> Vec<Function<'a>> {
+    let mut starts = BTreeMap::new();
+    let mut data = Vec::new();
+    for symbol in object.symbols() {
+        let home = text.at(symbol.address);
+        let Some(code) = home.filter(|code| Some(code.section) == symbol.section) else {
+            continue;
+        };
+        let size = symbol.raw.st_size.min(code.addresses.end - symbol.address);
+        if symbol.is_function() && symbol.address.is_multiple_of(4) {
+            let function = (starts.entry(symbol.address))
+                .or_insert_with(|| Function::at(symbol.address, false));
+            function.name.get_or_insert(symbol.name);
+            function.declared_size = function.declared_size.max(size);
+        } else if symbol.is_data() && size > 0 {
+            data.push(symbol.address / 4 * 4..(symbol.address + size).next_multiple_of(4));
+        }
+    }
+    for kernel in &object.kernels {
+        let function = (starts.entry(kernel.entry)).or_insert(Function::at(kernel.entry, false));
+        function.name.get_or_insert(kernel.name);
+    }
+    data.sort_by_key(|range| range.start);
+    let mut data_end = 0;
+    for (index, range) in data.iter().enumerate() {
+        data_end = data_end.max(range.end);
+        (starts.entry(range.start)).or_insert(Function::at(range.start, true));
+        let is_last = data.get(index + 1).is_none_or(|next| next.start > data_end);
+        if is_last && text.at(data_end).is_some() {
+            (starts.entry(data_end)).or_insert(Function::at(data_end, false));
+        }
+    }
+    for start in text.sections.iter().map(|code| code.addresses.start) {
+        starts.entry(start).or_insert(Function::at(start, false));
+    }
+    let mut functions: Vec<_> = starts.into_values().collect();
+    close_ranges(&mut functions, text);
+    functions
+}
+
+fn close_ranges(functions: &mut [Function], text: &Text) {
+    let mut next = u64::MAX;
+    for function in functions.iter_mut().rev() {
+        function.range.end = next.min(text.of(function.range.start).addresses.end);
+        next = function.range.start;
+    }
+}
+
+impl Program<'_> {
+    /// Starts a function, or data, at each address that starts none yet.
+    pub(super) fn split_functions(&mut self, cuts: Vec<(u64, bool)>) {
+        let cuts = cuts.into_iter().filter(|cut| self.text.at(cut.0).is_some());
+        let new: Vec<_> = cuts
+            .map(|(at, is_data)| Function::at(at, is_data))
+            .collect();
+        self.functions.extend(new);
+        self.functions.sort_by_key(|function| function.range.start);
+        self.functions.dedup_by(|later, first| {
+            let is_same = later.range.start == first.range.start;
+            first.is_data |= is_same && later.is_data;
+            is_same
+        });
+        close_ranges(&mut self.functions, &self.text);
+    }
+
+    /// Finds the functions of stripped code: what is called, pointed to or follows padding.
+    pub(super) fn split_unnamed(&mut self) {
+        let padded = self.gaps.iter().filter(|gap| !gap.is_empty());
+        let unlabelled = (padded.map(|gap| gap.end)).filter(|&end| self.text.is_start(end));
+        let starts = (self.callable.iter().chain(&self.taken).copied()).chain(unlabelled);
+        let cuts = starts.filter(|&start| {
+            let function = self.function_at(start);
+            start >= function.range.start + function.declared_size.max(1)
+                && !self.text.of(start).is_fallen_into(start)
+        });
+        let cuts: Vec<_> = cuts.map(|start| (start, false)).collect();
+        if !cuts.is_empty() {
+            self.split_functions(cuts);
+        }
+    }
+
+    /// A function's bytes, without the padding behind it.
+    pub fn extent(&self, function: &Function) -> Range<u64> {
+        let Range { start, end } = function.range;
+        if function.declared_size > 0 {
+            return start..start + function.declared_size;
+        }
+        let code = self.text.of(start);
+        let is_padding = |&at: &u64| code.starts.has(at) && is_fill(code.word(at));
+        let words = (0..(end - start) / 4).rev().map(|index| start + 4 * index);
+        start..words.take_while(is_padding).last().unwrap_or(end)
+    }
+
+    fn position_of(&self, address: u64) -> usize {
+        (self.functions).partition_point(|function| function.range.start <= address) - 1
+    }
+
+    /// The addresses outside a function to which it jumps or falls.
+    fn exits(&self, function: &Function) -> Vec<u64> {
+        let range = &function.range;
+        let code = self.text.of(range.start);
+        let leaving = (code.branches.within(range.clone()))
+            .filter(|&address| !range.contains(&short_target(address, code.word(address))));
+        let events = (code.events.within(range.clone())).filter(|&at| code.word(at) != 0);
+        let linked = self.transfers_in(range).iter().copied();
+        let jumps = leaving.chain(events).chain(linked).filter_map(|address| {
+            match self.flow(address, &code.fetch(address)?).transfer {
+                Transfer::Jump(target) if !range.contains(&target) => Some(target),
+                _ => None,
+            }
+        });
+        let falls = range.end < code.addresses.end && code.is_fallen_into(range.end);
+        jumps.chain(falls.then_some(range.end)).collect()
+    }
+
+    /// The calls, returns and computed jumps in a range.
+    pub fn transfers_in(&self, range: &Range<u64>) -> &[u64] {
+        let before = |end| self.transfers.partition_point(|&address| address < end);
+        &self.transfers[before(range.start)..before(range.end)]
+    }
+
+    /// Whether a function sets a bank other than 0, and whether it sets them from a register.
+    fn bank_writes(&self, function: &Function) -> (bool, bool) {
+        let code = self.text.of(function.range.start);
+        let events = code.events.within(function.range.clone());
+        let instructions = events.filter_map(|address| code.fetch(address));
+        instructions.fold(
+            (false, false),
+            |(switches, loses), instruction| match mode_after(&instruction, Some(0)) {
+                Some(mode) => (switches || mode != 0, loses),
+                None => (switches, loses || instruction.op() == op::S_SETREG_B32),
+            },
+        )
+    }
+
+    pub(super) fn form_units(&mut self) {
+        let facts: Vec<_> = (self.functions.par_iter())
+            .map(|function| (self.exits(function), self.bank_writes(function)))
+            .collect();
+        let mut groups = Groups::new(self.functions.len());
+        for (position, (exits, _)) in facts.iter().enumerate() {
+            for &target in exits {
+                groups.join(position, self.position_of(target));
+            }
+        }
+        let (numbers, count) = groups.number();
+        self.units.resize_with(count, Unit::default);
+        for ((function, number), (_, (switches, loses))) in
+            self.functions.iter_mut().zip(numbers).zip(facts)
+        {
+            function.unit = number;
+            let unit = &mut self.units[number];
+            unit.ranges.push(function.range.clone());
+            unit.switches_banks |= switches;
+            unit.loses_banks |= loses;
+        }
+    }
+}
+
+/// Disjoint sets, each led by its lowest member.
+pub(super) struct Groups(Vec<usize>);
+
+impl Groups {
+    pub fn new(count: usize) -> Self {
+        Self((0..count).collect())
+    }
+
+    fn leader(&mut self, mut member: usize) -> usize {
+        while self.0[member] != member {
+            self.0[member] = self.0[self.0[member]];
+            member = self.0[member];
+        }
+        member
+    }
+
+    pub fn join(&mut self, first: usize, second: usize) {
+        let (first, second) = (self.leader(first), self.leader(second));
+        self.0[first.max(second)] = first.min(second);
+    }
+
+    /// Each member's set, numbered from 0 in order of appearance, and how many there are.
+    pub fn number(mut self) -> (Vec<usize>, usize) {
+        let mut numbers = Vec::with_capacity(self.0.len());
+        let mut count = 0;
+        for member in 0..self.0.len() {
+            let known = numbers.get(self.leader(member)).copied();
+            numbers.push(known.unwrap_or(count));
+            count += usize::from(known.is_none());
+        }
+        (numbers, count)
+    }
+}

@@ -1,0 +1,211 @@
+//! The control-flow graph of a unit, and forward data flow over it.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use super::banks::Modes;
+use super::flow::Transfer;
+use super::liveness::Liveness;
+use super::{Owners, Program, Registers};
+use crate::isa::Instruction;
+
+/// How control can reach a block from outside its unit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Entry {
+    Kernel,
+    Callable,
+    /// It cannot. Code that nothing reaches is analysed from here all the same.
+    None,
+}
+
+/// Instructions that run in sequence; calls do not end one.
+pub(super) struct Block {
+    pub range: Range<u64>,
+    pub successors: [Option<usize>; 2],
+    /// Whether control can go on from here to code that is not known.
+    pub escapes: bool,
+}
+
+/// The analyses of one unit, each computed when it is first asked for.
+pub struct Analysis<'a> {
+    pub program: &'a Program<'a>,
+    pub unit: usize,
+    blocks: OnceCell<Vec<Block>>,
+    reachable: OnceCell<Solution<bool>>,
+    /// `None` if all banks are 0 throughout.
+    pub(super) modes: OnceCell<Option<Solution<Modes>>>,
+    pub(super) liveness: OnceCell<RefCell<Liveness>>,
+    pub(super) named: OnceCell<(Registers, bool)>,
+    pub(super) zero_halves: OnceCell<Solution<u128>>,
+}
+
+/// A state for each instruction of a unit, held as the addresses at which it changes.
+pub struct Solution<S>(Vec<(u64, S)>);
+
+impl<S> Solution<S> {
+    /// The state in front of the instruction at `address`.
+    pub fn at(&self, address: u64) -> &S {
+        &self.0[self.0.partition_point(|change| change.0 <= address) - 1].1
+    }
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(program: &'a Program<'a>, unit: usize) -> Self {
+        Self {
+            program,
+            unit,
+            blocks: OnceCell::new(),
+            reachable: OnceCell::new(),
+            modes: OnceCell::new(),
+            liveness: OnceCell::new(),
+            named: OnceCell::new(),
+            zero_halves: OnceCell::new(),
+        }
+    }
+
+    pub fn owners(&self) -> Owners {
+        self.program.owners(self.unit)
+    }
+
+    pub(super) fn blocks(&self) -> &[Block] {
+        self.blocks.get_or_init(|| self.find_blocks())
+    }
+
+    /// The index of the block that holds an address of the unit.
+    pub(super) fn block_at(&self, address: u64) -> usize {
+        (self.blocks()).partition_point(|block| block.range.start <= address) - 1
+    }
+
+    pub(super) fn instructions(
+        &self,
+        block: &Block,
+    ) -> impl Iterator<Item = (u64, Option<Instruction>)> + use<'a> {
+        (self.program.text.of(block.range.start)).instructions(block.range.clone())
+    }
+
+    fn find_blocks(&self) -> Vec<Block> {
+        let program = self.program;
+        let mut found = Vec::new();
+        for range in &program.units[self.unit].ranges {
+            let code = program.text.of(range.start);
+            let mut start = None;
+            for (address, instruction) in code.instructions(range.clone()) {
+                let end = address + instruction.map_or(4, |known| known.size() as u64);
+                let flow = instruction.map(|known| program.flow(address, &known));
+                let next = flow.is_none_or(|flow| flow.falls_through).then_some(end);
+                let transfer = flow.map_or(Transfer::None, |flow| flow.transfer);
+                let first = *start.get_or_insert(address);
+                let goes_on = next.is_some()
+                    && matches!(transfer, Transfer::None | Transfer::Call(_))
+                    && end < range.end
+                    && code.starts.has(end)
+                    && !code.labels.has(end);
+                if !goes_on {
+                    found.push((first..end, next, transfer));
+                    start = None;
+                }
+            }
+        }
+        let index = |address| (found.binary_search_by_key(&address, |block| block.0.start)).ok();
+        let blocks = found.iter().map(|(range, next, transfer)| {
+            let target = match transfer {
+                Transfer::Jump(target) => Some(*target),
+                _ => None,
+            };
+            let targets = [*next, target];
+            Block {
+                range: range.clone(),
+                successors: targets.map(|address| index(address?)),
+                escapes: *transfer == Transfer::Unknown
+                    || (targets.iter().flatten()).any(|&address| index(address).is_none()),
+            }
+        });
+        blocks.collect()
+    }
+
+    fn entries(&self, address: u64) -> impl Iterator<Item = Entry> {
+        let is_callable = self.program.callable.binary_search(&address).is_ok();
+        let kernel = self.program.is_kernel_entry(address);
+        (kernel.then_some(Entry::Kernel).into_iter()).chain(is_callable.then_some(Entry::Callable))
+    }
+
+    /// Solves a forward problem. `step` gives the state after an instruction or undecodable word.
+    pub fn solve<S: Copy + PartialEq>(
+        &self,
+        seed: impl Fn(Entry) -> S,
+        join: impl Fn(S, S) -> S,
+        step: impl Fn(S, u64, Option<&Instruction>) -> S,
+    ) -> Solution<S> {
+        let blocks = self.blocks();
+        let seeds = blocks.iter().map(|block| {
+            let entries = self.entries(block.range.start);
+            entries.map(&seed).reduce(&join)
+        });
+        let mut states: Vec<Option<S>> = seeds.collect();
+        let mut pending: BTreeSet<_> = (0..blocks.len()).filter(|&i| states[i].is_some()).collect();
+        // Code that never runs must not blur what is known about code that does.
+        let mut runs: Option<Vec<bool>> = None;
+        let mut unreached = 0..blocks.len();
+        loop {
+            while let Some(index) = pending.pop_first() {
+                let block = &blocks[index];
+                let start = states[index].expect("a pending block has a state");
+                let state = (self.instructions(block)).fold(start, |state, (address, known)| {
+                    step(state, address, known.as_ref())
+                });
+                for &next in block.successors.iter().flatten() {
+                    let joined = Some(states[next].map_or(state, |old| join(old, state)));
+                    if states[next] != joined && runs.as_ref().is_none_or(|runs| !runs[next]) {
+                        states[next] = joined;
+                        pending.insert(next);
+                    }
+                }
+            }
+            runs.get_or_insert_with(|| states.iter().map(Option::is_some).collect());
+            let Some(index) = unreached.find(|&index| states[index].is_none()) else {
+                break;
+            };
+            states[index] = Some(seed(Entry::None));
+            pending.insert(index);
+        }
+        let mut changes: Vec<(u64, S)> = Vec::new();
+        for (block, mut state) in blocks.iter().zip(states.into_iter().flatten()) {
+            for (address, instruction) in self.instructions(block) {
+                if changes.last().is_none_or(|last| last.1 != state) {
+                    changes.push((address, state));
+                }
+                state = step(state, address, instruction.as_ref());
+            }
+        }
+        Solution(changes)
+    }
+
+    /// The position of the first of some addresses that [can run](Self::is_reachable).
+    pub fn first_reachable(
+        program: &Program,
+        mut addresses: impl Iterator<Item = u64>,
+    ) -> Option<usize> {
+        let mut analyses = HashMap::new();
+        addresses.position(|address| {
+            let unit = program.unit_at(address);
+            let analysis = analyses
+                .entry(unit)
+                .or_insert_with(|| Analysis::new(program, unit));
+            analysis.is_reachable(address)
+        })
+    }
+
+    /// Whether a path leads to an instruction from an entry or from the start of a named function.
+    pub fn is_reachable(&self, address: u64) -> bool {
+        let is_named = |address| {
+            let function = self.program.function_at(address);
+            function.range.start == address && function.name.is_some()
+        };
+        let solution = self.reachable.get_or_init(|| {
+            let step = |reached: bool, address, _: Option<&_>| reached || is_named(address);
+            self.solve(|entry| entry != Entry::None, |a, b| a || b, step)
+        });
+        *solution.at(address) || is_named(address)
+    }
+}

@@ -1,0 +1,168 @@
+//! Which registers may still be read after an instruction.
+//!
+//! Nothing is inferred from a calling convention: a call, a return or an unknown word reads
+//! everything. A vector write only ends the life of the lanes that are active, so it counts only
+//! for places from which it is reached with EXEC unchanged.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use super::Registers;
+use super::graph::{Analysis, Block};
+use crate::isa::{Instruction, Value, op};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Live {
+    /// Read before they are overwritten, as seen by the lanes that are active here.
+    active: Registers,
+    /// The VGPRs that are read at all from here on.
+    any_lane: Registers,
+}
+
+/// What a stretch of instructions does to liveness.
+#[derive(Default)]
+struct Effect {
+    reads: Live,
+    kills: Registers,
+    changes_exec: bool,
+}
+
+impl Effect {
+    fn of(instruction: Option<Instruction>, mode: Option<u8>) -> Self {
+        let is_plain = |known: &Instruction| {
+            !known.indexes_registers()
+                && !matches!(known.op(), op::S_CALL_I64 | op::S_SWAP_PC_I64 | op::S_TRAP)
+        };
+        let Some(instruction) = instruction.filter(is_plain) else {
+            return Self {
+                reads: Live::ALL,
+                ..Self::default()
+            };
+        };
+        let mut effect = Self::default();
+        // It may set SCC or leave it, and it reads no register that liveness is asked about.
+        if instruction.op() == op::S_BARRIER_SIGNAL_ISFIRST {
+            return effect;
+        }
+        for operand in instruction.operands().iter() {
+            if operand.reads {
+                effect.reads.active.add_operand(operand, mode);
+            }
+            let is_certain = mode.is_some() || operand.bank.is_none();
+            if operand.writes && !operand.partial && is_certain {
+                effect.kills.add_operand(operand, mode);
+            }
+            effect.changes_exec |= operand.writes && operand.value == Value::EXEC_LO;
+        }
+        effect.reads.any_lane = effect.reads.active.only_vectors();
+        effect
+    }
+
+    fn live_before(&self, after: &Live) -> Live {
+        let active = match self.changes_exec {
+            true => after.active.with(&after.any_lane),
+            false => after.active,
+        };
+        Live {
+            active: active.without(&self.kills).with(&self.reads.active),
+            any_lane: after.any_lane.with(&self.reads.any_lane),
+        }
+    }
+
+    /// This effect, followed by `later`.
+    fn then(&self, later: &Self) -> Self {
+        let kills = match self.changes_exec {
+            true => later.kills.without(&Registers::ALL.only_vectors()),
+            false => later.kills,
+        };
+        Self {
+            reads: self.live_before(&later.reads),
+            kills: kills.with(&self.kills),
+            changes_exec: self.changes_exec || later.changes_exec,
+        }
+    }
+}
+
+impl Live {
+    const ALL: Self = Self {
+        active: Registers::ALL,
+        any_lane: Registers::ALL.only_vectors(),
+    };
+
+    fn with(&self, other: &Self) -> Self {
+        Self {
+            active: self.active.with(&other.active),
+            any_lane: self.any_lane.with(&other.any_lane),
+        }
+    }
+}
+
+pub(super) struct Liveness {
+    /// By block.
+    at_start: Vec<Live>,
+    /// What is live after each site of the block that was last asked about, last site first.
+    sites: Vec<(u64, Registers)>,
+}
+
+fn live_at_end(block: &Block, at_start: &[Live]) -> Live {
+    let beyond = if block.escapes {
+        Live::ALL
+    } else {
+        Live::default()
+    };
+    (block.successors.iter().flatten()).fold(beyond, |live, &next| live.with(&at_start[next]))
+}
+
+impl Analysis<'_> {
+    /// The registers that may be read after the instruction at one of the marked sites.
+    pub fn live_after(&self, site: u64) -> Registers {
+        let liveness = (self.liveness).get_or_init(|| RefCell::new(self.solve_liveness()));
+        let Liveness { at_start, sites } = &mut *liveness.borrow_mut();
+        let find = |sites: &[(u64, _)]| sites.binary_search_by(|known| site.cmp(&known.0));
+        if find(sites).is_err() {
+            let block = &self.blocks()[self.block_at(site)];
+            let code = self.program.text.of(site);
+            let mut live = live_at_end(block, at_start);
+            sites.clear();
+            let addresses: Vec<u64> = code.starts.within(block.range.clone()).collect();
+            for &address in addresses.iter().rev() {
+                if code.sites.has(address) {
+                    sites.push((address, live.active));
+                }
+                live = self.effect(address, code.fetch(address)).live_before(&live);
+            }
+        }
+        find(sites).map_or(Registers::ALL, |position| sites[position].1)
+    }
+
+    fn effect(&self, address: u64, instruction: Option<Instruction>) -> Effect {
+        Effect::of(instruction, self.modes(address).known())
+    }
+
+    fn solve_liveness(&self) -> Liveness {
+        let blocks = self.blocks();
+        let effects = blocks.iter().map(|block| {
+            (self.instructions(block)).fold(Effect::default(), |so_far, (address, instruction)| {
+                so_far.then(&self.effect(address, instruction))
+            })
+        });
+        let effects: Vec<Effect> = effects.collect();
+        let mut predecessors = vec![Vec::new(); blocks.len()];
+        for (index, block) in blocks.iter().enumerate() {
+            (block.successors.iter().flatten()).for_each(|&next| predecessors[next].push(index));
+        }
+        let mut at_start = vec![Live::default(); blocks.len()];
+        let mut pending: BTreeSet<usize> = (0..blocks.len()).collect();
+        while let Some(index) = pending.pop_last() {
+            let live = effects[index].live_before(&live_at_end(&blocks[index], &at_start));
+            if live != at_start[index] {
+                at_start[index] = live;
+                pending.extend(&predecessors[index]);
+            }
+        }
+        Liveness {
+            at_start,
+            sites: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A set of dword addresses in one section, as one bit each.
+//!
+//! Threads fill it together, and any range can be walked without an index: 200 MB of code takes
+//! 6 MB, however many addresses are marked.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The bytes that one word of marks covers.
+pub const GROUP: u64 = 64 * 4;
+
+pub struct Marks {
+    base: u64,
+    groups: Vec<AtomicU64>,
+}
+
+impl Marks {
+    pub fn new(addresses: &Range<u64>) -> Self {
+        let base = addresses.start / GROUP * GROUP;
+        let count = (addresses.end - base) / GROUP + 1;
+        Self {
+            base,
+            groups: (0..count).map(|_| AtomicU64::new(0)).collect(),
+        }
+    }
+
+    /// The bit that stands for an address within its group.
+    #[inline]
+    pub fn bit(address: u64) -> u64 {
+        1 << (address / 4 % 64)
+    }
+
+    #[inline]
+    fn group(&self, address: u64) -> &AtomicU64 {
+        &self.groups[((address - self.base) / GROUP) as usize]
+    }
+
+    /// Marks `bits` in the group of `address`.
+    #[inline]
+    pub fn add_bits(&self, address: u64, bits: u64) {
+        if bits != 0 {
+            self.group(address).fetch_or(bits, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn add(&self, address: u64) {
+        self.add_bits(address, Self::bit(address));
+    }
+
+    pub fn remove(&self, address: u64) {
+        self.group(address).fetch_and(!Self::bit(address), Relaxed);
+    }
+
+    #[inline]
+    pub fn has(&self, address: u64) -> bool {
+        address.is_multiple_of(4) && self.group(address).load(Relaxed) & Self::bit(address) != 0
+    }
+
+    /// The marked addresses in a range, in order.
+    #[inline]
+    pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        let first = range.start.next_multiple_of(4);
+        let mut group = first / GROUP * GROUP;
+        let mut bits = match first < range.end {
+            true => self.group(first).load(Relaxed) & !(Self::bit(first) - 1),
+            false => 0,
+        };
+        std::iter::from_fn(move || {
+            while bits == 0 {
+                group += GROUP;
+                if group >= range.end {
+                    return None;
+                }
+                bits = self.group(group).load(Relaxed);
+            }
+            let address = group + 4 * u64::from(bits.trailing_zeros());
+            bits &= bits - 1;
+            (address < range.end).then_some(address)
+        })
+    }
+}

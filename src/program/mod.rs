@@ -1,0 +1,133 @@
+//! The code of an object as a program: functions, references, and analyses on demand.
+//!
+//! One pass decodes everything and keeps a few bits per dword. Symbols only split that pass and
+//! name things; what the later stages act on comes from the code, its descriptors and its
+//! relocations, so that a stripped copy is rewritten alike.
+
+mod addresses;
+mod banks;
+mod calls;
+mod flow;
+mod functions;
+mod graph;
+mod liveness;
+mod marks;
+mod registers;
+mod survey;
+mod text;
+mod zero_halves;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+pub use addresses::{Form, Reference, Trace, Usage};
+pub use banks::{Modes, bank_of, is_mode_write, mode_after, physical, with_bank};
+pub use calls::{Needs, Owners};
+pub use flow::{Transfer, constant, falls_through, has_short_distance, short_target};
+pub use functions::{Function, Unit};
+pub use graph::Analysis;
+pub use registers::{Registers, SGPRS, VGPRS};
+pub use text::{Code, S_CODE_END, S_NOP_0, Text, Watch, is_fill};
+
+use crate::elf::Object;
+use crate::error::{Error, printable, refused};
+use crate::isa::Instruction;
+
+/// The most that a prefetch instruction covers: 32 lines of 128 bytes.
+pub const PREFETCH_REACH: u64 = 32 * 128;
+/// A prefetch that starts further than this behind its own instruction and all code is not padded for.
+pub const PREFETCH_OVERSHOOT_LIMIT: u64 = 16 << 20;
+
+/// Why code cannot move, if it can run.
+#[derive(Debug, Clone, Copy)]
+pub struct Obstacle {
+    pub address: u64,
+    pub reason: &'static str,
+}
+
+pub struct Program<'a> {
+    pub object: &'a Object<'a>,
+    pub text: Text<'a>,
+    /// Whether the text was decoded; if not, it has no instructions.
+    pub is_decoded: bool,
+    /// By address. They tile the sections.
+    pub functions: Vec<Function<'a>>,
+    pub units: Vec<Unit>,
+    /// One for each `s_get_pc_i64`, by address.
+    pub traces: Vec<Trace>,
+    /// Each `s_add_pc_i64` that has a known target, with that target.
+    pub long_jumps: Vec<(u64, u64)>,
+    /// Each `s_prefetch_*_pc_rel`.
+    pub prefetches: Vec<u64>,
+    pub undecodable: Vec<u64>,
+    pub obstacles: Vec<Obstacle>,
+    /// Fill, possibly none, between the end of a path and an aligned start of other code.
+    pub gaps: Vec<Range<u64>>,
+    /// The first instruction that reads or sets the program counter, other than a branch.
+    pub counter_use: Option<u64>,
+    /// Calls, returns and computed jumps.
+    transfers: Vec<u64>,
+    /// The targets of computed jumps and calls, by the address of the instruction.
+    resolved: HashMap<u64, u64>,
+    /// Code addresses that are held as values, sorted.
+    taken: Vec<u64>,
+    /// Where calls and jumps through pointers can arrive, sorted.
+    callable: Vec<u64>,
+    calls: OnceLock<calls::Calls>,
+}
+
+impl<'a> Program<'a> {
+    /// Decodes an object, marking the instructions that `watch` picks.
+    pub fn new<F: Fn(&Instruction) -> bool + Sync>(object: &'a Object, watch: &Watch<F>) -> Self {
+        survey::survey(object, |code, range| code.scan(range, watch))
+    }
+
+    /// The functions that symbols show, for a rewrite that needs no instruction: it has none.
+    pub fn undecoded(object: &'a Object) -> Self {
+        Self {
+            is_decoded: false,
+            ..survey::survey(object, |_, _| {})
+        }
+    }
+
+    /// Where a `s_prefetch_*_pc_rel` starts, and whether that is a place in the object.
+    pub fn prefetch_target(&self, address: u64) -> (u64, bool) {
+        let offset = self
+            .text
+            .fetch(address)
+            .map_or(0, |i| flow::scalar_offset(&i));
+        let target = (address + 8).wrapping_add_signed(offset);
+        (target, self.object.section_at(target).is_some())
+    }
+
+    /// The function that holds a code address.
+    pub fn function_at(&self, address: u64) -> &Function<'a> {
+        let after = (self.functions).partition_point(|function| function.range.start <= address);
+        &self.functions[after - 1]
+    }
+
+    /// The kernel or function that holds a code address, for people.
+    pub fn name_at(&self, address: u64) -> String {
+        let function = self.function_at(address);
+        let start = self.object.shown(function.range.start);
+        (function.name).map_or_else(|| format!("function at {start:#x}"), printable)
+    }
+
+    /// The kernel, address and instruction at a code address, for people.
+    pub fn describe(&self, address: u64) -> String {
+        let code = self.text.of(address);
+        let word = address / 4 * 4;
+        let instruction = match self.text.fetch(word) {
+            Some(instruction) => instruction.to_string(),
+            None if word + 4 <= code.addresses.end => format!(".long {:#010x}", code.word(word)),
+            None => ".byte".to_owned(),
+        };
+        let shown = self.object.shown(address);
+        format!("{} at {shown:#x}: `{instruction}`", self.name_at(address))
+    }
+
+    pub fn refuse(&self, address: u64, reason: impl std::fmt::Display) -> Error {
+        refused!("{}: {reason}", self.describe(address))
+    }
+}

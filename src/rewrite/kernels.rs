@@ -1,0 +1,74 @@
+//! Keeps each kernel's descriptor and metadata in step with its code.
+
+use crate::elf::{Descriptor, Image, MetadataEdits, Object};
+use crate::error::{Result, printable, refused};
+use crate::layout::{Job, Layout, STUB_SIZE};
+use crate::report::ObjectReport;
+
+/// A kernel after the rewrite.
+pub struct Update {
+    pub descriptor: Descriptor,
+    pub sgpr_count: Option<u64>,
+}
+
+/// The edits that mark an object as fit for A0, if `is_wanted`.
+pub fn retag(object: &Object, is_wanted: bool, report: &mut ObjectReport) -> Result<MetadataEdits> {
+    let mut edits = MetadataEdits::default();
+    let kernels = object.metadata.kernels.iter();
+    for kernel in kernels.filter(|kernel| is_wanted && kernel.needs_retag()) {
+        if !kernel.has_sound_revision() {
+            let name = printable(kernel.name);
+            return Err(refused!("kernel {name}: its .gfx1250_revision is not a string"));
+        }
+        edits.retag(kernel);
+        report.retagged += 1;
+    }
+    Ok(edits)
+}
+
+/// Returns the updates beside the object's kernels, and adds the new counts to `metadata`.
+pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Update> {
+    let object = job.program.object;
+    let needs = job.plan.needs(job.program);
+    let kernels = (job.entries.iter()).flat_map(|entry| entry.kernels.clone().map(move |k| (k, entry)));
+    let updates = kernels.map(|(position, entry)| {
+        let (kernel, mut needs) = (&object.kernels[position], needs[position]);
+        let mut descriptor = kernel.descriptor;
+        if entry.needs_pointer() && !descriptor.starts_with_pointer() {
+            descriptor.enable_dispatch_pointer();
+            needs.sgprs = needs.sgprs.max(descriptor.initial_sgprs());
+        }
+        if let Some(stub) = &layout.stubs[position] {
+            descriptor.limit_prefetch(STUB_SIZE);
+            needs.sgprs = needs.sgprs.max(stub.sgpr_count);
+        }
+        descriptor.reserve_vgprs(needs.vgprs);
+        // Where a relocation gives the entry, the stored offset is not used.
+        if kernel.address.wrapping_add(descriptor.entry_offset()) == kernel.entry {
+            let address = layout.address_of(kernel.address);
+            descriptor.set_entry_offset(layout.entry_of(position).wrapping_sub(address));
+        }
+        let mut sgpr_count = None;
+        for entry in &kernel.metadata {
+            let raised = entry.sgpr_count.map(|count| metadata.raise(count, needs.sgprs));
+            sgpr_count = sgpr_count.or(raised);
+            entry.vgpr_count.map(|count| metadata.raise(count, needs.vgprs));
+        }
+        Update {
+            descriptor,
+            sgpr_count,
+        }
+    });
+    updates.collect()
+}
+
+pub fn write(object: &Object, layout: &Layout, updates: &[Update], image: &mut Image) {
+    for (kernel, update) in object.kernels.iter().zip(updates) {
+        let start = object.sections[kernel.section].address;
+        let start = layout.map().holding(start).map_or(start, |code| code.new.start);
+        let offset = layout.address_of(kernel.address) - start;
+        if let Some(stored) = image.field_mut(kernel.section, offset, Descriptor::SIZE) {
+            stored.copy_from_slice(&update.descriptor.0);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Fills in an object's report, stage by stage, so that a refusal leaves what was known by then.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::kernels::Update;
+use crate::elf::{Image, waves_per_simd};
+use crate::error::printable;
+use crate::isa;
+use crate::layout::{Job, Layout, SpanKind};
+use crate::program::{Function, Program};
+use crate::report::{Change, FunctionReport, KernelReport, ObjectReport, Patch, Prologue, Status};
+use crate::rules::entry::Entry;
+use crate::rules::{self, Edit};
+
+/// Notices past this many are only counted.
+const NOTICES: usize = 100;
+
+fn unchanged(value: impl Into<u64>) -> Change {
+    let value = value.into();
+    Change {
+        old: value,
+        new: value,
+    }
+}
+
+/// What each entry has before anything is done about it.
+pub fn prologues(entries: &[Entry]) -> Vec<Prologue> {
+    let found = entries.iter().map(|entry| match (entry.missing, entry.repair) {
+        (None, None) => Prologue::Present,
+        _ => Prologue::Missing,
+    });
+    found.collect()
+}
+
+/// The functions that are reported, with their bytes.
+fn functions<'a>(program: &'a Program) -> impl Iterator<Item = (&'a Function<'a>, Range<u64>)> {
+    let code = program.functions.iter().filter(|function| !function.is_data);
+    let extents = code.map(|function| (function, program.extent(function)));
+    extents.filter(|(function, extent)| function.name.is_some() || !extent.is_empty())
+}
+
+/// A kernel's own code.
+fn body(program: &Program, entry: &Entry) -> Range<u64> {
+    let extent = program.extent(program.function_at(entry.body));
+    entry.body..extent.end.max(entry.body)
+}
+
+pub fn describe_input(
+    program: &Program,
+    entries: &[Entry],
+    found: &[Prologue],
+    report: &mut ObjectReport,
+) {
+    let object = program.object;
+    let kernels = entries.par_iter().zip(found).flat_map_iter(|(entry, &prologue)| {
+        let body = body(program, entry);
+        object.kernels[entry.kernels.clone()].iter().map(move |kernel| KernelReport {
+            name: printable(kernel.name),
+            status: Status::Unchanged,
+            prologue,
+            entry: unchanged(object.shown(kernel.entry)),
+            code_bytes: unchanged(body.end - body.start),
+            sites: BTreeMap::new(),
+            sgprs: kernel.sgpr_count().map(unchanged),
+            vgprs: unchanged(kernel.descriptor.vgprs()),
+            waves_per_simd: unchanged(waves_per_simd(kernel.descriptor.vgprs())),
+        })
+    });
+    report.kernels = kernels.collect();
+    let functions = functions(program).map(|(function, extent)| FunctionReport {
+        name: function.name.map(printable),
+        address: unchanged(object.shown(extent.start)),
+        bytes: unchanged(extent.end - extent.start),
+    });
+    report.functions = functions.collect();
+}
+
+/// Marks the kernels that a refusal concerns: all, since none of them is written.
+pub fn describe_refusal(report: &mut ObjectReport) {
+    (report.kernels.iter_mut()).for_each(|kernel| kernel.status = Status::Refused);
+}
+
+fn count_sites<'a>(edits: impl Iterator<Item = &'a Edit>) -> BTreeMap<&'static str, u64> {
+    let mut counts = [0; u32::BITS as usize];
+    for edit in edits {
+        rules::positions(edit.rules).for_each(|position| counts[position] += 1);
+    }
+    let counts = counts.into_iter().enumerate().filter(|(_, count)| *count > 0);
+    (counts.flat_map(|(position, count)| rules::names(1 << position).zip([count]))).collect()
+}
+
+pub fn describe_plan(job: Job, report: &mut ObjectReport) {
+    let program = job.program;
+    report.sites = count_sites(job.plan.edits());
+    for entry in job.entries {
+        let range = entry.body..program.function_at(entry.body).range.end;
+        let sites = count_sites(job.plan.within(program, range).map(|(edit, _)| edit));
+        for kernel in &mut report.kernels[entry.kernels.clone()] {
+            kernel.sites.clone_from(&sites);
+        }
+    }
+    let unknown = program.undecodable.iter();
+    let unknown = unknown.map(|&address| (address, "copied, but it is no known instruction"));
+    let mut notices = job.plan.notices().chain(unknown);
+    let listed = notices.by_ref().take(NOTICES);
+    report.notices = (listed.map(|(at, notice)| format!("{}: {notice}", program.describe(at)))).collect();
+    let others = notices.count();
+    (report.notices).extend((others > 0).then(|| format!("and {others} more")));
+}
+
+pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &mut ObjectReport) {
+    let (program, map) = (job.program, layout.map());
+    report.placement = Some(layout.placement);
+    report.displacement_declined.clone_from(&layout.declined);
+    let size = |old: &Range<u64>| map.end(old.end).saturating_sub(map.start(old.start));
+    for entry in job.entries {
+        let code_bytes = size(&body(program, entry));
+        for position in entry.kernels.clone() {
+            let (old, update) = (&program.object.kernels[position], &updates[position]);
+            let kernel = &mut report.kernels[position];
+            kernel.prologue = match (entry.repair, entry.missing, &layout.stubs[position]) {
+                (Some(_), ..) => Prologue::Repaired,
+                (_, Some(_), Some(_)) => Prologue::Stub,
+                (_, Some(_), None) => Prologue::Inline,
+                _ => kernel.prologue,
+            };
+            kernel.entry.new = layout.shown(old.entry, layout.entry_of(position));
+            kernel.code_bytes.new = code_bytes;
+            kernel.sgprs = (kernel.sgprs.zip(update.sgpr_count)).map(|(old, new)| Change { new, ..old });
+            kernel.vgprs.new = update.descriptor.vgprs().into();
+            kernel.waves_per_simd.new = waves_per_simd(update.descriptor.vgprs()).into();
+            let figures = [Some(kernel.entry), Some(kernel.code_bytes), kernel.sgprs, Some(kernel.vgprs)];
+            let is_changed = figures.iter().flatten().any(|figure| figure.old != figure.new)
+                || !kernel.sites.is_empty()
+                || entry.missing.is_some()
+                || entry.repair.is_some()
+                || (report.retagged > 0 && old.metadata.iter().any(|entry| entry.needs_retag()));
+            kernel.status = if is_changed { Status::Rewritten } else { Status::Unchanged };
+        }
+    }
+    for (function, (_, extent)) in report.functions.iter_mut().zip(functions(program)) {
+        function.address.new = layout.shown(extent.start, map.start(extent.start));
+        function.bytes.new = size(&extent);
+    }
+}
+
+fn assembly(mut bytes: &[u8]) -> Vec<String> {
+    let lines = std::iter::from_fn(|| {
+        let instruction = isa::decode(bytes)?;
+        bytes = &bytes[instruction.size()..];
+        Some(instruction.to_string())
+    });
+    lines.collect()
+}
+
+/// Each patched site and prologue, read back from the written code.
+pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
+    let (program, object) = (job.program, job.program.object);
+    let mut patches = Vec::new();
+    for section in &layout.map().sections {
+        let (old, new) = (program.text.of(section.old.start), image.section_mut(section.section));
+        for span in &section.spans {
+            let rule = match span.kind {
+                SpanKind::Rules(bits) => rules::names(bits).collect::<Vec<_>>().join(", "),
+                SpanKind::Prologue | SpanKind::Repair => "entry-prologue".to_owned(),
+                _ => continue,
+            };
+            patches.push(Patch {
+                function: program.name_at(span.old),
+                rule,
+                address: Change {
+                    old: object.shown(span.old),
+                    new: layout.shown(span.old, span.new),
+                },
+                before: assembly(old.bytes(span.old..span.old_end())),
+                after: assembly(&new[(span.new - section.new.start) as usize..][..span.new_size as usize]),
+            });
+        }
+    }
+    for (position, kernel) in object.kernels.iter().enumerate() {
+        patches.extend(layout.stub_words(position).map(|words| Patch {
+            function: printable(kernel.name),
+            rule: "entry-stub".to_owned(),
+            address: Change {
+                old: object.shown(kernel.entry),
+                new: layout.shown(kernel.entry, layout.entry_of(position)),
+            },
+            before: Vec::new(),
+            after: assembly(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()),
+        }));
+    }
+    patches.sort_by_key(|patch| (!object.is_relocatable()).then_some(patch.address.old));
+    patches
+}

@@ -1,0 +1,147 @@
+//! What the rules decided: for each patched instruction, the words that replace it.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use crate::isa::Instruction;
+use crate::program::{Needs, Program, Registers};
+
+/// The replacement of one instruction.
+#[derive(Clone, Copy)]
+pub struct Edit {
+    pub address: u64,
+    /// The rules that made it, as bits.
+    pub rules: u32,
+    first_word: u32,
+    word_count: u16,
+    pub old_size: u8,
+}
+
+impl Edit {
+    pub fn new_size(&self) -> u32 {
+        4 * u32::from(self.word_count)
+    }
+}
+
+/// The edits of one unit. Their words share one buffer, so a site costs no allocation.
+#[derive(Default)]
+pub struct Edits {
+    /// By address.
+    list: Vec<Edit>,
+    words: Vec<u32>,
+    /// The registers that edits write beyond what their instructions did, by address.
+    pub(super) scratch: Vec<(u64, Registers)>,
+    pub(super) needs: Needs,
+    pub(super) notices: Vec<(u64, &'static str)>,
+}
+
+impl Edits {
+    pub(super) fn push(&mut self, address: u64, old_size: usize, rules: u32, code: &[Instruction]) {
+        let first_word = self.words.len();
+        (code.iter()).for_each(|instruction| self.words.extend_from_slice(instruction.words()));
+        self.list.push(Edit {
+            address,
+            rules,
+            first_word: first_word as u32,
+            word_count: (self.words.len() - first_word) as u16,
+            old_size: old_size as u8,
+        });
+    }
+
+    /// Adds to the end of the edit at a position in the list.
+    pub(super) fn append(&mut self, position: usize, rule: u32, code: &[Instruction]) {
+        let edit = &mut self.list[position];
+        let old = edit.first_word as usize..edit.first_word as usize + usize::from(edit.word_count);
+        edit.first_word = self.words.len() as u32;
+        self.words.extend_from_within(old);
+        (code.iter()).for_each(|instruction| self.words.extend_from_slice(instruction.words()));
+        edit.word_count = (self.words.len() - edit.first_word as usize) as u16;
+        edit.rules |= rule;
+    }
+
+    pub(super) fn drop_unchanged(&mut self) {
+        self.list.retain(|edit| edit.rules != 0);
+    }
+
+    pub fn list(&self) -> &[Edit] {
+        &self.list
+    }
+
+    pub fn at(&self, address: u64) -> Option<&Edit> {
+        let position = (self.list).binary_search_by_key(&address, |edit| edit.address);
+        position.ok().map(|position| &self.list[position])
+    }
+
+    pub fn words(&self, edit: &Edit) -> &[u32] {
+        &self.words[edit.first_word as usize..][..edit.word_count.into()]
+    }
+
+    pub fn instructions(&self, edit: &Edit) -> impl Iterator<Item = Instruction> + Clone {
+        let mut words = self.words(edit);
+        std::iter::from_fn(move || {
+            let instruction = Instruction::from_words(words)?;
+            words = &words[instruction.words().len()..];
+            Some(instruction)
+        })
+    }
+}
+
+/// The edits of a program, by unit.
+pub struct Plan(Vec<Edits>);
+
+impl Plan {
+    pub(super) fn new(units: Vec<Edits>) -> Self {
+        Self(units)
+    }
+
+    /// Some edit, if there is any.
+    pub fn any(&self) -> Option<&Edit> {
+        self.0.iter().find_map(|edits| edits.list.first())
+    }
+
+    /// Every edit, in no useful order.
+    pub fn edits(&self) -> impl Iterator<Item = &Edit> {
+        self.0.iter().flat_map(|edits| &edits.list)
+    }
+
+    /// The edits in a range of one section, by address, each with its words.
+    pub fn within<'a>(
+        &'a self,
+        program: &'a Program,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = (&'a Edit, &'a [u32])> {
+        let first = (program.functions).partition_point(|f| f.range.end <= range.start);
+        let functions = program.functions[first..].iter();
+        let functions = functions.take_while(move |function| function.range.start < range.end);
+        functions.flat_map(move |function| {
+            let edits = &self.0[function.unit];
+            let before = |end| edits.list.partition_point(|edit| edit.address < end);
+            let start = before(function.range.start.max(range.start));
+            let list = &edits.list[start..before(function.range.end.min(range.end))];
+            list.iter().map(move |edit| (edit, edits.words(edit)))
+        })
+    }
+
+    /// The words that replace the instruction at an address, if any do.
+    pub fn replacement(&self, program: &Program, address: u64) -> Option<&[u32]> {
+        let edits = &self.0[program.unit_at(address)];
+        edits.at(address).map(|edit| edits.words(edit))
+    }
+
+    /// The scratch registers of the edits that have any, by address.
+    pub fn scratch(&self) -> HashMap<u64, Registers> {
+        let scratch = self.0.iter().flat_map(|edits| &edits.scratch);
+        scratch.copied().collect()
+    }
+
+    /// The register counts that each kernel must declare, beside the object's kernels.
+    pub fn needs(&self, program: &Program) -> Vec<Needs> {
+        let needs = self.0.iter().map(|edits| edits.needs).enumerate();
+        program.charge(needs.filter(|need| need.1 != Needs::default()).collect())
+    }
+
+    /// Instructions that were left alone but deserve a look.
+    pub fn notices(&self) -> impl Iterator<Item = (u64, &'static str)> {
+        self.0.iter().flat_map(|edits| &edits.notices).copied()
+    }
+}

@@ -1,0 +1,17 @@
+//! M3: A0 lacks the K=128 FP8 and BF8 opcodes. The f8f6f4 form computes the same in one step, so
+//! nothing is rounded twice, and any overlap of operands stays safe.
+//!
+//! ```text
+//! v_wmma_f32_16x16x128_fp8_bf8 D, A, B, C
+//!     ->   v_wmma_scale_f32_16x16x128_f8f6f4 D, A, B, C, 0, 0 matrix_b_fmt:MATRIX_FMT_BF8
+//! ```
+
+use super::matrix::{Body, K128_F32, NEUTRAL_PREFIX, has_body};
+use super::{Outcome, Rule, Site};
+
+pub const RULE: Rule = Rule::new("M3-k128-f32", |op| has_body(op, K128_F32), apply);
+
+fn apply(site: &mut Site) -> Outcome {
+    site.replace(Body::of_k128(&site.instruction)?.scaled(NEUTRAL_PREFIX)?);
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! M5: A0 lacks the 32-row FP4 instruction. Rows are independent, so two 16-row instructions give
+//! the same bits; the second takes the second row of A's scales.
+//!
+//! ```text
+//! v_wmma_scale_f32_32x16x128_f4 D[0:15], A[0:15], B, C[0:15], sa, sb
+//!     ->   v_wmma_scale_f32_16x16x128_f8f6f4 D[0:7], A[0:7], B, C[0:7], sa, sb
+//!          v_wmma_scale_f32_16x16x128_f8f6f4 D[8:15], A[8:15], B, C[8:15], sa, sb ROW1
+//! ```
+
+use super::matrix::{
+    Body, FIRST_VGPR, FP4, M32_FP4, NEUTRAL_PREFIX, PREFIX_UNUSED_SOURCE, has_body,
+};
+use super::{Outcome, Rule, Site};
+use crate::isa::{Bank, Family, Field, Instruction, Operand, Value};
+use crate::program::{Registers, bank_of, physical, with_bank};
+
+pub const RULE: Rule = Rule::new("M5-m32-fp4", |op| has_body(op, M32_FP4..=M32_FP4), apply);
+
+const HALF: u32 = 8;
+const A_SCALE_ROW: Field = Field::bits(11, 11);
+const REUSE_HINTS: Field = Field::bits(14, 13);
+
+fn apply(site: &mut Site) -> Outcome {
+    let whole = site.instruction;
+    let lower = Body::of(&whole).with_formats([FP4, FP4])?;
+    let prefix = match whole.family() {
+        Family::Vop3px2 => [whole.words()[0], whole.words()[1]],
+        _ => NEUTRAL_PREFIX,
+    };
+    let half = |body: Body, row| -> Outcome<Instruction> {
+        let (unused, value) = PREFIX_UNUSED_SOURCE;
+        let half = body.scaled(prefix)?.with(unused, value);
+        Ok(half.with(REUSE_HINTS, 0).with(A_SCALE_ROW, row))
+    };
+    // An upper half that starts past the edge of a bank is in the next one.
+    let mut upper = lower;
+    let mut crossings = Vec::new();
+    let tuples = [
+        (&mut upper.d, Bank::Dst, true),
+        (&mut upper.a, Bank::Src0, true),
+        (&mut upper.c, Bank::Src2, lower.c >= FIRST_VGPR),
+    ];
+    for (field, bank, _) in tuples.into_iter().filter(|tuple| tuple.2) {
+        let number = *field % 256 + HALF;
+        *field = *field / 256 * 256 + number % 256;
+        crossings.extend((number >= 256).then_some(bank));
+    }
+    let upper_mode = |mode| {
+        crossings.iter().try_fold(mode, |mode, &field| {
+            let bank = Some(bank_of(mode, field) + 1).filter(|&bank| bank < 4);
+            Outcome::Ok(with_bank(mode, field, bank.ok_or("an operand lies past v1023")?))
+        })
+    };
+    let (lower, upper) = (half(lower, 0)?, half(upper, 1)?);
+    let is_odd_pair = |scale: &Operand| {
+        scale.dwords == 2 && physical(scale, 0).is_some_and(|pair| pair.start % 2 == 1)
+    };
+    if lower.operands().iter().any(is_odd_pair) {
+        return Err("a scale pair starts on an odd VGPR");
+    }
+    for mode in site.modes().iter() {
+        let written = Registers::of(&lower, Some(mode), |o| o.writes);
+        let is_vgpr_source = |o: &Operand| o.reads && matches!(o.value, Value::Vector(_));
+        if written.meets(&Registers::of(&upper, Some(upper_mode(mode)?), is_vgpr_source)) {
+            return Err("the first half of its result would overwrite a source of the second");
+        }
+    }
+    site.replace(lower);
+    if crossings.is_empty() {
+        site.push(upper);
+        return Ok(());
+    }
+    site.push_in(upper_mode(site.mode()?)?, upper)
+}

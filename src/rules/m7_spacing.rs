@@ -1,0 +1,211 @@
+//! M7: vector instructions run beside a matrix instruction with no interlock, and A0 needs more of
+//! them in between than B0 before one may touch its registers. Every path from each matrix
+//! instruction is walked over the final code, and the slots that the worst one lacks are added.
+//!
+//! ```text
+//! v_wmma_i32_16x16x64_iu8 v[0:7], A, B, C   ->   v_wmma_i32_16x16x64_iu8 v[0:7], A, B, C
+//! v_add_nc_u32 v0, v0, v0                        v_nop                              8 times
+//!                                                v_add_nc_u32 v0, v0, v0
+//! ```
+//!
+//! The hazards are a vector instruction that reads or writes the result or writes a source, and a
+//! matrix instruction that reads the result other than as its accumulator. Code that is not known,
+//! behind a call or a return, counts as one.
+
+use std::collections::HashMap;
+
+use super::matrix::{BF8, Body, F8F6F4, is_low_precision};
+use super::{Edits, Rule, waits};
+use crate::isa::{Instruction, Op, op};
+use crate::program::{Analysis, Registers, Transfer, mode_after};
+
+pub const RULE: Rule = Rule {
+    finish,
+    ..Rule::new("M7-spacing", Op::is_matrix, |site| {
+        site.keep();
+        Ok(())
+    })
+};
+
+/// How many vector instructions must lie between a matrix instruction and a hazard.
+#[derive(Clone, Copy)]
+pub struct Slots {
+    pub before_valu: u8,
+    before_matrix: u8,
+}
+
+pub fn slots(producer: &Instruction) -> Slots {
+    let formats = Body::of(producer).formats;
+    let (before_valu, before_matrix) = match producer.op() {
+        op::V_WMMA_F32_16X16X4_F32 => (0, 0),
+        op::V_WMMA_I32_16X16X64_IU8 => (8, 9),
+        op::V_SWMMAC_I32_16X16X128_IU8 => (8, 5),
+        op if is_sparse(op) => (2, 3),
+        op if op.code() == F8F6F4 && formats.iter().any(|&format| format <= BF8) => (8, 9),
+        _ => (4, 5),
+    };
+    Slots {
+        before_valu,
+        before_matrix,
+    }
+}
+
+fn is_sparse(op: Op) -> bool {
+    op.mnemonic().starts_with("v_swmmac")
+}
+
+fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
+    let mut walk = Walk::default();
+    // Last first, so that the slots added for one instruction count for those before it.
+    for position in (0..edits.list().len()).rev() {
+        let edit = edits.list()[position];
+        let mut mode = analysis.modes(edit.address).known();
+        let mut rest = edits.instructions(&edit);
+        let (mut missing, mut is_pending) = (0, false);
+        while let Some(instruction) = rest.next() {
+            mode = mode_after(&instruction, mode);
+            is_pending &= !waits::awaits_vector_results(&instruction);
+            if instruction.op().is_matrix() {
+                is_pending = is_low_precision(instruction.op());
+                let producer = Producer::new(&instruction, mode);
+                let next = edit.address + u64::from(edit.old_size);
+                let start = State { slots: 0, mode };
+                let lacks = walk.shortfall(analysis, edits, &producer, rest.clone(), next, start);
+                missing = missing.max(lacks);
+            }
+        }
+        drop(rest);
+        if missing > 0 {
+            // The completion wait must come before any vector instruction.
+            let wait = is_pending.then(waits::vector_results);
+            let nops = std::iter::repeat_n(waits::v_nop(), missing.into());
+            let padding: Vec<_> = wait.into_iter().chain(nops).collect();
+            edits.append(position, rule, &padding);
+        }
+    }
+}
+
+struct Producer {
+    needs: Slots,
+    result: Registers,
+    /// The result and all sources.
+    operands: Registers,
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    slots: u8,
+    mode: Option<u8>,
+}
+
+impl Producer {
+    fn new(instruction: &Instruction, mode: Option<u8>) -> Self {
+        Self {
+            needs: slots(instruction),
+            result: Registers::of(instruction, mode, |o| o.writes).only_vectors(),
+            operands: Registers::of(instruction, mode, |_| true).only_vectors(),
+        }
+    }
+
+    fn reach(&self) -> u8 {
+        self.needs.before_valu.max(self.needs.before_matrix)
+    }
+
+    /// The slots that must lie in front of a vector instruction.
+    fn needed_before(&self, consumer: &Instruction, mode: Option<u8>) -> u8 {
+        let op = consumer.op();
+        let (mut reads, mut writes) = (Registers::default(), Registers::default());
+        let accumulator = if is_sparse(op) { 0 } else { 3 };
+        for (index, operand) in consumer.operands().iter().enumerate() {
+            if operand.reads && !(op.is_matrix() && index == accumulator) {
+                reads.add_operand(operand, mode);
+            }
+            if operand.writes {
+                writes.add_operand(operand, mode);
+            }
+        }
+        let reads_result = reads.meets(&self.result);
+        match op.is_matrix() {
+            true => u8::from(reads_result) * self.needs.before_matrix,
+            false => {
+                let is_hazard =
+                    reads_result || writes.meets(&self.operands) || consumer.indexes_registers();
+                u8::from(is_hazard) * self.needs.before_valu
+            }
+        }
+    }
+
+    /// Runs over some instructions, and returns the most slots that one of them lacked.
+    fn pass(&self, code: impl Iterator<Item = Instruction>, state: &mut State) -> u8 {
+        let mut missing = 0;
+        for instruction in code {
+            state.mode = mode_after(&instruction, state.mode);
+            if instruction.op().is_valu() && state.slots < self.reach() {
+                let needed = self.needed_before(&instruction, state.mode);
+                missing = missing.max(needed.saturating_sub(state.slots));
+                state.slots += 1;
+            }
+        }
+        missing
+    }
+}
+
+/// Buffers for the walks from all producers of a unit.
+#[derive(Default)]
+struct Walk {
+    pending: Vec<(u64, State)>,
+    /// The fewest slots with which each label was reached.
+    visited: HashMap<(u64, Option<u8>), u8>,
+}
+
+impl Walk {
+    /// The slots that the worst path lacks, through the `rest` of an edit and on from `next`.
+    fn shortfall(
+        &mut self,
+        analysis: &Analysis,
+        edits: &Edits,
+        producer: &Producer,
+        rest: impl Iterator<Item = Instruction>,
+        next: u64,
+        mut state: State,
+    ) -> u8 {
+        let program = analysis.program;
+        let mut missing = producer.pass(rest, &mut state);
+        self.visited.clear();
+        self.pending.push((next, state));
+        while let Some((address, mut state)) = self.pending.pop() {
+            if state.slots >= producer.reach() {
+                continue;
+            }
+            let Some(instruction) = program.text.fetch(address) else {
+                missing = missing.max(producer.reach() - state.slots);
+                continue;
+            };
+            if program.text.of(address).labels.has(address) {
+                let fewest = self.visited.entry((address, state.mode)).or_insert(u8::MAX);
+                if state.slots >= *fewest {
+                    continue;
+                }
+                *fewest = state.slots;
+            }
+            let flow = program.flow(address, &instruction);
+            missing = missing.max(match edits.at(address) {
+                Some(edit) => producer.pass(edits.instructions(edit), &mut state),
+                None => producer.pass([instruction].into_iter(), &mut state),
+            });
+            match flow.transfer {
+                Transfer::None => {}
+                Transfer::Jump(target) => self.pending.push((target, state)),
+                Transfer::Call(_) | Transfer::Unknown => {
+                    missing = missing.max(producer.reach() - state.slots);
+                    continue;
+                }
+            }
+            if flow.falls_through {
+                let next = address + instruction.size() as u64;
+                self.pending.push((next, state));
+            }
+        }
+        missing
+    }
+}

@@ -1,0 +1,193 @@
+//! The workarounds: what triggers each, and the instructions that replace it.
+//!
+//! A rule sees one instruction at a time, as a [`Site`], and knows nothing of where its code will
+//! go. To add one, write its file and name it in [`rules!`].
+
+mod edits;
+pub mod entry;
+mod matrix;
+mod scratch;
+mod site;
+mod waits;
+
+use rayon::prelude::*;
+
+pub use edits::{Edit, Edits, Plan};
+use site::Site;
+
+use crate::error::Result;
+use crate::isa::{Instruction, Op};
+use crate::program::{Analysis, Code, Program, Watch};
+
+macro_rules! rules {
+    ($($module:ident,)*) => {
+        $(mod $module;)*
+        /// In the order in which they see a site.
+        const RULES: &[Rule] = &[$($module::RULE),*];
+    };
+}
+
+rules! {
+    r1_clause,
+    r2_cluster_load,
+    r3_barrier_first,
+    r4_two_address_ds,
+    r5_ds_addtid,
+    r6_tensor_mask,
+    r7_strict_tensor_mask,
+    r8_flat_scratch_base,
+    r9_mode_write,
+    r10_add_pc,
+    r11_known_gaps,
+    m0_unsupported_forms,
+    m1_prefix_source,
+    m2_bare_f8f6f4,
+    m3_k128_f32,
+    m4_k128_f16,
+    m5_m32_fp4,
+    m8_completion_wait,
+    m7_spacing,
+    c1_ue5m3,
+    c2_unsupported_conversions,
+}
+
+/// Why a site cannot be patched.
+type Reason = &'static str;
+type Outcome<T = ()> = std::result::Result<T, Reason>;
+
+struct Rule {
+    /// Its id, a hyphen and a few words, as reports show it.
+    name: &'static str,
+    pass: Pass,
+    trigger: Trigger,
+    /// Patches a site, or leaves it alone if it is fit already.
+    apply: fn(&mut Site) -> Outcome,
+    /// Runs over a unit's edits once all its sites are done; it gets the rule's bit.
+    finish: fn(&Analysis, &mut Edits, u32),
+    /// Whether code inserted in front of an address would break up what the rule looks for.
+    binds: fn(&Code, u64) -> bool,
+}
+
+/// Which request runs a rule.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    B0ToA0,
+    StrictB0,
+}
+
+#[derive(Clone, Copy)]
+enum Trigger {
+    Opcodes(fn(Op) -> bool),
+    /// Any instruction with selector 230 or 231 where a source field can be.
+    FlatScratchBase,
+}
+
+impl Rule {
+    const fn new(name: &'static str, ops: fn(Op) -> bool, apply: fn(&mut Site) -> Outcome) -> Self {
+        Self {
+            name,
+            pass: Pass::B0ToA0,
+            trigger: Trigger::Opcodes(ops),
+            apply,
+            finish: |_, _, _| {},
+            binds: |_, _| false,
+        }
+    }
+}
+
+/// The positions of the bits that are set.
+fn positions(mut bits: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        position
+    })
+}
+
+/// The names of the rules whose bits are set.
+pub fn names(bits: u32) -> impl Iterator<Item = &'static str> {
+    positions(bits).map(|position| RULES[position].name)
+}
+
+/// Whether code may be inserted in front of an address without hiding an earlier patch.
+pub fn may_insert_before(code: &Code, address: u64) -> bool {
+    !RULES.iter().any(|rule| (rule.binds)(code, address))
+}
+
+/// The rules that a request runs, as bits by their position in the list.
+pub struct RuleSet {
+    all: u32,
+    by_opcode: Vec<u32>,
+    by_selector: u32,
+}
+
+impl RuleSet {
+    /// The rules of a pass, less the one whose id is `without`.
+    pub fn new(pass: Option<Pass>, without: Option<&str>) -> Self {
+        let bits = |picks: &dyn Fn(Trigger) -> bool| {
+            let chosen = RULES.iter().enumerate().filter(|(_, rule)| {
+                Some(rule.pass) == pass && picks(rule.trigger)
+                    && without.is_none_or(|id| rule.name.split('-').next() != Some(id))
+            });
+            chosen.map(|(position, _)| 1 << position).sum::<u32>()
+        };
+        let by_opcode = |op| bits(&|trigger| matches!(trigger, Trigger::Opcodes(ops) if ops(op)));
+        Self {
+            all: bits(&|_| true),
+            by_opcode: Op::all().map(by_opcode).collect(),
+            by_selector: bits(&|trigger| matches!(trigger, Trigger::FlatScratchBase)),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all == 0
+    }
+
+    /// What a [`Program`] must mark for [`plan`](Self::plan).
+    pub fn watch(&self) -> Watch<impl Fn(&Instruction) -> bool + Sync + use<>> {
+        let by_selector = self.by_selector != 0;
+        Watch::new(
+            |op| self.by_opcode[op.index()] != 0,
+            move |instruction| by_selector & r8_flat_scratch_base::may_read(instruction),
+        )
+    }
+
+    /// The edits that a program needs. Of several refusals, the first in the code is returned.
+    pub fn plan(&self, program: &Program) -> Result<Plan> {
+        let units = (0..program.units.len()).into_par_iter();
+        let units: Vec<_> = units.map(|unit| self.plan_unit(program, unit)).collect();
+        Ok(Plan::new(units.into_iter().collect::<Result<_>>()?))
+    }
+
+    fn plan_unit(&self, program: &Program, unit: usize) -> Result<Edits> {
+        let analysis = Analysis::new(program, unit);
+        let mut edits = Edits::default();
+        let mut buffer = Vec::new();
+        let mut triggered = 0;
+        for range in &program.units[unit].ranges {
+            let code = program.text.of(range.start);
+            for address in code.sites.within(range.clone()) {
+                let Some(instruction) = code.fetch(address) else {
+                    continue;
+                };
+                let by_selector = r8_flat_scratch_base::may_read(&instruction);
+                let rules = self.by_opcode[instruction.op().index()]
+                    | (u32::from(by_selector) * self.by_selector);
+                triggered |= rules;
+                let mut site = Site::new(&analysis, code, address, instruction, &mut buffer);
+                for position in positions(rules) {
+                    let rule = &RULES[position];
+                    site.run(rule.apply, 1 << position).map_err(|reason| {
+                        program.refuse(address, format_args!("{reason} ({})", rule.name))
+                    })?;
+                }
+                site.finish(&mut edits);
+            }
+        }
+        for position in positions(triggered) {
+            (RULES[position].finish)(&analysis, &mut edits, 1 << position);
+        }
+        edits.drop_unchanged();
+        Ok(edits)
+    }
+}

@@ -1,0 +1,224 @@
+//! One instruction that a rule looks at, and the code that is built to stand for it.
+//!
+//! Rules name VGPRs by their physical numbers. The site switches banks where that needs it, and
+//! switches back at the end.
+
+use super::{Edits, Outcome, waits};
+use crate::isa::{self, Instruction, Op, Operand, Value, field, op};
+use crate::program::{Analysis, Code, Modes, Needs, Registers, VGPRS, physical, with_bank};
+
+const UNKNOWN_MODE: &str = "its patch must switch VGPR banks, and the paths to it do not show one \
+                            bank mode";
+
+/// An operand of an instruction that a rule emits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arg {
+    Vgpr(u16),
+    Other(Value),
+}
+
+impl Arg {
+    pub const fn int(value: i32) -> Self {
+        Self::Other(Value::int(value))
+    }
+
+    pub const fn bits(value: u32) -> Self {
+        Self::int(value as i32)
+    }
+
+    pub const fn sgpr(selector: u8) -> Self {
+        Self::Other(Value::Scalar(selector))
+    }
+}
+
+pub struct Site<'a> {
+    pub analysis: &'a Analysis<'a>,
+    pub text: &'a Code<'a>,
+    pub address: u64,
+    /// As it is in the input.
+    pub instruction: Instruction,
+    /// What stands for it so far.
+    code: &'a mut Vec<Instruction>,
+    /// The mode at the end of `code`, while that is not the site's own.
+    switched_to: Option<u8>,
+    is_changed: bool,
+    is_kept: bool,
+    rules: u32,
+    pub(super) scratch: Option<Box<Registers>>,
+    pub(super) needs: Needs,
+    pub(super) has_borrowed_vgpr: bool,
+    notice: Option<&'static str>,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn new(
+        analysis: &'a Analysis<'a>,
+        text: &'a Code<'a>,
+        address: u64,
+        instruction: Instruction,
+        code: &'a mut Vec<Instruction>,
+    ) -> Self {
+        code.clear();
+        code.push(instruction);
+        Self {
+            analysis,
+            text,
+            address,
+            instruction,
+            code,
+            switched_to: None,
+            is_changed: false,
+            is_kept: false,
+            rules: 0,
+            scratch: None,
+            needs: Needs::default(),
+            has_borrowed_vgpr: false,
+            notice: None,
+        }
+    }
+
+    pub(super) fn run(&mut self, apply: fn(&mut Site) -> Outcome, bit: u32) -> Outcome {
+        apply(self)?;
+        self.restore_mode();
+        if std::mem::take(&mut self.has_borrowed_vgpr) {
+            // A load may be the next to write that register.
+            self.push(waits::vector_results());
+        }
+        if std::mem::take(&mut self.is_changed) {
+            self.rules |= bit;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self, edits: &mut Edits) {
+        if self.rules != 0 || self.is_kept {
+            edits.push(self.address, self.instruction.size(), self.rules, self.code);
+        }
+        (edits.scratch).extend(self.scratch.map(|scratch| (self.address, *scratch)));
+        edits.needs = edits.needs.max(&self.needs);
+        (edits.notices).extend(self.notice.map(|notice| (self.address, notice)));
+    }
+
+    /// The address behind the instruction.
+    pub fn next(&self) -> u64 {
+        self.address + self.instruction.size() as u64
+    }
+
+    pub fn modes(&self) -> Modes {
+        self.analysis.modes(self.address)
+    }
+
+    pub fn mode(&self) -> Outcome<u8> {
+        self.modes().known().ok_or(UNKNOWN_MODE)
+    }
+
+    /// An operand of the instruction, as an operand for new ones.
+    pub fn arg(&self, operand: &Operand) -> Outcome<Arg> {
+        Ok(match (physical(operand, self.mode()?), operand.value) {
+            (Some(registers), _) => Arg::Vgpr(registers.start),
+            (None, value) => Arg::Other(value),
+        })
+    }
+
+    /// The first register of one of the instruction's VGPR operands.
+    pub fn vgpr(&self, operand: &Operand) -> Outcome<u16> {
+        let registers = physical(operand, self.mode()?).ok_or("an operand must be a VGPR")?;
+        Ok(registers.start)
+    }
+
+    /// Lists the site among the edits even if nothing changes, for a rule's `finish` to add to.
+    pub fn keep(&mut self) {
+        self.is_kept = true;
+    }
+
+    pub fn notice(&mut self, notice: &'static str) {
+        self.notice = Some(notice);
+    }
+
+    /// Drops the instruction, and whatever earlier rules made of it.
+    pub fn clear(&mut self) {
+        self.code.clear();
+        self.is_changed = true;
+    }
+
+    pub fn replace(&mut self, instruction: Instruction) {
+        self.clear();
+        self.push(instruction);
+    }
+
+    /// Adds an instruction that runs in the site's own bank mode.
+    #[inline]
+    pub fn push(&mut self, instruction: Instruction) {
+        if self.switched_to.is_some() && instruction.operands().iter().any(|o| o.bank.is_some()) {
+            self.restore_mode();
+        }
+        self.code.push(instruction);
+        self.is_changed = true;
+    }
+
+    /// Adds an instruction that runs in `mode`.
+    pub fn push_in(&mut self, mode: u8, instruction: Instruction) -> Outcome {
+        self.switch(self.mode()?, mode);
+        self.code.push(instruction);
+        self.is_changed = true;
+        Ok(())
+    }
+
+    /// Adds an instruction with no VGPR operand.
+    pub fn scalar(&mut self, op: Op, operands: &[Value]) -> Outcome {
+        self.push(encode(op, operands)?);
+        Ok(())
+    }
+
+    /// Adds an instruction, with its operands in assembly order.
+    pub fn emit(&mut self, op: Op, args: &[Arg]) -> Outcome {
+        self.emit_with(op, args, |instruction| instruction)
+    }
+
+    /// [`emit`](Self::emit), with `finish` to set the fields that are no operands.
+    pub fn emit_with(
+        &mut self,
+        op: Op,
+        args: &[Arg],
+        finish: impl Fn(Instruction) -> Instruction,
+    ) -> Outcome {
+        let mut values = [Value::NULL; 6];
+        for (value, arg) in values.iter_mut().zip(args) {
+            *value = match *arg {
+                Arg::Vgpr(number) if number >= VGPRS => return Err("an operand lies past v1023"),
+                Arg::Vgpr(number) => Value::Vector(number as u8),
+                Arg::Other(value) => value,
+            };
+        }
+        let instruction = finish(encode(op, &values[..args.len()])?);
+        let mut mode = self.switched_to.unwrap_or(self.mode()?);
+        for (operand, arg) in instruction.operands().iter().zip(args) {
+            if let (Some(field), Arg::Vgpr(number)) = (operand.bank, arg) {
+                mode = with_bank(mode, field, (number / 256) as u8);
+            }
+        }
+        self.push_in(mode, instruction)
+    }
+
+    fn restore_mode(&mut self) {
+        if let Some(Ok(own)) = self.switched_to.map(|_| self.mode()) {
+            self.switch(own, own);
+        }
+    }
+
+    fn switch(&mut self, own: u8, to: u8) {
+        let from = self.switched_to.unwrap_or(own);
+        if from != to {
+            // A replayed load would read its address from the new bank. The wait also keeps the
+            // switch away from a write of MODE in front of it, which would lose it.
+            let switch = isa::encode(op::S_SET_VGPR_MSB, &[]).expect("it has no operands");
+            let modes = u32::from(from) << 8 | u32::from(to);
+            (self.code).extend([waits::replays(), switch.with(field::SIMM16, modes)]);
+        }
+        self.switched_to = (to != own).then_some(to);
+    }
+}
+
+pub fn encode(op: Op, operands: &[Value]) -> Outcome<Instruction> {
+    isa::encode(op, operands).ok_or("its operands have no encoding in the replacement")
+}

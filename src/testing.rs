@@ -1,0 +1,28 @@
+//! Entry points for this crate's own tests, which show that each rule is needed and that the
+//! verifier refuses what is wrong. They are no part of the API.
+
+pub use crate::layout::{Span, SpanKind};
+pub use crate::verify::Claim;
+
+use crate::error::Result;
+use crate::report::ObjectReport;
+use crate::request::Request;
+use crate::rewrite::{Interference, Tamper, rewrite_object};
+
+/// Rewrites a code object with one rule, such as `R4`, left out.
+pub fn rewrite_without(input: &[u8], request: &Request, rule: &str) -> Result<Option<Vec<u8>>> {
+    let interference = Interference {
+        without: Some(rule),
+        tamper: None,
+    };
+    rewrite_object(input, request, interference, &mut ObjectReport::default())
+}
+
+/// Rewrites a code object, and lets `tamper` damage the result before it is verified.
+pub fn rewrite_tampered(input: &[u8], request: &Request, tamper: Tamper) -> Result<Option<Vec<u8>>> {
+    let interference = Interference {
+        without: None,
+        tamper: Some(tamper),
+    };
+    rewrite_object(input, request, interference, &mut ObjectReport::default())
+}

@@ -1,0 +1,78 @@
+//! An ELF file as `goblin` reads it, so that the writer's mistakes meet another parser.
+//!
+//! Only its table readers are used: names are bytes to us, and need not be UTF-8.
+
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::header::ET_REL;
+use goblin::elf::section_header::SHT_NOBITS;
+use goblin::elf::{Elf, Header, ProgramHeader, RelocSection, SectionHeader, Symtab};
+
+use super::Check;
+use crate::error::printable;
+
+const ENTRY_SIZE: u64 = 24;
+
+pub struct File<'a> {
+    pub bytes: &'a [u8],
+    pub header: Header,
+    pub segments: Vec<ProgramHeader>,
+    pub sections: Vec<SectionHeader>,
+}
+
+fn context() -> Ctx {
+    Ctx::new(Container::Big, Endian::Little)
+}
+
+fn unreadable(error: goblin::error::Error) -> String {
+    format!("it cannot be read: {error}")
+}
+
+impl<'a> File<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Check<Self> {
+        let header = Elf::parse_header(bytes).map_err(unreadable)?;
+        let (segments, sections) = (header.e_phnum.into(), header.e_shnum.into());
+        let segments = ProgramHeader::parse(bytes, header.e_phoff as usize, segments, context());
+        let sections = SectionHeader::parse(bytes, header.e_shoff as usize, sections, context());
+        Ok(Self {
+            bytes,
+            header,
+            segments: segments.map_err(unreadable)?,
+            sections: sections.map_err(unreadable)?,
+        })
+    }
+
+    pub fn is_relocatable(&self) -> bool {
+        self.header.e_type == ET_REL
+    }
+
+    /// A section's bytes; none if it has none or they are not in the file.
+    pub fn data(&self, index: usize) -> &'a [u8] {
+        let stored = (self.sections.get(index)).filter(|section| section.sh_type != SHT_NOBITS);
+        let bytes = stored.and_then(|section| {
+            let tail = self.bytes.get(section.sh_offset as usize..)?;
+            tail.get(..section.sh_size as usize)
+        });
+        bytes.unwrap_or_default()
+    }
+
+    /// The string at an offset in a string table.
+    pub fn string(&self, table: usize, offset: usize) -> &'a [u8] {
+        let tail = self.data(table).get(offset..).unwrap_or_default();
+        std::ffi::CStr::from_bytes_until_nul(tail).map_or(tail, |name| name.to_bytes())
+    }
+
+    pub fn name(&self, index: usize) -> String {
+        let names = self.header.e_shstrndx.into();
+        printable(self.string(names, self.sections[index].sh_name))
+    }
+
+    pub fn symbols(&self, index: usize) -> Check<Symtab<'a>> {
+        let bytes = self.data(index);
+        Symtab::parse(bytes, 0, bytes.len() / ENTRY_SIZE as usize, context()).map_err(unreadable)
+    }
+
+    pub fn relocations(&self, index: usize) -> Check<RelocSection<'a>> {
+        let bytes = self.data(index);
+        RelocSection::parse(bytes, 0, bytes.len(), true, context()).map_err(unreadable)
+    }
+}

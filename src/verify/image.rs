@@ -1,0 +1,141 @@
+//! Checks the file's headers against the loader's rules, and that data stayed what and where it was.
+
+use std::collections::BTreeSet;
+
+use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_NOTE, PT_PHDR};
+use goblin::elf::section_header::{
+    SHT_DYNAMIC, SHT_DYNSYM, SHT_NOBITS, SHT_NOTE, SHT_RELA, SHT_STRTAB, SHT_SYMTAB,
+};
+use goblin::elf::{ProgramHeader, SectionHeader};
+
+use super::file::File;
+use super::tables::Fields;
+use super::{Check, Pair, ensure};
+use crate::debug::describes_code;
+
+const PROGRAM_HEADER_SIZE: u64 = 56;
+const SECTION_HEADER_SIZE: u64 = 64;
+
+/// Whether a segment maps these bytes of the file to this address.
+fn maps(segment: &ProgramHeader, offset: u64, address: u64, size: u64) -> bool {
+    let within = offset.checked_sub(segment.p_offset);
+    within.is_some_and(|within| within.saturating_add(size) <= segment.p_filesz)
+        && within == address.checked_sub(segment.p_vaddr)
+}
+
+/// The rules of the ELF specification and of the ROCm loader that a file breaks.
+fn flaws(file: &File) -> BTreeSet<&'static str> {
+    let of_type = |kind| file.segments.iter().filter(move |s| s.p_type == kind);
+    let loads = || of_type(PT_LOAD);
+    let stored = || (file.sections.iter()).filter(|s| s.sh_type != SHT_NOBITS && s.sh_size > 0);
+    let loaded = || stored().filter(|section| section.is_alloc() && !file.is_relocatable());
+    let holds = |segment: &ProgramHeader, section: &SectionHeader| {
+        maps(segment, section.sh_offset, section.sh_addr, section.sh_size)
+    };
+    let is_covered = |kind, by| {
+        let mut sections = loaded().filter(|section| section.sh_type == kind);
+        sections.all(|section| of_type(by).any(|segment| holds(segment, section)))
+    };
+    let header = &file.header;
+    let table_size = u64::from(header.e_phnum) * PROGRAM_HEADER_SIZE;
+    let end = (header.e_shoff).saturating_add(u64::from(header.e_shnum) * SECTION_HEADER_SIZE);
+    let rules = [
+        (
+            "PT_LOAD segments are out of order or overlap",
+            (loads().zip(loads().skip(1))).all(|(a, b)| a.p_vaddr.saturating_add(a.p_memsz) <= b.p_vaddr),
+        ),
+        (
+            "a segment's offset and address disagree modulo its alignment",
+            loads().all(|load| load.p_vaddr.wrapping_sub(load.p_offset) % load.p_align.max(1) == 0),
+        ),
+        (
+            "a section is not loaded where it says, or not with its permissions",
+            loaded().all(|section| {
+                loads().any(|load| {
+                    holds(load, section)
+                        && (load.is_executable() || !section.is_executable())
+                        && (load.is_write() || !section.is_writable())
+                })
+            }),
+        ),
+        (
+            "a section's address breaks its alignment",
+            loaded().all(|section| section.sh_addr % section.sh_addralign.max(1) == 0),
+        ),
+        ("PT_NOTE does not cover a note", is_covered(SHT_NOTE, PT_NOTE)),
+        ("PT_DYNAMIC does not cover .dynamic", is_covered(SHT_DYNAMIC, PT_DYNAMIC)),
+        (
+            "PT_PHDR does not describe the loaded program header table",
+            of_type(PT_PHDR).all(|table| {
+                (table.p_offset, table.p_filesz) == (header.e_phoff, table_size)
+                    && loads().any(|load| maps(load, table.p_offset, table.p_vaddr, table_size))
+            }),
+        ),
+        (
+            "a segment lies past the section header table, where the loader stops reading",
+            loads().all(|load| load.p_filesz == 0 || load.p_offset.saturating_add(load.p_filesz) <= end),
+        ),
+    ];
+    let broken = rules.into_iter().filter(|(_, holds)| !holds);
+    broken.map(|(flaw, _)| flaw).collect()
+}
+
+pub fn check_headers(old: &File, new: &File) -> Check {
+    let identity = |file: &File| {
+        let header = file.header;
+        let kind = (header.e_ident[..9].to_vec(), header.e_type, header.e_machine);
+        let base = file.segments.iter().find(|segment| segment.p_type == PT_LOAD);
+        let others = (file.segments.iter().map(|s| s.p_type)).filter(|&kind| kind != PT_LOAD);
+        (kind, header.e_flags, header.e_shstrndx, base.map(|load| load.p_vaddr), others.collect::<Vec<_>>())
+    };
+    ensure!(identity(old) == identity(new), "the file's identity or its base address changed");
+    if let Some(flaw) = flaws(new).difference(&flaws(old)).next() {
+        return Err((*flaw).to_owned());
+    }
+    ensure!(old.sections.len() <= new.sections.len(), "a section is gone");
+    let kind = |s: &SectionHeader| (s.sh_name, s.sh_type, s.sh_flags, s.sh_link, s.sh_info, s.sh_entsize);
+    for (index, after) in new.sections.iter().enumerate() {
+        let is_sound = match old.sections.get(index) {
+            Some(before) => kind(before) == kind(after),
+            None => after.is_executable(),
+        };
+        ensure!(is_sound, "the header of {} changed", new.name(index));
+    }
+    Ok(())
+}
+
+/// Every section that is not code keeps its address and bytes, except what other checks cover.
+pub fn check_data(pair: &Pair, fields: &Fields) -> Check {
+    let (old, new) = (&pair.old_file, &pair.new_file);
+    for (index, section) in pair.old.object.sections.iter().enumerate() {
+        let (before, after) = (&old.sections[index], &new.sections[index]);
+        let name = || old.name(index);
+        let may_grow = before.sh_type == SHT_NOTE || (describes_code(section) && pair.moves.moves_code);
+        if section.is_code() || may_grow {
+            continue;
+        }
+        ensure!(before.sh_addr == after.sh_addr, "{} moved", name());
+        let (old_bytes, new_bytes) = (old.data(index), new.data(index));
+        let is_same = match before.sh_type {
+            SHT_SYMTAB | SHT_DYNSYM | SHT_RELA => true,
+            SHT_STRTAB => new_bytes.starts_with(old_bytes),
+            _ if before.sh_size != after.sh_size => false,
+            _ => {
+                let mut changes = differences(old_bytes, new_bytes);
+                changes.all(|offset| fields.covers(index, offset))
+            }
+        };
+        ensure!(is_same, "the contents of {} changed", name());
+    }
+    Ok(())
+}
+
+/// The offsets of the bytes that differ between two slices of one length.
+pub fn differences<'a>(old: &'a [u8], new: &'a [u8]) -> impl Iterator<Item = u64> + 'a {
+    const BLOCK: usize = 4096;
+    let blocks = old.chunks(BLOCK).zip(new.chunks(BLOCK)).enumerate();
+    (blocks.filter(|(_, (old, new))| old != new)).flat_map(|(block, (old, new))| {
+        let bytes = old.iter().zip(new).enumerate();
+        (bytes.filter(|(_, (old, new))| old != new)).map(move |(at, _)| (block * BLOCK + at) as u64)
+    })
+}

@@ -1,0 +1,134 @@
+//! Checks each kernel's descriptor, entry, prologue or stub, and register allocation.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::moves::Side;
+use super::{Check, Claim, Demand, Pair, ensure};
+use crate::elf::{Descriptor, Kernel};
+use crate::error::printable;
+use crate::program::{Needs, SGPRS};
+use crate::rules::entry::{self, Entry, FORM_B, FORM_D};
+
+/// The four instructions of a stub's jump.
+const JUMP_SIZE: u64 = 24;
+
+/// Each old kernel with its position, and the new one with the same descriptor.
+fn counterparts<'a>(pair: &Pair<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a>)>> {
+    let (old, new) = (&pair.old.object.kernels, &pair.new.object.kernels);
+    ensure!(old.len() == new.len(), "the number of kernels changed");
+    let by_address: HashMap<u64, _> = new.iter().map(|kernel| (kernel.address, kernel)).collect();
+    let pairs = old.iter().map(|before| {
+        let address = pair.moves.place_in(before.section, before.address, Side::Start);
+        let after = by_address.get(&address);
+        after.map(|after| (before, *after))
+            .ok_or_else(|| format!("the descriptor of {} moved", printable(before.name)))
+    });
+    pairs.collect()
+}
+
+/// Returns the addresses of the new stubs' instructions, sorted.
+pub fn check(pair: &Pair, demand: Demand) -> Check<Vec<Range<u64>>> {
+    let new = pair.new.object;
+    let entries = entry::survey(new);
+    let mut stubs = Vec::new();
+    for (before, after) in counterparts(pair)? {
+        let entry = &entries[entries.partition_point(|entry| entry.address < after.entry)];
+        let stub = check_kernel(pair, before, after, entry, demand)
+            .map_err(|flaw| format!("kernel {}: {flaw}", printable(before.name)))?;
+        stubs.extend(stub);
+    }
+    stubs.sort_by_key(|stub| stub.start);
+    Ok(stubs)
+}
+
+fn starts_with(bytes: &[u8], form: &[u32]) -> bool {
+    let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    words.take(form.len()).eq(form.iter().copied())
+}
+
+fn check_kernel(
+    pair: &Pair,
+    before: &Kernel,
+    after: &Kernel,
+    entry: &Entry,
+    demand: Demand,
+) -> Check<Option<Range<u64>>> {
+    let (old, new) = (pair.old.object, pair.new.object);
+    let [start, landing] = [Side::Start, Side::Landing].map(|s| pair.moves.place(before.entry, s));
+    let is_stub = after.entry != start;
+    let code = pair.new.text.of(after.entry);
+    let bytes = code.bytes(after.entry..code.addresses.end);
+    let form = [FORM_B, FORM_D].into_iter().find(|form| starts_with(bytes, form));
+    let form_end = after.entry + 4 * form.map_or(0, <[u32]>::len) as u64;
+    if is_stub {
+        let jump = entry::stub_jump(new, form_end).filter(|_| form.is_some());
+        let free = after.descriptor.initial_sgprs()..u32::from(SGPRS) - 1;
+        ensure!(
+            jump.is_some_and(|(to, pair)| to == landing && pair % 2 == 0 && free.contains(&pair.into())),
+            "its entry is neither its code nor a stub that jumps there through a free SGPR pair"
+        );
+    } else {
+        ensure!(start == landing || form_end == landing, "what was put in front of it is no prologue");
+    }
+    let is_redirected = is_stub || start != landing;
+    let was = pair.old.text.of(before.entry);
+    let had_form_b = starts_with(was.bytes(before.entry..was.addresses.end), FORM_B);
+    ensure!(
+        form != Some(FORM_B) || (had_form_b && !is_redirected) || after.descriptor.starts_with_pointer(),
+        "its prologue reads s[0:1], which holds no pointer"
+    );
+    ensure!(
+        !demand.prologues || (entry.missing.is_none() && entry.repair.is_none()),
+        "it has no prologue, or one that faults"
+    );
+    let is_aligned = |address: u64| address.is_multiple_of(Descriptor::ENTRY_ALIGNMENT);
+    ensure!(
+        is_aligned(after.entry) || (!is_aligned(before.entry) && !is_redirected),
+        "its entry is not a multiple of 256"
+    );
+    let has_new_layout = pair.moves.moves_code || new.sections.len() > old.sections.len();
+    ensure!(
+        new.is_relocatable()
+            || !has_new_layout
+            || after.entry + after.descriptor.prefetch_bytes() <= new.image_end(),
+        "its instruction prefetch ends outside the image"
+    );
+
+    let mut expected = before.descriptor;
+    expected.set_entry_offset(after.descriptor.entry_offset());
+    expected.reserve_vgprs(after.descriptor.vgprs());
+    if is_stub {
+        expected.limit_prefetch(after.descriptor.prefetch_bytes());
+    }
+    if before.descriptor.initial_sgprs() == 0 && after.descriptor.initial_sgprs() > 0 {
+        expected.enable_dispatch_pointer();
+    }
+    ensure!(expected == after.descriptor, "a field of its descriptor changed that must not");
+    ensure!(
+        after.descriptor.vgprs() <= before.vgpr_limit(),
+        "it has more VGPRs than leave room for a workgroup"
+    );
+    Ok(is_stub.then_some(after.entry..form_end + JUMP_SIZE))
+}
+
+/// Every kernel that reaches a replacement must own, and declare, the VGPRs that it uses.
+pub fn check_allocations(pair: &Pair, claim: &Claim) -> Check {
+    let mut needs: HashMap<usize, Needs> = HashMap::new();
+    for (&address, scratch) in &claim.scratch {
+        ensure!(pair.old.text.is_start(address), "scratch is declared for no instruction");
+        let unit = needs.entry(pair.old.unit_at(address)).or_default();
+        unit.vgprs = unit.vgprs.max(scratch.vgpr_count().into());
+    }
+    needs.retain(|&unit, _| pair.old.owners(unit).is_known);
+    for ((_, kernel), needs) in counterparts(pair)?.into_iter().zip(pair.old.charge(needs)) {
+        let mut declared = kernel.metadata.iter().filter_map(|entry| entry.vgpr_count);
+        ensure!(
+            needs.vgprs <= kernel.descriptor.vgprs()
+                && declared.all(|count| u64::from(needs.vgprs) <= count.value),
+            "kernel {} reaches a patch that uses VGPRs which it does not declare",
+            printable(kernel.name)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Reads a result back and checks it against the input, before anything is written.
+//!
+//! It is told which old bytes each stretch of new bytes stands for, and trusts none of that: the
+//! spans must tile both texts, and every reference must lead to the corresponding place. It has its
+//! own ELF reader and its own address look-up, and knows nothing of how the layout was made.
+//! `docs/verifier.md` lists what it shows and what it cannot.
+
+mod file;
+mod image;
+mod kernels;
+mod metadata;
+mod moves;
+mod references;
+mod replacements;
+mod spans;
+mod tables;
+
+use std::collections::HashMap;
+
+use crate::elf::Object;
+use crate::error::{Error, Result};
+use crate::layout::AddressMap;
+use crate::program::{Program, Registers};
+use crate::rules::{self, RuleSet};
+use file::File;
+use moves::Moves;
+
+/// What the rewriter says it did.
+pub struct Claim {
+    pub map: AddressMap,
+    /// What each replacement may overwrite besides its destinations, by its old address.
+    pub scratch: HashMap<u64, Registers>,
+}
+
+/// What the request asked for.
+#[derive(Clone, Copy)]
+pub struct Demand<'a> {
+    pub rules: &'a RuleSet,
+    pub prologues: bool,
+    pub retag: bool,
+}
+
+/// Both versions of the object, as programs and as the second reader sees them.
+struct Pair<'a> {
+    old: &'a Program<'a>,
+    new: &'a Program<'a>,
+    old_file: File<'a>,
+    new_file: File<'a>,
+    moves: Moves<'a>,
+}
+
+/// Fails with a message, unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err(format!($($message)*));
+        }
+    };
+}
+use ensure;
+
+type Check<T = ()> = std::result::Result<T, String>;
+
+pub fn verify(input: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Result<()> {
+    check(input, output, claim, demand).map_err(Error::Verification)
+}
+
+fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
+    let (old_file, new_file) = (File::parse(old.object.bytes)?, File::parse(output)?);
+    image::check_headers(&old_file, &new_file)?;
+    let object = Object::parse(output).map_err(|error| format!("it cannot be read: {error}"))?;
+    let moves = Moves::new(old.object, &object, &claim.map)?;
+    let new = &match demand.rules.is_empty() && !moves.moves_code {
+        true => Program::undecoded(&object),
+        false => Program::new(&object, &demand.rules.watch()),
+    };
+    let pair = Pair {
+        old,
+        new,
+        old_file,
+        new_file,
+        moves,
+    };
+    let stubs = kernels::check(&pair, demand)?;
+    let fields = tables::check(&pair)?;
+    image::check_data(&pair, &fields)?;
+    metadata::check(&pair, demand)?;
+    spans::check(&pair, claim, &fields, &stubs)?;
+    kernels::check_allocations(&pair, claim)?;
+    references::check(&pair)?;
+    check_triggers(new, demand.rules)
+}
+
+fn check_triggers(new: &Program, rules: &RuleSet) -> Check {
+    let plan = (rules.plan(new)).map_err(|error| format!("a trigger remains: {error}"))?;
+    plan.any().map_or(Ok(()), |edit| {
+        let names: Vec<_> = rules::names(edit.rules).collect();
+        let site = new.describe(edit.address);
+        Err(format!("a trigger of {} remains: {site}", names.join(", ")))
+    })
+}
