@@ -134,7 +134,8 @@ impl Seen {
             let writes = Registers::of(instruction, Some(0), |operand| operand.writes);
             let writes_pair = |first| writes.has_scalar(first) || writes.has_scalar(first + 1);
             self.has_changed_pointer |= writes_pair(0);
-            self.has_cleared_pair = words == [CLEAR_D] || (self.has_cleared_pair && !writes_pair(64));
+            self.has_cleared_pair =
+                words == [CLEAR_D] || (self.has_cleared_pair && !writes_pair(64));
         }
         self.clause_left = match op {
             op::S_CLAUSE => super::r1_clause::length(instruction),

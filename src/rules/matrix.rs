@@ -69,7 +69,8 @@ impl Body {
     }
 
     pub fn with_formats(self, formats: [u32; 2]) -> Outcome<Self> {
-        if self.a < FIRST_VGPR || self.b < FIRST_VGPR || !matches!(self.c, 128..=248 | FIRST_VGPR..) {
+        if self.a < FIRST_VGPR || self.b < FIRST_VGPR || !matches!(self.c, 128..=248 | FIRST_VGPR..)
+        {
             return Err("A and B must be VGPRs, and C a VGPR or an inline constant");
         }
         Ok(Self { formats, ..self })

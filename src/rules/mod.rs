@@ -96,7 +96,7 @@ impl Rule {
 }
 
 /// The positions of the bits that are set.
-fn positions(mut bits: u32) -> impl Iterator<Item = usize> {
+pub fn positions(mut bits: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
         bits &= bits.wrapping_sub(1);
@@ -126,7 +126,8 @@ impl RuleSet {
     pub fn new(pass: Option<Pass>, without: Option<&str>) -> Self {
         let bits = |picks: &dyn Fn(Trigger) -> bool| {
             let chosen = RULES.iter().enumerate().filter(|(_, rule)| {
-                Some(rule.pass) == pass && picks(rule.trigger)
+                Some(rule.pass) == pass
+                    && picks(rule.trigger)
                     && without.is_none_or(|id| rule.name.split('-').next() != Some(id))
             });
             chosen.map(|(position, _)| 1 << position).sum::<u32>()
