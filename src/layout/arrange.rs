@@ -72,14 +72,26 @@ impl Arrangement {
 fn alignment(job: Job, code: &Code) -> u64 {
     let first = (job.entries).partition_point(|entry| entry.address < code.addresses.start);
     let has_entry = (job.entries.get(first)).is_some_and(|e| e.address < code.addresses.end);
-    let least = if has_entry { Descriptor::ENTRY_ALIGNMENT } else { 4 };
-    least.max(job.program.object.sections[code.section].header.sh_addralign)
+    let least = if has_entry {
+        Descriptor::ENTRY_ALIGNMENT
+    } else {
+        4
+    };
+    least.max(
+        job.program.object.sections[code.section]
+            .header
+            .sh_addralign,
+    )
 }
 
 fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
     let object = job.program.object;
     // Made-up addresses stay apart from the old ones, and leave room for stubs behind each section.
-    let gap = if object.is_relocatable() { 2 * SECTION_GAP } else { 0 };
+    let gap = if object.is_relocatable() {
+        2 * SECTION_GAP
+    } else {
+        0
+    };
     let mut next = object.image_end().next_multiple_of(PAGE);
     let mut map = AddressMap::default();
     for code in &job.program.text.sections {
@@ -91,7 +103,9 @@ fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
         (own, pieces) = pieces.split_at(pieces.partition_point(|p| p.old < code.addresses.end));
         let section = lay_out_section(job, code, own, start);
         if section.new.end - section.new.start > SECTION_LIMIT {
-            return Err(refused!("a code section would grow past the limit of 4 GiB"));
+            return Err(refused!(
+                "a code section would grow past the limit of 4 GiB"
+            ));
         }
         next = section.new.end;
         map.sections.push(section);
@@ -118,12 +132,17 @@ fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: u64) -> Secti
     };
     let mut pieces = pieces.iter().peekable();
     for edit in edits().map(|(edit, _)| Some(edit)).chain([None]) {
-        while let Some(piece) = pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address)) {
-            push(piece.old, piece.old_size, piece.kind(), &|new| piece.size_at(new));
+        while let Some(piece) = pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address))
+        {
+            push(piece.old, piece.old_size, piece.kind(), &|new| {
+                piece.size_at(new)
+            });
         }
         if let Some(edit) = edit {
             let kind = SpanKind::Rules(edit.rules);
-            push(edit.address, edit.old_size.into(), kind, &|_| edit.new_size());
+            push(edit.address, edit.old_size.into(), kind, &|_| {
+                edit.new_size()
+            });
         }
     }
     // Code that shrinks is padded, so that no segment has to.

@@ -113,13 +113,22 @@ pub fn prefetch_offset(program: &Program, map: &AddressMap, address: u64) -> (u6
         (target, false) => target.wrapping_sub(address + 8) as i64,
     };
     // It is only a hint, so one that no longer reaches fetches what is at hand.
-    (next, if (-REACH..REACH).contains(&offset) { offset } else { 0 })
+    (
+        next,
+        if (-REACH..REACH).contains(&offset) {
+            offset
+        } else {
+            0
+        },
+    )
 }
 
 /// The words of a scalar instruction with its constant source replaced by a literal.
 fn with_literal(instruction: Instruction, selector: u32, value: u64) -> Vec<u32> {
     let operands = instruction.operands();
-    let sources = operands.iter().filter(|o| o.reads && constant(o.value).is_some());
+    let sources = operands
+        .iter()
+        .filter(|o| o.reads && constant(o.value).is_some());
     let fields = sources.filter_map(|source| source.field);
     let first = fields.fold(instruction, |new, field| new.with(field, selector));
     let words = [first.words()[0], value as u32, (value >> 32) as u32];
@@ -129,7 +138,9 @@ fn with_literal(instruction: Instruction, selector: u32, value: u64) -> Vec<u32>
 fn constant_of(instruction: &Instruction) -> u64 {
     let operands = instruction.operands();
     let mut sources = operands.iter().filter(|operand| operand.reads);
-    sources.find_map(|source| constant(source.value)).unwrap_or(0) as u64
+    sources
+        .find_map(|source| constant(source.value))
+        .unwrap_or(0) as u64
 }
 
 impl Correction {
@@ -162,15 +173,23 @@ impl Correction {
             }
             Kind::LongJump(target) => {
                 let next = map.end(old + instruction.size() as u64);
-                with_literal(instruction, LITERAL_64, map.landing(target).wrapping_sub(next))
+                with_literal(
+                    instruction,
+                    LITERAL_64,
+                    map.landing(target).wrapping_sub(next),
+                )
             }
             Kind::Address(_, _, Part::Linked) => instruction.words().to_vec(),
-            Kind::Address(_, _, Part::Wide) => {
-                with_literal(instruction, LITERAL_64, corrected(constant_of(&instruction)))
-            }
-            Kind::Address(_, _, Part::Low) => {
-                with_literal(instruction, LITERAL_32, corrected(constant_of(&instruction)))
-            }
+            Kind::Address(_, _, Part::Wide) => with_literal(
+                instruction,
+                LITERAL_64,
+                corrected(constant_of(&instruction)),
+            ),
+            Kind::Address(_, _, Part::Low) => with_literal(
+                instruction,
+                LITERAL_32,
+                corrected(constant_of(&instruction)),
+            ),
             Kind::Address(trace, reference, Part::High) => {
                 let low = match program.traces[trace].references[reference].form {
                     Form::Halves(low, _) => program.text.fetch(low),
@@ -185,7 +204,11 @@ impl Correction {
                 let pair = instruction.operands()[0].value;
                 let add = isa::encode(op::S_ADD_NC_U64, &[pair, pair, Value::int(0)]);
                 let add = add.expect("the pair was the destination of a 64-bit instruction");
-                [instruction.words(), &with_literal(add, LITERAL_64, corrected(0))].concat()
+                [
+                    instruction.words(),
+                    &with_literal(add, LITERAL_64, corrected(0)),
+                ]
+                .concat()
             }
         }
     }

@@ -144,7 +144,8 @@ fn write_chunk(
     }
     copy(&mut window, old_end..old.end, new_end);
     for jump in islands::branches(job, old) {
-        let destination = (arrangement.islands).destination(&arrangement.map, jump.site, jump.target);
+        let destination =
+            (arrangement.islands).destination(&arrangement.map, jump.site, jump.target);
         window.aim(section.end(jump.next), destination);
     }
 }

@@ -71,11 +71,14 @@ pub struct Islands {
 
 /// The edits that end with an `s_branch` in place of a long jump.
 pub fn shortened_jumps(job: Job<'_>) -> impl Iterator<Item = Jump> {
-    job.program.long_jumps.iter().filter_map(move |&(site, target)| {
-        let words = job.plan.replacement(job.program, site)?;
-        let next = site + job.program.text.fetch(site)?.size() as u64;
-        (words.len() == 1).then_some(Jump { site, next, target })
-    })
+    job.program
+        .long_jumps
+        .iter()
+        .filter_map(move |&(site, target)| {
+            let words = job.plan.replacement(job.program, site)?;
+            let next = site + job.program.text.fetch(site)?.size() as u64;
+            (words.len() == 1).then_some(Jump { site, next, target })
+        })
 }
 
 /// The branches in a range of one section.
@@ -179,7 +182,10 @@ impl Islands {
         let wanted = if from < to { from + step } else { from - step };
         let centre = old_address_near(map, wanted) / CELL;
         let around = (0..CELLS_TRIED).flat_map(|n| [centre.saturating_sub(n), centre + n + 1]);
-        for cell in [centre / SHARED_CELLS * SHARED_CELLS].into_iter().chain(around) {
+        for cell in [centre / SHARED_CELLS * SHARED_CELLS]
+            .into_iter()
+            .chain(around)
+        {
             let Some(island) = self.place_in(job, pieces, cell) else {
                 continue;
             };
@@ -225,7 +231,8 @@ impl Islands {
                 let piece = pieces.get(pieces.partition_point(|piece| piece.old_end() < address));
                 code.before(address).is_some()
                     && idiom.is_none_or(|idiom| address <= idiom.start)
-                    && piece.is_none_or(|p| address < p.old || !matches!(p.body, Body::Padding { .. }))
+                    && piece
+                        .is_none_or(|p| address < p.old || !matches!(p.body, Body::Padding { .. }))
                     && rules::may_insert_before(code, address)
             };
             let starts = || code.starts.within(range.clone());
@@ -238,14 +245,17 @@ impl Islands {
 /// The stretches whose insides must stay together: computed addresses, and prologues.
 fn idioms(job: Job) -> Vec<Range<u64>> {
     let computed = job.program.traces.iter().map(|trace| trace.idiom.clone());
-    let prologues = (job.entries.iter()).map(|entry| {
-        entry.address.saturating_sub(4)..entry.prologue_end.max(entry.address + 4)
-    });
+    let prologues = (job.entries.iter())
+        .map(|entry| entry.address.saturating_sub(4)..entry.prologue_end.max(entry.address + 4));
     let mut idioms: Vec<_> = computed.chain(prologues).collect();
     idioms.sort_by_key(|idiom| idiom.start);
     idioms.dedup_by(|later, first| {
         let overlaps = later.start < first.end;
-        first.end = if overlaps { first.end.max(later.end) } else { first.end };
+        first.end = if overlaps {
+            first.end.max(later.end)
+        } else {
+            first.end
+        };
         overlaps
     });
     idioms

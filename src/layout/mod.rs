@@ -76,6 +76,25 @@ impl<'a> Layout<'a> {
         &self.arrangement.map
     }
 
+    pub fn moves_code(&self) -> bool {
+        matches!(
+            self.placement,
+            Placement::Relayout | Placement::Displacement
+        )
+    }
+
+    /// Where something that may be code or data now is.
+    pub fn address_of(&self, old: u64) -> u64 {
+        corrections::follow(self.job.program, self.map(), old)
+    }
+
+    /// A new address as other tools show it, given the old code address that it stands for.
+    pub fn shown(&self, old: u64, new: u64) -> u64 {
+        let section =
+            (self.map().holding(old)).filter(|_| self.job.program.object.is_relocatable());
+        new - section.map_or(0, |section| section.new.start)
+    }
+
     pub fn into_map(self) -> AddressMap {
         self.arrangement.map
     }

@@ -34,10 +34,13 @@ pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
         let is_fallen_into = code.is_fallen_into(entry.address);
         // A fill word that ends a path stays, so that the path still ends.
         let fill_start = || {
-            let earlier = std::iter::successors(code.before(entry.address), |&(at, _)| code.before(at));
-            let fill = earlier.take((Descriptor::ENTRY_ALIGNMENT / 4) as usize).take_while(|(at, word)| {
-                is_fill(word.words()[0]) && (is_fallen_into || !code.is_fallen_into(*at))
-            });
+            let earlier =
+                std::iter::successors(code.before(entry.address), |&(at, _)| code.before(at));
+            let fill = earlier
+                .take((Descriptor::ENTRY_ALIGNMENT / 4) as usize)
+                .take_while(|(at, word)| {
+                    is_fill(word.words()[0]) && (is_fallen_into || !code.is_fallen_into(*at))
+                });
             fill.last().map_or(entry.address, |(start, _)| start)
         };
         let anchor = (anchors.entry(entry.address)).or_insert_with(|| (0, fill_start(), false));
@@ -52,7 +55,11 @@ pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
         let start = start.max((end + 4).saturating_sub(alignment)).max(previous);
         let start = (code.labels.within(start..end).last()).map_or(start, |label| label + 4);
         previous = end + 4;
-        let fill = if start < end { code.word(end - 4) } else { S_NOP_0 };
+        let fill = if start < end {
+            code.word(end - 4)
+        } else {
+            S_NOP_0
+        };
         (alignment > 4 && end > code.addresses.start).then_some(Piece {
             old: start,
             old_size: (end - start) as u32,
@@ -68,7 +75,11 @@ pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
 
 /// The address up to which the image must reach for the instructions' prefetches, and for those of
 /// the kernels that `starts_in_line`.
-pub fn prefetch_end(job: Job, map: &AddressMap, starts_in_line: impl Fn(&super::Entry) -> bool) -> u64 {
+pub fn prefetch_end(
+    job: Job,
+    map: &AddressMap,
+    starts_in_line: impl Fn(&super::Entry) -> bool,
+) -> u64 {
     let (program, object) = (job.program, job.program.object);
     let (Some(last), false) = (map.sections.last(), object.is_relocatable()) else {
         return 0;

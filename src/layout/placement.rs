@@ -54,17 +54,28 @@ pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
     };
     if resizes || (lacks && wants_line && !wants_stubs) {
         let arrangement = lay_out_again(job, !wants_stubs)?;
-        return Ok(placed(Placement::Relayout, None, arrangement, lacks && wants_stubs));
+        return Ok(placed(
+            Placement::Relayout,
+            None,
+            arrangement,
+            lacks && wants_stubs,
+        ));
     }
     let mut declined = None;
     if lacks && choice.may_displace && !wants_stubs {
         match displace(job) {
-            Ok(arrangement) => return Ok(placed(Placement::Displacement, None, arrangement, false)),
+            Ok(arrangement) => {
+                return Ok(placed(Placement::Displacement, None, arrangement, false));
+            }
             Err(reason) => declined = Some(reason.to_string()),
         }
     }
     let arrangement = Arrangement::new(job, entry_pieces(job, false), Home::Same)?;
-    let placement = if lacks { Placement::Stubs } else { Placement::InPlace };
+    let placement = if lacks {
+        Placement::Stubs
+    } else {
+        Placement::InPlace
+    };
     Ok(placed(placement, declined, arrangement, lacks))
 }
 
@@ -136,9 +147,9 @@ fn may_stay(job: Job) -> bool {
     let sizes = |edit: &crate::rules::Edit| (u64::from(edit.old_size), u64::from(edit.new_size()));
     let (old, new) = (job.plan.edits().map(sizes)).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
     let fill = (program.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
-    let room = object.code_sections().map(|(index, section)| {
-        object.room_behind(index) - section.addresses().end
-    });
+    let room = object
+        .code_sections()
+        .map(|(index, section)| object.room_behind(index) - section.addresses().end);
     is_aligned && !object.is_relocatable() && new <= room.fold(old + fill, u64::saturating_add)
 }
 
@@ -152,7 +163,7 @@ fn check_movable(job: Job) -> Result<()> {
         ));
     }
     let addresses = program.obstacles.iter().map(|obstacle| obstacle.address);
-    match first_reachable(job, addresses) {
+    match Analysis::first_reachable(program, addresses) {
         Some(position) => {
             let obstacle = program.obstacles[position];
             let reason = format_args!("{}, so the code cannot move", obstacle.reason);
@@ -160,16 +171,6 @@ fn check_movable(job: Job) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// The position of the first of some sorted addresses that can run.
-fn first_reachable(job: Job, mut addresses: impl Iterator<Item = u64>) -> Option<usize> {
-    let mut analyses = std::collections::HashMap::new();
-    addresses.position(|address| {
-        let unit = job.program.unit_at(address);
-        let analysis = (analyses.entry(unit)).or_insert_with(|| Analysis::new(job.program, unit));
-        analysis.is_reachable(address)
-    })
 }
 
 /// Behind a word that we cannot decode we cannot be sure where instructions start. Its function
@@ -192,7 +193,7 @@ fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
         .flatten()
         .copied()
         .collect();
-    match first_reachable(job, words.iter().copied()) {
+    match Analysis::first_reachable(program, words.iter().copied()) {
         Some(position) => Err(program.refuse(
             words[position],
             "this is no known instruction, and its function must be laid out again",
@@ -216,21 +217,41 @@ fn check_displaced(object: &Object, entries: &[Entry]) -> Result<()> {
         displaced.contains(&other.address) || (other.missing.is_some() && other.address >= end)
     };
     if let Some(other) = entries.iter().find(is_other) {
-        return Err(refused!("the entry of {} lies behind that of {}", name(other), name(entry)));
+        return Err(refused!(
+            "the entry of {} lies behind that of {}",
+            name(other),
+            name(entry)
+        ));
     }
     if !entry.address.is_multiple_of(Descriptor::ENTRY_ALIGNMENT) {
         return Err(refused!("the entry of {} is not aligned", name(entry)));
     }
-    let dynamic = object.relocations().filter(|(table, _)| table.applies_to.is_none());
+    let dynamic = object
+        .relocations()
+        .filter(|(table, _)| table.applies_to.is_none());
     for (table, relocation) in dynamic {
-        let symbol = object.symbol_of(table, relocation).map(|symbol| symbol.address);
-        let addresses = [Some(relocation.offset + 1), object.target_of(table, relocation), symbol];
-        if addresses.iter().flatten().any(|at| displaced.contains(at) || *at == end && object.section_at(end).is_none()) {
+        let symbol = object
+            .symbol_of(table, relocation)
+            .map(|symbol| symbol.address);
+        let addresses = [
+            Some(relocation.offset + 1),
+            object.target_of(table, relocation),
+            symbol,
+        ];
+        if addresses
+            .iter()
+            .flatten()
+            .any(|at| displaced.contains(at) || *at == end && object.section_at(end).is_none())
+        {
             let place = relocation.offset;
-            return Err(refused!("the dynamic relocation at {place:#x} refers to displaced code"));
+            return Err(refused!(
+                "the dynamic relocation at {place:#x} refers to displaced code"
+            ));
         }
     }
-    let mut symbols = object.symbols().filter(|symbol| symbol.section == Some(index));
+    let mut symbols = object
+        .symbols()
+        .filter(|symbol| symbol.section == Some(index));
     let stuck = symbols.find(|symbol| {
         let last = symbol.address.saturating_add(symbol.raw.st_size);
         last > end || (symbol.is_data() && last > entry.address)
@@ -257,7 +278,11 @@ fn displace(job: Job) -> Result<Arrangement> {
     if arrangement.islands.pieces().next().is_some() {
         return Err(refused!("a branch would no longer reach its target"));
     }
-    let code_end = arrangement.map.sections.last().map_or(0, |last| last.new.end);
+    let code_end = arrangement
+        .map
+        .sections
+        .last()
+        .map_or(0, |last| last.new.end);
     let prefetch_end = padding::prefetch_end(job, &arrangement.map, |_| true);
     if !arrangement.fits(job) || prefetch_end > object.image_end().max(code_end) {
         return Err(refused!("there is no room behind the code"));

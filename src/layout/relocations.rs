@@ -75,7 +75,9 @@ impl Layout<'_> {
             Some(_) => self.place_in_code(place, bits)?,
             None => place,
         };
-        let old_symbol = object.symbol_of(table, entry).map_or(0, |symbol| symbol.address);
+        let old_symbol = object
+            .symbol_of(table, entry)
+            .map_or(0, |symbol| symbol.address);
         let new_symbol = draft.symbol_address(table, entry);
         let old_target = old_symbol.wrapping_add_signed(entry.addend);
         let is_in_instruction = code.is_some() && !program.function_at(place).is_data;
@@ -109,7 +111,9 @@ impl Layout<'_> {
         };
 
         let start = object.sections[section].address;
-        let stored = object.sections[section].data.get((place - start) as usize..);
+        let stored = object.sections[section]
+            .data
+            .get((place - start) as usize..);
         let Some(stored) = stored.and_then(|stored| stored.get(..bits.size())) else {
             return Ok((new, None));
         };
@@ -144,8 +148,10 @@ impl Layout<'_> {
             }
             named => named.and_then(|named| named.section),
         };
-        let code = (home.map(|index| &object.sections[index]).filter(|home| home.is_code()))
-            .and_then(|home| self.map().holding(home.address));
+        let code = (home
+            .map(|index| &object.sections[index])
+            .filter(|home| home.is_code()))
+        .and_then(|home| self.map().holding(home.address));
         match code {
             Some(code) => code.beyond(old, |old| code.start(old)),
             None => symbol.wrapping_add_signed(entry.addend),
@@ -156,7 +162,9 @@ impl Layout<'_> {
         let section = self.map().holding(place).expect("the place is in code");
         let end = (place + bits.size() as u64).min(section.old.end);
         let spans = section.spans[section.spans_before(place)..].iter();
-        let mut touched = spans.take_while(|span| span.old < end).filter(|s| s.old_size > 0);
+        let mut touched = spans
+            .take_while(|span| span.old < end)
+            .filter(|s| s.old_size > 0);
         if let Some(span) = touched.find(|span| span.kind != SpanKind::Reference) {
             let reason = "it must be patched, and a relocation applies to it";
             return Err(self.job.program.refuse(span.old, reason));
@@ -169,7 +177,10 @@ impl Layout<'_> {
     fn shift_of_constant(&self, place: u64) -> i64 {
         let pieces = &self.arrangement.pieces;
         let piece = pieces.get(pieces.partition_point(|piece| piece.old_end() <= place));
-        match piece.filter(|piece| piece.old < place).map(|piece| &piece.body) {
+        match piece
+            .filter(|piece| piece.old < place)
+            .map(|piece| &piece.body)
+        {
             Some(Body::Correction(correction)) => correction.shift(self.job.program, self.map()),
             _ => 0,
         }

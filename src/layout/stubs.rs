@@ -61,9 +61,15 @@ fn pair_for(kernel: &Kernel) -> (u8, u32) {
 impl Layout<'_> {
     pub(super) fn place_stubs(&mut self, draft: &mut Draft, are_named: bool) {
         let object = self.job.program.object;
-        let home = |entry: &Entry| object.section_at(entry.address).filter(|_| object.is_relocatable());
+        let home = |entry: &Entry| {
+            object
+                .section_at(entry.address)
+                .filter(|_| object.is_relocatable())
+        };
         for entries in self.job.entries.chunk_by(|a, b| home(a) == home(b)) {
-            let lacking = entries.iter().filter_map(|e| Some((e.kernels.clone(), e.missing?)));
+            let lacking = entries
+                .iter()
+                .filter_map(|e| Some((e.kernels.clone(), e.missing?)));
             let lacking: Vec<_> = lacking
                 .flat_map(|(kernels, prologue)| kernels.map(move |kernel| (kernel, prologue)))
                 .collect();
@@ -72,7 +78,9 @@ impl Layout<'_> {
             }
             let own = (self.map().holding(entries[0].address)).filter(|_| object.is_relocatable());
             let own = own.map(|map| (map.section, map.new.clone()));
-            let start = own.as_ref().map_or_else(|| draft.next_page(), |(_, code)| code.end);
+            let start = own
+                .as_ref()
+                .map_or_else(|| draft.next_page(), |(_, code)| code.end);
             let mut end = start.next_multiple_of(STUB_SIZE);
             for &(kernel, prologue) in &lacking {
                 let (pair, sgpr_count) = pair_for(&object.kernels[kernel]);
@@ -114,7 +122,8 @@ impl Layout<'_> {
     fn dispatch_prefetch_end(&self) -> u64 {
         let kernels = self.job.program.object.kernels.iter().enumerate();
         let in_line = kernels.filter(|(position, _)| self.stubs[*position].is_none());
-        let ends = in_line.map(|(at, kernel)| self.entry_of(at) + kernel.descriptor.prefetch_bytes());
+        let ends =
+            in_line.map(|(at, kernel)| self.entry_of(at) + kernel.descriptor.prefetch_bytes());
         ends.max().unwrap_or(0)
     }
 
@@ -126,14 +135,26 @@ impl Layout<'_> {
             };
             window.fill(pool.addresses.clone(), S_CODE_END);
             for &kernel in &pool.kernels {
-                let target = self.map().landing(self.job.program.object.kernels[kernel].entry);
-                if let Some(stub) = &self.stubs[kernel] {
-                    window.put(stub.address, stub.prologue);
-                    let jump = stub.address + 4 * stub.prologue.len() as u64;
-                    window.put(jump, &jump_words(stub.pair, target.wrapping_sub(jump + 4)));
-                }
+                let words = self.stub_words(kernel).unwrap_or_default();
+                window.put(self.entry_of(kernel), &words);
             }
         }
+    }
+
+    /// The instructions of the stub of the kernel at a position, if it gets one.
+    pub fn stub_words(&self, kernel: usize) -> Option<Vec<u32>> {
+        let stub = self.stubs[kernel].as_ref()?;
+        let target = self
+            .map()
+            .landing(self.job.program.object.kernels[kernel].entry);
+        let counter = stub.address + 4 * stub.prologue.len() as u64 + 4;
+        Some(
+            [
+                stub.prologue,
+                &jump_words(stub.pair, target.wrapping_sub(counter)),
+            ]
+            .concat(),
+        )
     }
 }
 

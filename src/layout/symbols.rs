@@ -18,7 +18,11 @@ pub fn follow(map: &AddressMap, draft: &mut Draft) {
             let size = symbol.raw.st_size;
             let start = section.beyond(symbol.address, |old| section.start(old));
             let end = section.beyond(symbol.address.wrapping_add(size), |old| section.end(old));
-            let size = if size == 0 { 0 } else { end.saturating_sub(start) };
+            let size = if size == 0 {
+                0
+            } else {
+                end.saturating_sub(start)
+            };
             draft.move_symbol(table, index, start.wrapping_sub(section.new.start), size);
         }
     }
