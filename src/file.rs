@@ -1,9 +1,10 @@
 //! The entry point: the bytes of a file and a request in, bytes and a report out.
 
 use crate::container;
-use crate::error::{Result, refused};
-use crate::report::{FileReport, ObjectReport, Status};
+use crate::error::Result;
+use crate::report::FileReport;
 use crate::request::Request;
+use crate::rewrite::{Interference, rewrite_object};
 
 /// What [`rewrite`] made of a file.
 #[derive(Debug)]
@@ -29,7 +30,9 @@ pub fn rewrite_with_progress(
     request: &Request,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Outcome {
-    let rewriter = |object: &[u8], report: &mut _| rewrite_object(object, request, report);
+    let rewriter = |object: &[u8], report: &mut _| {
+        rewrite_object(object, request, Interference::default(), report)
+    };
     let (result, report) = container::rewrite(input, request.processor(), &rewriter, progress);
     Outcome { result, report }
 }
@@ -40,9 +43,4 @@ pub fn rewrite_with_progress(
 /// are no wheel) are to be carried over untouched.
 pub fn may_hold_code(input: &[u8], request: &Request) -> bool {
     container::may_hold_code(input, request.processor())
-}
-
-fn rewrite_object(_: &[u8], _: &Request, report: &mut ObjectReport) -> Result<Option<Vec<u8>>> {
-    report.status = Status::Refused;
-    Err(refused!("code objects cannot be rewritten yet"))
 }

@@ -11,8 +11,12 @@ mod layout;
 mod program;
 pub mod report;
 mod request;
+mod rewrite;
 mod rules;
 mod target;
+#[doc(hidden)]
+pub mod testing;
+mod verify;
 
 pub use error::{Error, Result, printable};
 pub use file::{Outcome, may_hold_code, rewrite, rewrite_with_progress};

@@ -19,7 +19,11 @@ pub fn rewrite_without(input: &[u8], request: &Request, rule: &str) -> Result<Op
 }
 
 /// Rewrites a code object, and lets `tamper` damage the result before it is verified.
-pub fn rewrite_tampered(input: &[u8], request: &Request, tamper: Tamper) -> Result<Option<Vec<u8>>> {
+pub fn rewrite_tampered(
+    input: &[u8],
+    request: &Request,
+    tamper: Tamper,
+) -> Result<Option<Vec<u8>>> {
     let interference = Interference {
         without: None,
         tamper: Some(tamper),

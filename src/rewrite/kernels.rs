@@ -18,7 +18,9 @@ pub fn retag(object: &Object, is_wanted: bool, report: &mut ObjectReport) -> Res
     for kernel in kernels.filter(|kernel| is_wanted && kernel.needs_retag()) {
         if !kernel.has_sound_revision() {
             let name = printable(kernel.name);
-            return Err(refused!("kernel {name}: its .gfx1250_revision is not a string"));
+            return Err(refused!(
+                "kernel {name}: its .gfx1250_revision is not a string"
+            ));
         }
         edits.retag(kernel);
         report.retagged += 1;
@@ -30,7 +32,8 @@ pub fn retag(object: &Object, is_wanted: bool, report: &mut ObjectReport) -> Res
 pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Update> {
     let object = job.program.object;
     let needs = job.plan.needs(job.program);
-    let kernels = (job.entries.iter()).flat_map(|entry| entry.kernels.clone().map(move |k| (k, entry)));
+    let kernels =
+        (job.entries.iter()).flat_map(|entry| entry.kernels.clone().map(move |k| (k, entry)));
     let updates = kernels.map(|(position, entry)| {
         let (kernel, mut needs) = (&object.kernels[position], needs[position]);
         let mut descriptor = kernel.descriptor;
@@ -50,9 +53,13 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
         }
         let mut sgpr_count = None;
         for entry in &kernel.metadata {
-            let raised = entry.sgpr_count.map(|count| metadata.raise(count, needs.sgprs));
+            let raised = entry
+                .sgpr_count
+                .map(|count| metadata.raise(count, needs.sgprs));
             sgpr_count = sgpr_count.or(raised);
-            entry.vgpr_count.map(|count| metadata.raise(count, needs.vgprs));
+            entry
+                .vgpr_count
+                .map(|count| metadata.raise(count, needs.vgprs));
         }
         Update {
             descriptor,
@@ -65,7 +72,10 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
 pub fn write(object: &Object, layout: &Layout, updates: &[Update], image: &mut Image) {
     for (kernel, update) in object.kernels.iter().zip(updates) {
         let start = object.sections[kernel.section].address;
-        let start = layout.map().holding(start).map_or(start, |code| code.new.start);
+        let start = layout
+            .map()
+            .holding(start)
+            .map_or(start, |code| code.new.start);
         let offset = layout.address_of(kernel.address) - start;
         if let Some(stored) = image.field_mut(kernel.section, offset, Descriptor::SIZE) {
             stored.copy_from_slice(&update.descriptor.0);

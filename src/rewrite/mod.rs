@@ -31,13 +31,14 @@ pub fn rewrite_object(
     interference: Interference,
     report: &mut ObjectReport,
 ) -> Result<Option<Vec<u8>>> {
-    let result = Object::parse(bytes).and_then(|object| rewrite(&object, request, interference, report));
+    let result =
+        Object::parse(bytes).and_then(|object| rewrite(&object, request, interference, report));
     report.old_bytes = bytes.len() as u64;
     report.new_bytes = report.old_bytes;
     match &result {
         Ok(None) => report.status = Status::Unchanged,
         Ok(Some(new)) => (report.status, report.new_bytes) = (Status::Rewritten, new.len() as u64),
-        Err(error) => (report.status, report.reason) = (Status::Refused, Some(error.to_string())),
+        Err(error) => summary::describe_refusal(error, report),
     }
     result
 }
@@ -84,7 +85,8 @@ fn rewrite(
     };
     summary::describe_plan(job, report);
     let mut metadata = kernels::retag(object, demand.retag, report)?;
-    let changes_entries = (entries.iter()).any(|entry| entry.missing.is_some() || entry.repair.is_some());
+    let changes_entries =
+        (entries.iter()).any(|entry| entry.missing.is_some() || entry.repair.is_some());
     if plan.any().is_none() && !changes_entries && metadata.is_empty() {
         return Ok(None);
     }
@@ -123,7 +125,10 @@ fn select_pass(object: &Object, request: &Request) -> Result<Option<Pass>> {
     let (flags, wanted) = (object.header.e_flags.0, request.processor());
     let built_for = Processor::from_elf_flags(flags).filter(|&built| wanted.covers(built));
     let Some(built_for) = built_for else {
-        return Err(invalid!("it is code for AMDGPU machine {:#x}, not {wanted}", flags as u8));
+        return Err(invalid!(
+            "it is code for AMDGPU machine {:#x}, not {wanted}",
+            flags as u8
+        ));
     };
     Ok(match built_for {
         Processor::Gfx1250 if request.is_b0_to_a0() => Some(Pass::B0ToA0),
@@ -134,13 +139,16 @@ fn select_pass(object: &Object, request: &Request) -> Result<Option<Pass>> {
 
 /// Whether an object has no code. One that has none but speaks of some is damaged.
 fn is_data_only(object: &Object) -> Result<bool> {
-    let mut functions = (object.symbols()).filter(|symbol| symbol.is_function() && !symbol.is_undefined());
+    let mut functions =
+        (object.symbols()).filter(|symbol| symbol.is_function() && !symbol.is_undefined());
     if let Some((_, code)) = object.code_sections().next() {
         let is_empty_text = |s: &crate::elf::Section| s.name == b".text" && s.data.is_empty();
         let is_unnamed = object.kernels.is_empty() && functions.next().is_none();
         if is_unnamed && object.sections.iter().any(is_empty_text) {
             let name = printable(code.name);
-            return Err(invalid!(".text is empty, and no symbol names the code in {name}"));
+            return Err(invalid!(
+                ".text is empty, and no symbol names the code in {name}"
+            ));
         }
         return Ok(false);
     }
@@ -150,6 +158,8 @@ fn is_data_only(object: &Object) -> Result<bool> {
     }
     match object.metadata.kernels.len() {
         0 => Ok(true),
-        count => Err(invalid!("it has no code, but its metadata lists {count} kernel(s)")),
+        count => Err(invalid!(
+            "it has no code, but its metadata lists {count} kernel(s)"
+        )),
     }
 }

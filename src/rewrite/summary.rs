@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::kernels::Update;
 use crate::elf::{Image, waves_per_simd};
-use crate::error::printable;
+use crate::error::{Error, printable};
 use crate::isa;
 use crate::layout::{Job, Layout, SpanKind};
 use crate::program::{Function, Program};
@@ -28,16 +28,21 @@ fn unchanged(value: impl Into<u64>) -> Change {
 
 /// What each entry has before anything is done about it.
 pub fn prologues(entries: &[Entry]) -> Vec<Prologue> {
-    let found = entries.iter().map(|entry| match (entry.missing, entry.repair) {
-        (None, None) => Prologue::Present,
-        _ => Prologue::Missing,
-    });
+    let found = entries
+        .iter()
+        .map(|entry| match (entry.missing, entry.repair) {
+            (None, None) => Prologue::Present,
+            _ => Prologue::Missing,
+        });
     found.collect()
 }
 
 /// The functions that are reported, with their bytes.
 fn functions<'a>(program: &'a Program) -> impl Iterator<Item = (&'a Function<'a>, Range<u64>)> {
-    let code = program.functions.iter().filter(|function| !function.is_data);
+    let code = program
+        .functions
+        .iter()
+        .filter(|function| !function.is_data);
     let extents = code.map(|function| (function, program.extent(function)));
     extents.filter(|(function, extent)| function.name.is_some() || !extent.is_empty())
 }
@@ -55,20 +60,25 @@ pub fn describe_input(
     report: &mut ObjectReport,
 ) {
     let object = program.object;
-    let kernels = entries.par_iter().zip(found).flat_map_iter(|(entry, &prologue)| {
-        let body = body(program, entry);
-        object.kernels[entry.kernels.clone()].iter().map(move |kernel| KernelReport {
-            name: printable(kernel.name),
-            status: Status::Unchanged,
-            prologue,
-            entry: unchanged(object.shown(kernel.entry)),
-            code_bytes: unchanged(body.end - body.start),
-            sites: BTreeMap::new(),
-            sgprs: kernel.sgpr_count().map(unchanged),
-            vgprs: unchanged(kernel.descriptor.vgprs()),
-            waves_per_simd: unchanged(waves_per_simd(kernel.descriptor.vgprs())),
-        })
-    });
+    let kernels = entries
+        .par_iter()
+        .zip(found)
+        .flat_map_iter(|(entry, &prologue)| {
+            let body = body(program, entry);
+            object.kernels[entry.kernels.clone()]
+                .iter()
+                .map(move |kernel| KernelReport {
+                    name: printable(kernel.name),
+                    status: Status::Unchanged,
+                    prologue,
+                    entry: unchanged(object.shown(kernel.entry)),
+                    code_bytes: unchanged(body.end - body.start),
+                    sites: BTreeMap::new(),
+                    sgprs: kernel.sgpr_count().map(unchanged),
+                    vgprs: unchanged(kernel.descriptor.vgprs()),
+                    waves_per_simd: unchanged(waves_per_simd(kernel.descriptor.vgprs())),
+                })
+        });
     report.kernels = kernels.collect();
     let functions = functions(program).map(|(function, extent)| FunctionReport {
         name: function.name.map(printable),
@@ -78,8 +88,9 @@ pub fn describe_input(
     report.functions = functions.collect();
 }
 
-/// Marks the kernels that a refusal concerns: all, since none of them is written.
-pub fn describe_refusal(report: &mut ObjectReport) {
+/// A refusal concerns every kernel, since none of them is written.
+pub fn describe_refusal(error: &Error, report: &mut ObjectReport) {
+    (report.status, report.reason) = (Status::Refused, Some(error.to_string()));
     (report.kernels.iter_mut()).for_each(|kernel| kernel.status = Status::Refused);
 }
 
@@ -88,7 +99,10 @@ fn count_sites<'a>(edits: impl Iterator<Item = &'a Edit>) -> BTreeMap<&'static s
     for edit in edits {
         rules::positions(edit.rules).for_each(|position| counts[position] += 1);
     }
-    let counts = counts.into_iter().enumerate().filter(|(_, count)| *count > 0);
+    let counts = counts
+        .into_iter()
+        .enumerate()
+        .filter(|(_, count)| *count > 0);
     (counts.flat_map(|(position, count)| rules::names(1 << position).zip([count]))).collect()
 }
 
@@ -106,7 +120,8 @@ pub fn describe_plan(job: Job, report: &mut ObjectReport) {
     let unknown = unknown.map(|&address| (address, "copied, but it is no known instruction"));
     let mut notices = job.plan.notices().chain(unknown);
     let listed = notices.by_ref().take(NOTICES);
-    report.notices = (listed.map(|(at, notice)| format!("{}: {notice}", program.describe(at)))).collect();
+    report.notices =
+        (listed.map(|(at, notice)| format!("{}: {notice}", program.describe(at)))).collect();
     let others = notices.count();
     (report.notices).extend((others > 0).then(|| format!("and {others} more")));
 }
@@ -129,16 +144,29 @@ pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &m
             };
             kernel.entry.new = layout.shown(old.entry, layout.entry_of(position));
             kernel.code_bytes.new = code_bytes;
-            kernel.sgprs = (kernel.sgprs.zip(update.sgpr_count)).map(|(old, new)| Change { new, ..old });
+            kernel.sgprs =
+                (kernel.sgprs.zip(update.sgpr_count)).map(|(old, new)| Change { new, ..old });
             kernel.vgprs.new = update.descriptor.vgprs().into();
             kernel.waves_per_simd.new = waves_per_simd(update.descriptor.vgprs()).into();
-            let figures = [Some(kernel.entry), Some(kernel.code_bytes), kernel.sgprs, Some(kernel.vgprs)];
-            let is_changed = figures.iter().flatten().any(|figure| figure.old != figure.new)
+            let figures = [
+                Some(kernel.entry),
+                Some(kernel.code_bytes),
+                kernel.sgprs,
+                Some(kernel.vgprs),
+            ];
+            let is_changed = figures
+                .iter()
+                .flatten()
+                .any(|figure| figure.old != figure.new)
                 || !kernel.sites.is_empty()
                 || entry.missing.is_some()
                 || entry.repair.is_some()
                 || (report.retagged > 0 && old.metadata.iter().any(|entry| entry.needs_retag()));
-            kernel.status = if is_changed { Status::Rewritten } else { Status::Unchanged };
+            kernel.status = if is_changed {
+                Status::Rewritten
+            } else {
+                Status::Unchanged
+            };
         }
     }
     for (function, (_, extent)) in report.functions.iter_mut().zip(functions(program)) {
@@ -161,7 +189,10 @@ pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
     let (program, object) = (job.program, job.program.object);
     let mut patches = Vec::new();
     for section in &layout.map().sections {
-        let (old, new) = (program.text.of(section.old.start), image.section_mut(section.section));
+        let (old, new) = (
+            program.text.of(section.old.start),
+            image.section_mut(section.section),
+        );
         for span in &section.spans {
             let rule = match span.kind {
                 SpanKind::Rules(bits) => rules::names(bits).collect::<Vec<_>>().join(", "),
@@ -176,20 +207,29 @@ pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
                     new: layout.shown(span.old, span.new),
                 },
                 before: assembly(old.bytes(span.old..span.old_end())),
-                after: assembly(&new[(span.new - section.new.start) as usize..][..span.new_size as usize]),
+                after: assembly(
+                    &new[(span.new - section.new.start) as usize..][..span.new_size as usize],
+                ),
             });
         }
     }
     for (position, kernel) in object.kernels.iter().enumerate() {
-        patches.extend(layout.stub_words(position).map(|words| Patch {
-            function: printable(kernel.name),
-            rule: "entry-stub".to_owned(),
-            address: Change {
-                old: object.shown(kernel.entry),
-                new: layout.shown(kernel.entry, layout.entry_of(position)),
-            },
-            before: Vec::new(),
-            after: assembly(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()),
+        patches.extend(layout.stub_words(position).map(|words| {
+            Patch {
+                function: printable(kernel.name),
+                rule: "entry-stub".to_owned(),
+                address: Change {
+                    old: object.shown(kernel.entry),
+                    new: layout.shown(kernel.entry, layout.entry_of(position)),
+                },
+                before: Vec::new(),
+                after: assembly(
+                    &words
+                        .iter()
+                        .flat_map(|word| word.to_le_bytes())
+                        .collect::<Vec<_>>(),
+                ),
+            }
         }));
     }
     patches.sort_by_key(|patch| (!object.is_relocatable()).then_some(patch.address.old));

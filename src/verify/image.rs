@@ -42,7 +42,8 @@ fn flaws(file: &File) -> BTreeSet<&'static str> {
     let rules = [
         (
             "PT_LOAD segments are out of order or overlap",
-            (loads().zip(loads().skip(1))).all(|(a, b)| a.p_vaddr.saturating_add(a.p_memsz) <= b.p_vaddr),
+            (loads().zip(loads().skip(1)))
+                .all(|(a, b)| a.p_vaddr.saturating_add(a.p_memsz) <= b.p_vaddr),
         ),
         (
             "a segment's offset and address disagree modulo its alignment",
@@ -62,8 +63,14 @@ fn flaws(file: &File) -> BTreeSet<&'static str> {
             "a section's address breaks its alignment",
             loaded().all(|section| section.sh_addr % section.sh_addralign.max(1) == 0),
         ),
-        ("PT_NOTE does not cover a note", is_covered(SHT_NOTE, PT_NOTE)),
-        ("PT_DYNAMIC does not cover .dynamic", is_covered(SHT_DYNAMIC, PT_DYNAMIC)),
+        (
+            "PT_NOTE does not cover a note",
+            is_covered(SHT_NOTE, PT_NOTE),
+        ),
+        (
+            "PT_DYNAMIC does not cover .dynamic",
+            is_covered(SHT_DYNAMIC, PT_DYNAMIC),
+        ),
         (
             "PT_PHDR does not describe the loaded program header table",
             of_type(PT_PHDR).all(|table| {
@@ -73,7 +80,9 @@ fn flaws(file: &File) -> BTreeSet<&'static str> {
         ),
         (
             "a segment lies past the section header table, where the loader stops reading",
-            loads().all(|load| load.p_filesz == 0 || load.p_offset.saturating_add(load.p_filesz) <= end),
+            loads().all(|load| {
+                load.p_filesz == 0 || load.p_offset.saturating_add(load.p_filesz) <= end
+            }),
         ),
     ];
     let broken = rules.into_iter().filter(|(_, holds)| !holds);
@@ -83,17 +92,45 @@ fn flaws(file: &File) -> BTreeSet<&'static str> {
 pub fn check_headers(old: &File, new: &File) -> Check {
     let identity = |file: &File| {
         let header = file.header;
-        let kind = (header.e_ident[..9].to_vec(), header.e_type, header.e_machine);
-        let base = file.segments.iter().find(|segment| segment.p_type == PT_LOAD);
+        let kind = (
+            header.e_ident[..9].to_vec(),
+            header.e_type,
+            header.e_machine,
+        );
+        let base = file
+            .segments
+            .iter()
+            .find(|segment| segment.p_type == PT_LOAD);
         let others = (file.segments.iter().map(|s| s.p_type)).filter(|&kind| kind != PT_LOAD);
-        (kind, header.e_flags, header.e_shstrndx, base.map(|load| load.p_vaddr), others.collect::<Vec<_>>())
+        (
+            kind,
+            header.e_flags,
+            header.e_shstrndx,
+            base.map(|load| load.p_vaddr),
+            others.collect::<Vec<_>>(),
+        )
     };
-    ensure!(identity(old) == identity(new), "the file's identity or its base address changed");
+    ensure!(
+        identity(old) == identity(new),
+        "the file's identity or its base address changed"
+    );
     if let Some(flaw) = flaws(new).difference(&flaws(old)).next() {
         return Err((*flaw).to_owned());
     }
-    ensure!(old.sections.len() <= new.sections.len(), "a section is gone");
-    let kind = |s: &SectionHeader| (s.sh_name, s.sh_type, s.sh_flags, s.sh_link, s.sh_info, s.sh_entsize);
+    ensure!(
+        old.sections.len() <= new.sections.len(),
+        "a section is gone"
+    );
+    let kind = |s: &SectionHeader| {
+        (
+            s.sh_name,
+            s.sh_type,
+            s.sh_flags,
+            s.sh_link,
+            s.sh_info,
+            s.sh_entsize,
+        )
+    };
     for (index, after) in new.sections.iter().enumerate() {
         let is_sound = match old.sections.get(index) {
             Some(before) => kind(before) == kind(after),
@@ -110,7 +147,8 @@ pub fn check_data(pair: &Pair, fields: &Fields) -> Check {
     for (index, section) in pair.old.object.sections.iter().enumerate() {
         let (before, after) = (&old.sections[index], &new.sections[index]);
         let name = || old.name(index);
-        let may_grow = before.sh_type == SHT_NOTE || (describes_code(section) && pair.moves.moves_code);
+        let may_grow =
+            before.sh_type == SHT_NOTE || (describes_code(section) && pair.moves.moves_code);
         if section.is_code() || may_grow {
             continue;
         }

@@ -19,9 +19,12 @@ fn counterparts<'a>(pair: &Pair<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a
     ensure!(old.len() == new.len(), "the number of kernels changed");
     let by_address: HashMap<u64, _> = new.iter().map(|kernel| (kernel.address, kernel)).collect();
     let pairs = old.iter().map(|before| {
-        let address = pair.moves.place_in(before.section, before.address, Side::Start);
+        let address = pair
+            .moves
+            .place_in(before.section, before.address, Side::Start);
         let after = by_address.get(&address);
-        after.map(|after| (before, *after))
+        after
+            .map(|after| (before, *after))
             .ok_or_else(|| format!("the descriptor of {} moved", printable(before.name)))
     });
     pairs.collect()
@@ -43,7 +46,11 @@ pub fn check(pair: &Pair, demand: Demand) -> Check<Vec<Range<u64>>> {
 }
 
 fn starts_with(bytes: &[u8], form: &[u32]) -> bool {
-    let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    let words = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u32::from_le_bytes(*word));
     words.take(form.len()).eq(form.iter().copied())
 }
 
@@ -59,23 +66,32 @@ fn check_kernel(
     let is_stub = after.entry != start;
     let code = pair.new.text.of(after.entry);
     let bytes = code.bytes(after.entry..code.addresses.end);
-    let form = [FORM_B, FORM_D].into_iter().find(|form| starts_with(bytes, form));
+    let form = [FORM_B, FORM_D]
+        .into_iter()
+        .find(|form| starts_with(bytes, form));
     let form_end = after.entry + 4 * form.map_or(0, <[u32]>::len) as u64;
     if is_stub {
         let jump = entry::stub_jump(new, form_end).filter(|_| form.is_some());
         let free = after.descriptor.initial_sgprs()..u32::from(SGPRS) - 1;
         ensure!(
-            jump.is_some_and(|(to, pair)| to == landing && pair % 2 == 0 && free.contains(&pair.into())),
+            jump.is_some_and(|(to, pair)| to == landing
+                && pair % 2 == 0
+                && free.contains(&pair.into())),
             "its entry is neither its code nor a stub that jumps there through a free SGPR pair"
         );
     } else {
-        ensure!(start == landing || form_end == landing, "what was put in front of it is no prologue");
+        ensure!(
+            start == landing || form_end == landing,
+            "what was put in front of it is no prologue"
+        );
     }
     let is_redirected = is_stub || start != landing;
     let was = pair.old.text.of(before.entry);
     let had_form_b = starts_with(was.bytes(before.entry..was.addresses.end), FORM_B);
     ensure!(
-        form != Some(FORM_B) || (had_form_b && !is_redirected) || after.descriptor.starts_with_pointer(),
+        form != Some(FORM_B)
+            || (had_form_b && !is_redirected)
+            || after.descriptor.starts_with_pointer(),
         "its prologue reads s[0:1], which holds no pointer"
     );
     ensure!(
@@ -104,7 +120,10 @@ fn check_kernel(
     if before.descriptor.initial_sgprs() == 0 && after.descriptor.initial_sgprs() > 0 {
         expected.enable_dispatch_pointer();
     }
-    ensure!(expected == after.descriptor, "a field of its descriptor changed that must not");
+    ensure!(
+        expected == after.descriptor,
+        "a field of its descriptor changed that must not"
+    );
     ensure!(
         after.descriptor.vgprs() <= before.vgpr_limit(),
         "it has more VGPRs than leave room for a workgroup"
@@ -116,11 +135,13 @@ fn check_kernel(
 pub fn check_allocations(pair: &Pair, claim: &Claim) -> Check {
     let mut needs: HashMap<usize, Needs> = HashMap::new();
     for (&address, scratch) in &claim.scratch {
-        ensure!(pair.old.text.is_start(address), "scratch is declared for no instruction");
+        ensure!(
+            pair.old.text.is_start(address),
+            "scratch is declared for no instruction"
+        );
         let unit = needs.entry(pair.old.unit_at(address)).or_default();
         unit.vgprs = unit.vgprs.max(scratch.vgpr_count().into());
     }
-    needs.retain(|&unit, _| pair.old.owners(unit).is_known);
     for ((_, kernel), needs) in counterparts(pair)?.into_iter().zip(pair.old.charge(needs)) {
         let mut declared = kernel.metadata.iter().filter_map(|entry| entry.vgpr_count);
         ensure!(

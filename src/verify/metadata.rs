@@ -31,7 +31,7 @@ fn notes(mut bytes: &[u8]) -> impl Iterator<Item = Note<'_>> {
 }
 
 /// Steps over the two values that follow `key`, if the second may stand for the first.
-fn skip_values(key: &[u8], old: &mut &[u8], new: &mut &[u8]) -> Option<()> {
+fn skip_values<'a>(key: &[u8], old: &mut &'a [u8], new: &mut &'a [u8]) -> Option<()> {
     if key.ends_with(b"\xb1.gfx1250_revision") {
         let length = rmp::decode::read_str_len(old).ok()?;
         old.split_off(..length as usize)?;
@@ -42,7 +42,7 @@ fn skip_values(key: &[u8], old: &mut &[u8], new: &mut &[u8]) -> Option<()> {
     (is_count && before? < after?).then_some(())
 }
 
-fn differ_only_in_allowed_values(mut old: &[u8], mut new: &[u8]) -> bool {
+fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8]) -> bool {
     while old != new {
         let same = old.iter().zip(new).take_while(|(a, b)| a == b).count();
         let starts = (same.saturating_sub(LONGEST_VALUE)..=same).rev();

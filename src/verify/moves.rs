@@ -39,7 +39,9 @@ impl Stretch<'_> {
     /// The new address for an old one in this stretch or at its end.
     #[inline]
     pub fn place(&self, old: u64, side: Side) -> u64 {
-        let (earlier, later) = self.spans.split_at(self.spans.partition_point(|s| s.old < old));
+        let (earlier, later) = self
+            .spans
+            .split_at(self.spans.partition_point(|s| s.old < old));
         let reached = match earlier.last() {
             Some(span) if old < span.old_end() => {
                 return self.new_of(span) + (old - span.old).min(span.new_size.into());
@@ -137,7 +139,8 @@ impl<'a> Moves<'a> {
 
     /// The new address for any old one.
     pub fn place(&self, old: u64, side: Side) -> u64 {
-        let section = (self.old.section_at(old)).or_else(|| self.old.section_at(old.wrapping_sub(1)));
+        let section =
+            (self.old.section_at(old)).or_else(|| self.old.section_at(old.wrapping_sub(1)));
         match section {
             Some(index) => self.place_in(index, old, side),
             None if self.old.is_relocatable() => self.made_up(old),
@@ -154,7 +157,9 @@ impl<'a> Moves<'a> {
                 (code.place(code.old.end, Side::End)).wrapping_add(old - code.old.end)
             }
             Some(code) => code.place(old, side),
-            None => self.new.sections[index].address.wrapping_add(old.wrapping_sub(before)),
+            None => self.new.sections[index]
+                .address
+                .wrapping_add(old.wrapping_sub(before)),
         }
     }
 
@@ -162,11 +167,15 @@ impl<'a> Moves<'a> {
     fn made_up(&self, old: u64) -> u64 {
         let sections = self.old.sections.iter().enumerate();
         let allocated = sections.filter(|(_, section)| section.is_allocated());
-        let distance = |addresses: Range<u64>| old.abs_diff(old.clamp(addresses.start, addresses.end));
-        let nearest = allocated.map(|(index, s)| (distance(s.addresses()), index)).min();
+        let distance =
+            |addresses: Range<u64>| old.abs_diff(old.clamp(addresses.start, addresses.end));
+        let nearest = allocated
+            .map(|(index, s)| (distance(s.addresses()), index))
+            .min();
         match nearest.filter(|nearest| nearest.0 < crate::elf::SECTION_GAP / 2) {
             Some((_, index)) => self.place_in(index, old, Side::Start),
-            None => (self.new.imports_address()).wrapping_add(old.wrapping_sub(self.old.imports_address())),
+            None => (self.new.imports_address())
+                .wrapping_add(old.wrapping_sub(self.old.imports_address())),
         }
     }
 }

@@ -26,7 +26,9 @@ impl Hops {
     fn new(pair: &Pair) -> Self {
         let islands = pair.moves.sections.iter().flat_map(|section| {
             let islands = (section.spans.iter()).filter(|span| span.kind == SpanKind::Island);
-            islands.map(|span| section.new_of(span) + 4..section.new_of(span) + u64::from(span.new_size))
+            islands.map(|span| {
+                section.new_of(span) + 4..section.new_of(span) + u64::from(span.new_size)
+            })
         });
         let mut hops: Vec<_> = islands.collect();
         hops.sort_by_key(|island| island.start);
@@ -36,7 +38,9 @@ impl Hops {
     /// Whether a branch to `address` ends up at `goal`. A chain passes each island at most once.
     fn lead(&self, pair: &Pair, address: u64, goal: u64) -> bool {
         let next = |&address: &u64| {
-            let island = self.0.get(self.0.partition_point(|island| island.end <= address))?;
+            let island = self
+                .0
+                .get(self.0.partition_point(|island| island.end <= address))?;
             island.contains(&address).then_some(())?;
             plain_branch_target(pair.new.text.of(address), address)
         };
@@ -49,7 +53,9 @@ pub fn check(pair: &Pair) -> Check {
     let hops = Hops::new(pair);
     let functions = pair.old.functions.par_iter();
     first_flaw(functions.map(|function| check_branches(pair, &hops, &function.range)))?;
-    let at = |address, check: Check| check.map_err(|flaw| format!("{}: {flaw}", pair.old.describe(address)));
+    let at = |address, check: Check| {
+        check.map_err(|flaw| format!("{}: {flaw}", pair.old.describe(address)))
+    };
     for &(site, target) in &pair.old.long_jumps {
         at(site, check_long_jump(pair, &hops, site, target))?;
     }
@@ -67,10 +73,16 @@ pub fn check(pair: &Pair) -> Check {
 }
 
 fn check_branches(pair: &Pair, hops: &Hops, range: &Range<u64>) -> Check {
-    let section = pair.moves.holding(range.start).ok_or("a section has no spans")?;
+    let section = pair
+        .moves
+        .holding(range.start)
+        .ok_or("a section has no spans")?;
     let part = section.narrow(range.clone());
     let old = pair.old.text.of(range.start);
-    let new = pair.new.text.of(pair.new.object.sections[section.section].address);
+    let new = pair
+        .new
+        .text
+        .of(pair.new.object.sections[section.section].address);
     for site in old.branches.within(range.clone()) {
         let target = short_target(site, old.word(site));
         let goal = match range.contains(&target) {
@@ -91,23 +103,32 @@ fn check_branches(pair: &Pair, hops: &Hops, range: &Range<u64>) -> Check {
         let address = part.place(site + 4, Side::End) - 4;
         if let Some(target) = pair.old.text.linked_target(site) {
             let goal = pair.moves.place(target, Side::Landing);
-            let is_true = !pair.new.is_decoded || pair.new.text.linked_target(address) == Some(goal);
-            ensure!(is_true, "{}: its relocation does not lead where it did", pair.old.describe(site));
+            let is_true =
+                !pair.new.is_decoded || pair.new.text.linked_target(address) == Some(goal);
+            ensure!(
+                is_true,
+                "{}: its relocation does not lead where it did",
+                pair.old.describe(site)
+            );
         }
     }
     Ok(())
 }
 
 fn check_long_jump(pair: &Pair, hops: &Hops, site: u64, target: u64) -> Check {
-    let size = pair.old.text.fetch(site).map_or(4, |jump| jump.size() as u64);
-    let end = pair.moves.place(site + size - 1, Side::End).max(pair.moves.place(site, Side::Landing));
+    let size = pair
+        .old
+        .text
+        .fetch(site)
+        .map_or(4, |jump| jump.size() as u64);
     let section = pair.moves.holding(site).ok_or("a section has no spans")?;
-    let end = end.max(section.place(site + size, Side::End));
+    let end = section.place(site + size, Side::End);
     let last = pair.new.text.of(end - 4).before(end);
     let transfer = last.map(|(address, last)| pair.new.flow(address, &last).transfer);
     let goal = pair.moves.place(target, Side::Landing);
     ensure!(
-        !pair.new.is_decoded || matches!(transfer, Some(Transfer::Jump(to)) if hops.lead(pair, to, goal)),
+        !pair.new.is_decoded
+            || matches!(transfer, Some(Transfer::Jump(to)) if hops.lead(pair, to, goal)),
         "the jump does not lead where it did"
     );
     Ok(())
@@ -117,13 +138,18 @@ fn check_trace(pair: &Pair, old: &Trace) -> Check {
     if old.obstacle.is_some() {
         return Ok(());
     }
-    let section = pair.moves.holding(old.get_pc).ok_or("a section has no spans")?;
+    let section = pair
+        .moves
+        .holding(old.get_pc)
+        .ok_or("a section has no spans")?;
     let get_pc = section.place(old.get_pc + 1, Side::End) - 1;
     let traces = &pair.new.traces;
-    let new = (traces.binary_search_by_key(&get_pc, |trace| trace.get_pc).ok())
-        .map(|position| &traces[position])
-        .filter(|new| new.obstacle.is_none() && new.references.len() == old.references.len())
-        .ok_or("its value is no longer used as it was")?;
+    let new = (traces
+        .binary_search_by_key(&get_pc, |trace| trace.get_pc)
+        .ok())
+    .map(|position| &traces[position])
+    .filter(|new| new.obstacle.is_none() && new.references.len() == old.references.len())
+    .ok_or("its value is no longer used as it was")?;
     for (before, after) in old.references.iter().zip(&new.references) {
         let goal = match before.usage {
             _ if !before.is_pinned(pair.old.object) => {
@@ -132,7 +158,10 @@ fn check_trace(pair: &Pair, old: &Trace) -> Check {
             Usage::Transfer(_) => pair.moves.place(before.target, Side::Landing),
             _ => pair.moves.place(before.target, Side::Start),
         };
-        ensure!(after.target == goal, "the address that it forms is not the one it formed");
+        ensure!(
+            after.target == goal,
+            "the address that it forms is not the one it formed"
+        );
     }
     Ok(())
 }
@@ -169,7 +198,11 @@ fn check_prefetch_ends(pair: &Pair) -> Check {
         (!is_in_section || new.text.at(target).is_some()).then_some((address, target))
     });
     let computed = (new.traces.iter()).filter_map(|trace| Some((trace.get_pc, trace.prefetch?)));
-    let code_end = new.text.sections.last().map_or(0, |code| code.addresses.end);
+    let code_end = new
+        .text
+        .sections
+        .last()
+        .map_or(0, |code| code.addresses.end);
     let image_end = object.image_end();
     for (address, start) in relative.chain(computed) {
         ensure!(

@@ -50,8 +50,14 @@ pub fn check(
         add_writes(&mut written, &instruction, mode);
         mode = mode_after(&instruction, mode);
     }
-    ensure!(has_left == leaves(original), "its replacement has another exit");
-    ensure!(mode == mode_after(original, first), "its replacement does not restore the bank mode");
+    ensure!(
+        has_left == leaves(original),
+        "its replacement has another exit"
+    );
+    ensure!(
+        mode == mode_after(original, first),
+        "its replacement does not restore the bank mode"
+    );
     let mut expected = Registers::default();
     add_writes(&mut expected, original, first);
     if written != expected {
@@ -62,7 +68,10 @@ pub fn check(
         );
         // A barrier signal may drop an SCC that nothing reads.
         written.add_scc();
-        ensure!(expected.without(&written).is_empty(), "its replacement leaves out a destination");
+        ensure!(
+            expected.without(&written).is_empty(),
+            "its replacement leaves out a destination"
+        );
     }
     Ok(())
 }
@@ -81,7 +90,9 @@ pub fn check_correction(
     let is_sound = match (original.op(), replacement.as_slice()) {
         (op::S_GET_PC_I64, [get_pc, add]) => {
             let pair = registers(original)[0];
-            get_pc == original && add.op() == op::S_ADD_NC_U64 && registers(add) == [pair, pair, None]
+            get_pc == original
+                && add.op() == op::S_ADD_NC_U64
+                && registers(add) == [pair, pair, None]
         }
         (op::S_PREFETCH_INST_PC_REL | op::S_PREFETCH_DATA_PC_REL, [prefetch]) => {
             prefetch.with(field::SMEM_OFFSET, 0) == original.with(field::SMEM_OFFSET, 0)

@@ -27,7 +27,10 @@ pub fn check(pair: &Pair, claim: &Claim, fields: &Fields, stubs: &[Range<u64>]) 
     first_flaw(units.map(|(index, unit)| {
         let analysis = Analysis::new(pair.old, index);
         unit.ranges.iter().try_for_each(|range| {
-            let section = pair.moves.holding(range.start).ok_or("a section has no spans")?;
+            let section = pair
+                .moves
+                .holding(range.start)
+                .ok_or("a section has no spans")?;
             let part = section.narrow(range.clone());
             let mut spans = part.spans.iter().filter(|span| span.old >= range.start);
             spans.try_for_each(|span| {
@@ -45,7 +48,10 @@ pub fn first_flaw(checks: impl ParallelIterator<Item = Check>) -> Check {
 }
 
 fn check_copies(pair: &Pair, part: &Stretch, fields: &Fields) -> Check {
-    let (old, new) = (pair.old_file.data(part.section), pair.new_file.data(part.section));
+    let (old, new) = (
+        pair.old_file.data(part.section),
+        pair.new_file.data(part.section),
+    );
     let code = pair.old.text.of(part.old.start);
     let old_base = code.addresses.start;
     let new_base = pair.new.object.sections[part.section].address;
@@ -54,7 +60,10 @@ fn check_copies(pair: &Pair, part: &Stretch, fields: &Fields) -> Check {
         let after = &new[(to - new_base) as usize..][..before.len()];
         // The distance in a branch is checked by where it leads.
         let mut start = 0;
-        let skipped = code.branches.within(range.clone()).map(|at| (at - range.start) as usize);
+        let skipped = code
+            .branches
+            .within(range.clone())
+            .map(|at| (at - range.start) as usize);
         for end in skipped.chain([before.len()]) {
             if before[start..end] != after[start..end] {
                 let changes = super::image::differences(&before[start..end], &after[start..end]);
@@ -87,7 +96,8 @@ fn check_additions(pair: &Pair, stubs: &[Range<u64>]) -> Check {
     for code in &pair.new.text.sections {
         let old = (pair.old.object.sections.get(code.section)).filter(|old| old.is_code());
         let start = old.map_or(code.addresses.start, |old| {
-            pair.moves.place_in(code.section, old.addresses().end, Side::End)
+            pair.moves
+                .place_in(code.section, old.addresses().end, Side::End)
         });
         let words = (start.next_multiple_of(4)..code.addresses.end / 4 * 4).step_by(4);
         let is_in_stub = |&address: &u64| {
@@ -97,7 +107,9 @@ fn check_additions(pair: &Pair, stubs: &[Range<u64>]) -> Check {
         let mut strays = words.filter(|address| code.word(*address) != S_CODE_END);
         if let Some(address) = strays.find(|address| !is_in_stub(address)) {
             let shown = pair.new.object.shown(address);
-            return Err(format!("the new word at {shown:#x} is neither padding nor a stub"));
+            return Err(format!(
+                "the new word at {shown:#x} is neither padding nor a stub"
+            ));
         }
     }
     Ok(())
@@ -125,7 +137,10 @@ fn check_span(
 ) -> Check {
     let new = section.new_of(span)..section.new_of(span) + u64::from(span.new_size);
     let old_code = pair.old.text.of(span.old);
-    let new_code = pair.new.text.of(pair.new.object.sections[section.section].address);
+    let new_code = pair
+        .new
+        .text
+        .of(pair.new.object.sections[section.section].address);
     let branch_target = |address| plain_branch_target(new_code, address);
     let mut replaced = instructions(old_code.bytes(span.old..span.old_end()));
     let replacement = || instructions(new_code.bytes(new.clone()));
@@ -133,7 +148,10 @@ fn check_span(
         SpanKind::Padding => {
             let old = span.old..span.old_end();
             let is_unused = old_code.labels.within(old.clone()).count() == 0;
-            ensure!(is_unused && words(old_code, old).all(is_fill), "code was taken for padding");
+            ensure!(
+                is_unused && words(old_code, old).all(is_fill),
+                "code was taken for padding"
+            );
             let landing = pair.moves.place(span.old_end(), Side::Landing);
             let is_bypassed = !new.is_empty() && branch_target(new.start) == Some(landing);
             let fill = || words(new_code, new.clone()).skip(is_bypassed.into());
@@ -147,7 +165,10 @@ fn check_span(
         }
         SpanKind::Prologue => {
             let is_entry = pair.old.is_kernel_entry(span.old);
-            ensure!(span.old_size == 0 && is_entry, "a prologue is not at an entry");
+            ensure!(
+                span.old_size == 0 && is_entry,
+                "a prologue is not at an entry"
+            );
         }
         SpanKind::Island => ensure!(
             span.old_size == 0
@@ -158,7 +179,8 @@ fn check_span(
             "an island is not branches behind one that skips them"
         ),
         SpanKind::Repair => {
-            let is_prefetch = |i: Option<Instruction>| i.is_some_and(|i| i.op() == op::GLOBAL_PREFETCH_B8);
+            let is_prefetch =
+                |i: Option<Instruction>| i.is_some_and(|i| i.op() == op::GLOBAL_PREFETCH_B8);
             let are_nops = words(new_code, new.clone()).all(|word| word == S_NOP_0);
             ensure!(
                 replaced.all(is_prefetch) && (are_nops || replacement().all(is_prefetch)),
@@ -179,7 +201,13 @@ fn check_span(
                 return replacements::check_correction(&original, replacement());
             }
             let scratch = (!claim.scratch.is_empty()).then(|| claim.scratch.get(&span.old));
-            replacements::check(analysis, span.old, &original, replacement(), scratch.flatten())?;
+            replacements::check(
+                analysis,
+                span.old,
+                &original,
+                replacement(),
+                scratch.flatten(),
+            )?;
         }
     }
     Ok(())

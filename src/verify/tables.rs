@@ -54,7 +54,11 @@ pub fn check(pair: &Pair) -> Check<Fields> {
     }
     let (old, new) = (pair.old_file.header.e_entry, pair.new_file.header.e_entry);
     let moves = !object.is_relocatable() && pair.moves.holding(old).is_some();
-    let expected = if moves { pair.moves.place(old, Side::Start) } else { old };
+    let expected = if moves {
+        pair.moves.place(old, Side::Start)
+    } else {
+        old
+    };
     ensure!(new == expected, "e_entry did not follow its code");
     Ok(fields)
 }
@@ -63,7 +67,10 @@ pub fn check(pair: &Pair) -> Check<Fields> {
 fn locate(file: &File, object: &Object, symbol: &Sym) -> (Option<usize>, u64) {
     let section = (object.sections.get(symbol.st_shndx)).filter(|_| symbol.st_shndx != 0);
     let base = (section.filter(|_| file.is_relocatable())).map_or(0, |section| section.address);
-    (section.map(|_| symbol.st_shndx), base.wrapping_add(symbol.st_value))
+    (
+        section.map(|_| symbol.st_shndx),
+        base.wrapping_add(symbol.st_value),
+    )
 }
 
 fn check_symbols(pair: &Pair, table: usize) -> Check {
@@ -72,11 +79,22 @@ fn check_symbols(pair: &Pair, table: usize) -> Check {
     let name = |symbol: &Sym| pair.new_file.string(strings, symbol.st_name);
     ensure!(old.len() <= new.len(), "a symbol is gone");
     for (before, after) in old.iter().zip(new.iter()) {
-        let kind = |symbol: &Sym| (symbol.st_name, symbol.st_info, symbol.st_other, symbol.st_shndx);
+        let kind = |symbol: &Sym| {
+            (
+                symbol.st_name,
+                symbol.st_info,
+                symbol.st_other,
+                symbol.st_shndx,
+            )
+        };
         let (section, start) = locate(&pair.old_file, pair.old.object, &before);
         let place = |old, side| section.map_or(old, |index| pair.moves.place_in(index, old, side));
         let is_code = section.is_some_and(|index| pair.old.object.sections[index].is_code());
-        let side = if before.st_type() == STT_SECTION { Side::End } else { Side::Start };
+        let side = if before.st_type() == STT_SECTION {
+            Side::End
+        } else {
+            Side::Start
+        };
         let size = match before.st_size {
             size if size == 0 || !is_code => size,
             size => place(start.wrapping_add(size), Side::End).saturating_sub(place(start, side)),
@@ -115,7 +133,13 @@ struct Resolved {
     target: u64,
 }
 
-fn resolve(file: &File, object: &Object, table: usize, symbols: &Symtab, entry: &Reloc) -> Resolved {
+fn resolve(
+    file: &File,
+    object: &Object,
+    table: usize,
+    symbols: &Symtab,
+    entry: &Reloc,
+) -> Resolved {
     let applies_to = Some(file.sections[table].sh_info as usize).filter(|&index| index != 0);
     let base = (applies_to.filter(|_| file.is_relocatable())).map(|i| object.sections[i].address);
     let place = entry.r_offset.wrapping_add(base.unwrap_or(0));
@@ -137,7 +161,9 @@ fn holds_value(object: &Object, relocation: &Resolved, base: Base, bits: Bits) -
     };
     let stored = relocation.section.and_then(|index| {
         let section = &object.sections[index];
-        section.data.get(relocation.place.checked_sub(section.address)? as usize..)
+        section
+            .data
+            .get(relocation.place.checked_sub(section.address)? as usize..)
     });
     base != Base::GotSlot
         && !object.is_relocatable()
@@ -161,16 +187,25 @@ fn check_relocations(
         [&pair.old_file, &pair.new_file].map(|file| file.symbols(header.sh_link as usize));
     let (old_entries, new_entries) = (old_entries?, new_entries?);
     let (old_symbols, new_symbols) = (old_symbols?, new_symbols?);
-    ensure!(old_entries.len() == new_entries.len(), "{} changed its length", name());
+    ensure!(
+        old_entries.len() == new_entries.len(),
+        "{} changed its length",
+        name()
+    );
     for (first, second) in old_entries.iter().zip(new_entries.iter()) {
         let before = resolve(&pair.old_file, old, table, &old_symbols, &first);
         let after = resolve(&pair.new_file, new, table, &new_symbols, &second);
         let (base, bits) = formula(first.r_type).unwrap_or((Base::Absolute, Bits::Low));
         // One byte in, a place is past all that was inserted in front of its instruction.
-        let place = (before.section)
-            .map_or(before.place, |i| pair.moves.place_in(i, before.place + 1, Side::End) - 1);
-        let is_in_code = before.section.is_some_and(|index| old.sections[index].is_code());
-        let is_loaded = before.section.is_some_and(|index| old.sections[index].is_allocated());
+        let place = (before.section).map_or(before.place, |i| {
+            pair.moves.place_in(i, before.place + 1, Side::End) - 1
+        });
+        let is_in_code = before
+            .section
+            .is_some_and(|index| old.sections[index].is_code());
+        let is_loaded = before
+            .section
+            .is_some_and(|index| old.sections[index].is_allocated());
         // Kernels and computed addresses are checked with these relocations applied.
         let is_applied = base != Base::Absolute
             && ((is_loaded && entry_fields.contains(&before.place))
@@ -193,7 +228,11 @@ fn check_relocations(
             name()
         );
         if let (Some(index), true) = (before.section, held_value) {
-            fields.add(index, before.place - old.sections[index].address, bits.size());
+            fields.add(
+                index,
+                before.place - old.sections[index].address,
+                bits.size(),
+            );
         }
     }
     Ok(())
