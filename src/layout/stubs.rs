@@ -17,6 +17,7 @@ use super::emit::Window;
 use super::{Entry, Layout};
 use crate::elf::{Descriptor, Draft, Image, Kernel};
 use crate::program::{S_CODE_END, SGPRS};
+use crate::rules::entry::address_pair;
 
 pub const STUB_SIZE: u64 = Descriptor::ENTRY_ALIGNMENT;
 const SECTION_NAME: &[u8] = b".text.stubs";
@@ -24,7 +25,7 @@ const SECTION_NAME: &[u8] = b".text.stubs";
 /// Above every user SGPR; every wave owns it, whatever its metadata says.
 const SPARE_PAIR: u8 = 100;
 /// A write to this pair delays a later read of the flat-scratch base.
-const FLAT_SCRATCH_PAIR: u64 = 102;
+const FLAT_SCRATCH_PAIR: u8 = 102;
 
 #[derive(Clone)]
 pub struct Stub {
@@ -43,19 +44,15 @@ pub(super) struct Pool {
     kernels: Vec<usize>,
 }
 
-/// At entry only user and system SGPRs are live. The pair above the declared count is preferred.
-fn pair_for(kernel: &Kernel) -> (u8, u32) {
-    let above = kernel.sgpr_count().map(|count| {
-        let first = count.clamp(kernel.descriptor.initial_sgprs().into(), SGPRS.into());
-        match first.next_multiple_of(2) {
-            FLAT_SCRATCH_PAIR => FLAT_SCRATCH_PAIR + 2,
-            pair => pair,
-        }
+/// At entry only user and system SGPRs are live. The pair above the declared count is preferred,
+/// but not one that the prologue's prefetch may read again when it is replayed.
+fn pair_for(kernel: &Kernel, prologue: &[u32]) -> (u8, u32) {
+    let above = kernel.sgpr_count().and_then(|count| {
+        let first = count.clamp(kernel.descriptor.initial_sgprs().into(), SGPRS.into()) as u8;
+        let mut pairs = (first.next_multiple_of(2)..SGPRS).step_by(2);
+        pairs.find(|&pair| pair != FLAT_SCRATCH_PAIR && pair != address_pair(prologue))
     });
-    match above.filter(|&pair| pair < SGPRS.into()) {
-        Some(pair) => (pair as u8, pair as u32 + 2),
-        None => (SPARE_PAIR, 0),
-    }
+    above.map_or((SPARE_PAIR, 0), |pair| (pair, u32::from(pair) + 2))
 }
 
 impl Layout<'_> {
@@ -83,7 +80,7 @@ impl Layout<'_> {
                 .map_or_else(|| draft.next_page(), |(_, code)| code.end);
             let mut end = start.next_multiple_of(STUB_SIZE);
             for &(kernel, prologue) in &lacking {
-                let (pair, sgpr_count) = pair_for(&object.kernels[kernel]);
+                let (pair, sgpr_count) = pair_for(&object.kernels[kernel], prologue);
                 self.stubs[kernel] = Some(Stub {
                     address: end,
                     prologue,

@@ -4,6 +4,7 @@ use crate::elf::{Descriptor, Image, MetadataEdits, Object};
 use crate::error::{Result, printable, refused};
 use crate::layout::{Job, Layout, STUB_SIZE};
 use crate::report::ObjectReport;
+use crate::rules::entry::{FORM_D, address_pair};
 
 /// A kernel after the rewrite.
 pub struct Update {
@@ -40,6 +41,9 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
         if entry.needs_pointer() && !descriptor.starts_with_pointer() {
             descriptor.enable_dispatch_pointer();
             needs.sgprs = needs.sgprs.max(descriptor.initial_sgprs());
+        }
+        if entry.missing == Some(FORM_D) {
+            needs.sgprs = needs.sgprs.max(u32::from(address_pair(FORM_D)) + 2);
         }
         if let Some(stub) = &layout.stubs[position] {
             descriptor.limit_prefetch(STUB_SIZE);

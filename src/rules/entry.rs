@@ -58,6 +58,11 @@ impl Entry {
     }
 }
 
+/// The first SGPR of the pair that one of our prologues prefetches through.
+pub fn address_pair(prologue: &[u32]) -> u8 {
+    if prologue == FORM_D { 64 } else { 0 }
+}
+
 fn can_have_pointer(descriptor: &Descriptor) -> bool {
     descriptor.starts_with_pointer() || descriptor.initial_sgprs() == 0
 }
