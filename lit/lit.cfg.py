@@ -38,6 +38,6 @@ config.substitutions += [
     ("%b0-to-a0", f"{GFX1250} {GFX1250}"),
     ("%b0-to-b0", f"{GFX1250}:gfx1250-b0-specific+ {GFX1250}:gfx1250-b0-specific+"),
     ("%inputs", str(here / "Inputs")),
-    (r"%(llvm-[a-z]+)", rf"{llvm}/\1"),
+    ("%llvm-", f"{llvm}/llvm-"),
     *((re.escape(f"%{tool}"), str(llvm / tool)) for tool in TOOLS),
 ]

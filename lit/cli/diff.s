@@ -3,7 +3,7 @@
 // RUN: %assemble %s -o %t.elf
 // RUN: hotswap-rewrite %t.elf %b0-to-a0 --diff | %FileCheck %s
 // CHECK: --- {{.*}}.elf
-// CHECK-NEXT: @@ gemm 0x{{[0-9a-f]+}} -> 0x{{[0-9a-f]+}} @@ {{[a-z]+}}
+// CHECK-NEXT: @@ gemm 0x{{[0-9a-f]+}} -> 0x{{[0-9a-f]+}} @@ {{.*}}two-address
 // CHECK-NEXT: - ds_load_2addr_b32 v[2:3], v0 offset0:1 offset1:9
 // CHECK-NEXT: + ds_load_b32 v2, v0 offset:4
 // CHECK-NEXT: + ds_load_b32 v3, v0 offset:36

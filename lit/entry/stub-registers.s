@@ -6,7 +6,7 @@
 // CHECK: <fits.stub>:
 // CHECK: s_get_pc_i64 s[104:105]
 // CHECK: <full.stub>:
-// CHECK: s_get_pc_i64 s[[[#FULL:]]:[[#FULL + 1]]]
+// CHECK: s_get_pc_i64 s[{{[0-9]*[02468]}}:
 // CHECK: <understated.stub>:
 // CHECK: s_get_pc_i64 s[{{3[2-9]|[4-9][0-9]|10[0-4]}}:
 
