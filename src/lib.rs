@@ -1,4 +1,22 @@
 //! Rewrites compiled AMDGPU gfx1250 code without recompiling it.
+//!
+//! [`rewrite()`] takes the bytes of a file and a [`Request`], and gives back bytes and a report.
+//!
+//! ```
+//! use hotswap_rewrite::{Request, rewrite};
+//!
+//! let input = std::fs::read("tests/sample/stencil.co")?;
+//! let mut request = Request::new("gfx1250-b0".parse()?, "gfx1250-a0".parse()?)?;
+//! request.entry_trampolines = true;
+//!
+//! let outcome = rewrite(&input, &request);
+//! assert_eq!(outcome.report.objects[0].kernels[0].name, "stencil");
+//! let output = outcome.result?.expect("the sample needs patches");
+//!
+//! // `None` means that the input is already fit.
+//! assert_eq!(rewrite(&output, &request).result?, None);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod container;
 mod debug;

@@ -1,0 +1,85 @@
+format_version: 1
+tool_version: 0.1.0
+source_isa: amdgcn-amd-amdhsa--gfx1250
+target_isa: amdgcn-amd-amdhsa--gfx1250
+entry_trampolines: true
+strict_mode: false
+output: out.co
+result: SUCCESS
+files:
+- path: in.co
+  kind: code-object
+  status: rewritten
+  reason: null
+  objects:
+  - name: ''
+    status: rewritten
+    reason: null
+    placement: relayout
+    displacement_declined: null
+    old_bytes: 5192
+    new_bytes: 9288
+    sites:
+      R1-clause: 2
+      R4-two-address-ds: 1
+      R9-mode-write: 2
+    retagged: 0
+    notices: []
+    kernels:
+    - name: stencil
+      status: rewritten
+      prologue: inline
+      entry:
+        old: 6400
+        new: 6400
+      code_bytes:
+        old: 92
+        new: 128
+      sites:
+        R4-two-address-ds: 1
+        R9-mode-write: 1
+      sgprs:
+        old: 4
+        new: 4
+      vgprs:
+        old: 16
+        new: 16
+      waves_per_simd:
+        old: 16
+        new: 16
+    - name: add
+      status: rewritten
+      prologue: inline
+      entry:
+        old: 6656
+        new: 6656
+      code_bytes:
+        old: 84
+        new: 108
+      sites:
+        R1-clause: 2
+        R9-mode-write: 1
+      sgprs:
+        old: 8
+        new: 8
+      vgprs:
+        old: 16
+        new: 16
+      waves_per_simd:
+        old: 16
+        new: 16
+    functions:
+    - name: stencil
+      address:
+        old: 6400
+        new: 6400
+      bytes:
+        old: 92
+        new: 128
+    - name: add
+      address:
+        old: 6656
+        new: 6656
+      bytes:
+        old: 84
+        new: 108
