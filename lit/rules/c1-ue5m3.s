@@ -3,7 +3,7 @@
 
 // RUN: %patch 0 | %check --implicit-check-not='{{.*(fp8|vcc).*}}'
 // RUN: %unchanged 1
-// RUN: %refusals 2-6 | %check --check-prefix=REFUSED
+// RUN: %refusals 2-7 | %check --check-prefix=REFUSED
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -73,6 +73,9 @@ site: .long 0xd7698000, 0x0201fd01, 1, 1 // the second source is a 64-bit litera
 .elseif CASE == 5
 site: .long 0xd5ec8000, 0x08000101 // mul:2
 // REFUSED: k at <site>: `v_cvt_f32_fp8{{.*}}`: its output modifier is not emulated (C1-ue5m3)
+.elseif CASE == 6
+site: .long 0xd5ec8000, 224 // a reserved source
+// REFUSED: k at <site>: `v_cvt_f32_fp8{{.*}}`: its operands have no encoding in the replacement (C1-ue5m3)
 .else
 site: v_cvt_f32_fp8 v0, v1 clamp
   read vgpr, 0, 126

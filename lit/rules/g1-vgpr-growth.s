@@ -10,6 +10,13 @@
 // RUN:   <(descriptors %t.out | awk '{ $1 = $1; print }')
 // RUN: %refusals 1-5 | %check --check-prefix=REFUSED
 
+// A kernel with dynamic VGPRs (bit 17 of RSRC3, at byte 44) cannot grow.
+// RUN: %build 0 && %llvm-objcopy -O binary -j .rodata %t.elf %t.rodata
+// RUN: printf '\x02' | dd of=%t.rodata bs=1 seek=46 conv=notrunc status=none
+// RUN: %llvm-objcopy --update-section .rodata=%t.rodata %t.elf
+// RUN: hotswap-rewrite %t.elf %b0-to-a0 --expect-status ERROR 2>&1 \
+// RUN:   | grep 'to_limit at .* needs scratch VGPRs'
+
 .include "kernel.inc"
 .include "registers.inc"
 .macro full name, vgprs, workgroup

@@ -1,6 +1,6 @@
 // Compilers leave 0, 0x80 or 0x100 in bits 58:50 of a scale prefix. Only that field changes, in place.
 
-// RUN: %patch 0 > /dev/null
+// RUN: %quietly 0
 // RUN: %llvm-objcopy -O binary -j .text %t.out %t.patched
 // RUN: %unchanged 1
 // RUN: %llvm-objcopy -O binary -j .text %t.elf - | cmp - %t.patched

@@ -1,7 +1,11 @@
 # The steps that the tests of rules and layout share. A test selects its input by the assembler
 # symbol CASE, and finds the input in %t.elf, the result in %t.out and the messages in %t.log.
 #
+#   %build CASE                 only makes the input
 #   %patch CASE [OPTIONS]       rewrites, checks idempotence, and prints the bare instructions
+#   %listing CASE [OPTIONS]     the same, but prints the symbols by name, each as "name address
+#                               size", and then the instructions, each behind its address
+#   %quietly CASE [OPTIONS]     the same, but prints nothing
 #   %unchanged CASE [OPTIONS]   requires the result to be the input
 #   %refusals CASES [OPTIONS]   for each case of a range such as 1-3, requires exit 1 and no output,
 #                               and prints the error with <site> for the address of that label
@@ -29,6 +33,10 @@ rewrite() {
   hotswap-rewrite "$t.elf" ${ISAS:-$cpu $cpu} --output "$t.out" "$@" > "$t.result" 2> "$t.log"
 }
 
+disassemble() {
+  llvm-objdump -d --mattr=+real-true16 "$@" "$t.out" | sed 's| */\*[^/]*/||g'
+}
+
 fail() {
   echo "case $case: $1" | cat - "$t.log" >&2
   exit 1
@@ -36,12 +44,19 @@ fail() {
 
 for case in $(seq "${cases%-*}" "${cases#*-}"); do
   build "$case"
+  [[ $step != build ]] || continue
   status=0
   rewrite --check-idempotent "$@" || status=$?
   case $step in
-    patch)
+    patch | listing | quietly)
       ((status == 0)) && grep -qx 'IDEMPOTENT: YES' "$t.result" || fail "exit $status"
-      llvm-objdump -d --mattr=+real-true16 --no-leading-addr "$t.out" | sed 's| *//.*||; s| */\*[^/]*/||g'
+      ;;&
+    patch)
+      disassemble --no-leading-addr | sed 's| *//.*||'
+      ;;
+    listing)
+      LC_ALL=C llvm-nm --portability "$t.out" | awk '{ print $1, $3, $4 }'
+      disassemble | sed -En 's|^\s*(.*\S) *// 0*([0-9A-F]+):.*|\L\2\E \1|p'
       ;;
     unchanged)
       ((status == 0)) && cmp "$t.elf" "$t.out" || fail "exit $status"
