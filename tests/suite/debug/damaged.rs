@@ -1,0 +1,130 @@
+//! Debug data that is damaged, past a limit or beyond repair: a clear error, and never a panic.
+
+use hotswap_rewrite::Error;
+
+use super::compiled::unit;
+use super::handwritten::{DWARF, linked, with_code};
+use super::{link, objcopy, request, section};
+
+fn error(input: &[u8]) -> Error {
+    let result = hotswap_rewrite::rewrite(input, &request(None)).result;
+    result.map(drop).unwrap_err()
+}
+
+/// Where a section's bytes lie in the file.
+fn extent(object: &[u8], name: &str) -> Option<std::ops::Range<usize>> {
+    let bytes = section(object, name)?.1;
+    let start = bytes.as_ptr().addr() - object.as_ptr().addr();
+    Some(start..start + bytes.len())
+}
+
+#[test]
+fn what_cannot_follow_the_code_is_refused_by_name() {
+    let split = |flags| link(&[&unit(flags, "")], &["-shared"]);
+    let narrow = DWARF
+        .replace("0x12, 0x05,", "0x12, 0x0b,")
+        .replace(".short .Li -", ".byte .Li -");
+    let narrow = narrow.replace(".short .Lsecond_end - .Lsecond", ".byte 252");
+    let handler = ".text\n.cfi_startproc\n.cfi_lsda 0x1b, .Li\ns_endpgm\n.cfi_endproc\n";
+    for (input, expected) in [
+        (split("-O2 -gsplit-dwarf=single"), "-gsplit-dwarf"),
+        (split("-O2 -gsplit-dwarf=single -gdwarf-4"), "-gsplit-dwarf"),
+        (
+            split("-O2 -fexperimental-call-graph-section"),
+            ".llvm.callgraph",
+        ),
+        (
+            linked(".section .gnu_debuglink\n.quad 0x61\n"),
+            ".gnu_debuglink",
+        ),
+        (linked(&narrow), "does not fit the 1-byte field"),
+        (
+            linked(&DWARF.replace("0x30, 64, 0, 6", "0x3e")),
+            "the rule 0x3e",
+        ),
+        (
+            linked(&DWARF.replace("1:.short 5", "1:.short 6")),
+            "DWARF version 6",
+        ),
+        (linked(handler), "exception handlers"),
+    ] {
+        let error = error(&input);
+        assert!(
+            matches!(&error, Error::Refused(why) if why.contains(expected)),
+            "{error:?}"
+        );
+    }
+}
+
+#[test]
+fn a_declared_size_is_limited_and_checked() {
+    let input = objcopy(
+        &link(&[&unit("-O2", "")], &["-shared"]),
+        &["--compress-debug-sections=zstd"],
+    );
+    let size = extent(&input, ".debug_line").unwrap().start + 8;
+    for (declared, expected) in [
+        (u64::MAX, "past the limit"),
+        (1 << 30, "past the limit"),
+        (1 << 25, "does not expand to the size"),
+        (16, "does not expand to the size"),
+    ] {
+        let mut input = input.clone();
+        input[size..size + 8].copy_from_slice(&declared.to_le_bytes());
+        let error = error(&input);
+        assert!(
+            matches!(&error, Error::Invalid(why) if why.contains(expected)),
+            "{error:?}"
+        );
+    }
+}
+
+/// `HOTSWAP_MUTATIONS` asks for a longer run.
+#[test]
+fn mutated_sections_never_cause_a_panic() {
+    let rounds = std::env::var("HOTSWAP_MUTATIONS").map_or(4000, |rounds| rounds.parse().unwrap());
+    let compiled = unit(
+        "-O2 -funwind-tables -gdwarf-aranges -fstack-size-section",
+        "",
+    );
+    let inputs = [
+        linked(DWARF),
+        with_code(DWARF),
+        link(
+            &[&compiled],
+            &["-shared", "--eh-frame-hdr", "--emit-relocs", "--gdb-index"],
+        ),
+        link(&[&unit("-O2 -gdwarf-4 -gdwarf64", "")], &["-shared"]),
+        objcopy(&compiled, &["--compress-debug-sections=zlib"]),
+    ];
+    let names = "debug_info debug_abbrev debug_line debug_addr debug_frame debug_aranges debug_loc \
+                 debug_loclists debug_ranges debug_rnglists eh_frame eh_frame_hdr gdb_index stack_sizes";
+    let names = names
+        .split(' ')
+        .flat_map(|name| [format!(".{name}"), format!(".rela.{name}")]);
+    let extents = |input: &Vec<u8>| {
+        names
+            .clone()
+            .filter_map(|name| extent(input, &name))
+            .collect()
+    };
+    let extents: Vec<Vec<_>> = inputs.iter().map(extents).collect();
+    let mut request = request(None);
+    request.list_patches = false;
+    let (mut random, mut rewritten) = (fastrand::Rng::with_seed(3), 0);
+    for round in 0..rounds {
+        let mut input = inputs[round % inputs.len()].clone();
+        let extent = random.choice(&extents[round % inputs.len()]).unwrap();
+        for _ in 0..random.usize(1..4) {
+            let start = random.usize(extent.clone());
+            let end = extent
+                .end
+                .min(start + random.choice([1, 1, 1, 4, 8]).unwrap());
+            let bytes = [0, 0xff, 0x80, random.u8(..10), random.u8(..)];
+            input[start..end].fill(random.choice(bytes).unwrap());
+        }
+        let result = hotswap_rewrite::rewrite(&input, &request).result;
+        rewritten += usize::from(result.is_ok());
+    }
+    assert!(rounds / 10 < rewritten && rewritten < rounds, "{rewritten}");
+}
