@@ -5,7 +5,7 @@
 // RUN: cmp %t.elf %t.plain
 
 // RUN: hotswap-rewrite %t.elf %b0-to-b0 --entry-trampolines --check-idempotent --output %t.out
-// RUN: %disassemble %t.out | %FileCheck %s --implicit-check-not=.stub
+// RUN: %disassemble %t.out | %FileCheck %s --implicit-check-not='.stub>'
 // CHECK: <ready>:
 // CHECK-NEXT: global_prefetch_b8
 // CHECK: <bare>:

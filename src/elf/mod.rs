@@ -27,6 +27,8 @@ pub use write::Image;
 
 /// The alignment of new segments.
 pub const PAGE: u64 = 4096;
+/// Alignments and prefetches in a small file could otherwise ask for any amount of padding.
+pub const PADDING_LIMIT: u64 = 256 << 20;
 /// Between made-up addresses: no distance that an instruction holds without a relocation spans it.
 pub const SECTION_GAP: u64 = 16 << 20;
 

@@ -5,12 +5,10 @@ use object::elf;
 use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, Rel, SectionHeader, Sym};
 use rayon::prelude::*;
 
-use super::Draft;
 use super::segments::FileLayout;
+use super::{Draft, PADDING_LIMIT};
 use crate::error::{Result, invalid, refused};
 
-/// Alignments that a file declares could otherwise ask for any amount of padding.
-const PADDING_LIMIT: u64 = 256 << 20;
 const COPY_CHUNK: usize = 1 << 20;
 
 /// A written file, whose new code and small fields are still to be filled in.

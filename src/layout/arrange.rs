@@ -2,8 +2,8 @@
 
 use super::islands::Islands;
 use super::piece::{Body, Piece};
-use super::{AddressMap, Job, SectionMap, Span, SpanKind};
-use crate::elf::{Descriptor, Draft, PAGE, SECTION_GAP};
+use super::{AddressMap, Job, SectionMap, Span, SpanKind, padding};
+use crate::elf::{Descriptor, Draft, PADDING_LIMIT, PAGE, SECTION_GAP};
 use crate::error::{Result, refused};
 use crate::program::Code;
 
@@ -51,10 +51,19 @@ impl Arrangement {
         self.map.sections.iter().all(|map| map.new.end <= room(map))
     }
 
-    /// Pads the last section up to an address.
-    pub fn pad_to(&mut self, end: u64) {
-        if let Some(last) = self.map.sections.last_mut() {
-            last.new.end = last.new.end.max(end.next_multiple_of(4));
+    /// Pads the code for each of the [`padding::prefetch_ends`] that lies past `mapped`.
+    pub fn pad_for(&mut self, job: Job, ends: &[(u64, u64)], mapped: u64) -> Result<()> {
+        let mut total = 0;
+        for &(origin, end) in ends.iter().filter(|(_, end)| *end > mapped) {
+            let position = padding::padded_section(job.program.object, &self.map, origin);
+            let new = &mut self.map.sections[position].new;
+            let padding = end.next_multiple_of(4).saturating_sub(new.end);
+            new.end += padding;
+            total += padding;
+        }
+        match total > PADDING_LIMIT {
+            true => Err(refused!("its prefetches ask for over 256 MiB of padding")),
+            false => Ok(()),
         }
     }
 

@@ -84,7 +84,11 @@ pub fn pieces(job: Job) -> Result<Vec<Piece>> {
 /// Where an address that may be code or data now is.
 pub fn follow(program: &Program, map: &AddressMap, old: u64) -> u64 {
     let is_data = program.object.section_at(old).is_some() && program.text.at(old).is_none();
-    if is_data { old } else { map.start(old) }
+    match (is_data, program.is_reentered(old)) {
+        (true, _) => old,
+        (_, true) => map.landing(old),
+        _ => map.start(old),
+    }
 }
 
 /// By how much the distance from the counter to a reference's target grew.

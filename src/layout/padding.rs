@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::piece::{Body, Piece};
 use super::{AddressMap, Job, corrections};
-use crate::elf::Descriptor;
+use crate::elf::{Descriptor, Object};
 use crate::program::{PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, S_NOP_0, is_fill};
 
 /// How much of the image that followed the code is kept for a prefetch through a register, which a
@@ -73,38 +73,54 @@ pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
     pieces.collect()
 }
 
-/// The address up to which the image must reach for the instructions' prefetches, and for those of
-/// the kernels that `starts_in_line`.
-pub fn prefetch_end(
+/// Where the instructions' prefetches end, and those of the kernels that `starts_in_line`; each
+/// with the old address that it comes from.
+pub fn prefetch_ends(
     job: Job,
     map: &AddressMap,
     starts_in_line: impl Fn(&super::Entry) -> bool,
-) -> u64 {
+) -> Vec<(u64, u64)> {
     let (program, object) = (job.program, job.program.object);
-    let (Some(last), false) = (map.sections.last(), object.is_relocatable()) else {
-        return 0;
-    };
     let entries = job.entries.iter().filter(|entry| starts_in_line(entry));
     let dispatched = entries.flat_map(|entry| {
         let kernels = object.kernels[entry.kernels.clone()].iter();
-        kernels.map(|kernel| map.start(entry.address) + kernel.descriptor.prefetch_bytes())
+        let start = map.start(entry.address);
+        kernels.map(move |kernel| (entry.address, start + kernel.descriptor.prefetch_bytes()))
     });
     let relative = program.prefetches.iter().filter_map(|&address| {
         let (next, offset) = corrections::prefetch_offset(program, map, address);
         let (old, is_in_section) = program.prefetch_target(address);
         let is_data = is_in_section && program.text.at(old).is_none();
-        (!is_data).then(|| next.wrapping_add_signed(offset))
+        (!is_data).then(|| (address, next.wrapping_add_signed(offset)))
     });
+    let image_end = object.image_end();
     let through_registers = program.traces.iter().filter_map(|trace| {
         let shifts = (trace.references.iter()).map(|r| corrections::shift(program, map, trace, r));
         let distance = trace.prefetch?.wrapping_sub(trace.counter());
         let start = map.end(trace.counter()).wrapping_add(distance);
         let start = start.wrapping_add_signed(shifts.max().unwrap_or(0).max(0));
-        let tail = (object.image_end() - last.old.end).min(LOOP_PREFETCH_TAIL);
-        Some([start, (last.new.end + tail).saturating_sub(PREFETCH_REACH)])
+        let last = &map.sections[padded_section(object, map, trace.get_pc)];
+        let tail = match object.is_relocatable() {
+            true => 0,
+            false => (image_end - last.old.end).min(LOOP_PREFETCH_TAIL),
+        };
+        let starts = [start, (last.new.end + tail).saturating_sub(PREFETCH_REACH)];
+        Some(starts.map(|start| (trace.get_pc, start)))
     });
     let starts = relative.chain(through_registers.flatten());
-    let near = starts.filter(|&start| start <= last.new.end + PREFETCH_OVERSHOOT_LIMIT);
-    let ends = near.map(|start| start + PREFETCH_REACH);
-    ends.chain(dispatched).max().unwrap_or(0)
+    let near = starts.filter(|&(origin, start)| {
+        let last = &map.sections[padded_section(object, map, origin)];
+        start <= last.new.end + PREFETCH_OVERSHOOT_LIMIT
+    });
+    let ends = near.map(|(origin, start)| (origin, start + PREFETCH_REACH));
+    ends.chain(dispatched).collect()
+}
+
+/// The position of the section that is padded for a prefetch from an old address: the last, unless
+/// a linker is yet to put them in order.
+pub fn padded_section(object: &Object, map: &AddressMap, origin: u64) -> usize {
+    match object.is_relocatable() {
+        true => (map.sections).partition_point(|section| section.old.end <= origin),
+        false => map.sections.len() - 1,
+    }
 }

@@ -109,29 +109,17 @@ fn lay_out_again(job: Job, has_prologues: bool) -> Result<Arrangement> {
         pieces.extend(corrections::pieces(job)?);
         Ok(pieces)
     };
-    let prefetch_end = |arrangement: &Arrangement| {
-        padding::prefetch_end(job, &arrangement.map, |entry| {
-            has_prologues || entry.missing.is_none()
-        })
+    let arrange = |home, mapped| -> Result<Arrangement> {
+        let mut arrangement = Arrangement::new(job, pieces()?, home)?;
+        let starts_in_line = |entry: &Entry| has_prologues || entry.missing.is_none();
+        let ends = padding::prefetch_ends(job, &arrangement.map, starts_in_line);
+        arrangement.pad_for(job, &ends, mapped)?;
+        Ok(arrangement)
     };
-    let mut staying = None;
-    if may_stay(job) {
-        let mut arrangement = Arrangement::new(job, pieces()?, Home::Same).ok();
-        if let Some(arrangement) = &mut arrangement {
-            let end = prefetch_end(arrangement);
-            if end > object.image_end() {
-                arrangement.pad_to(end);
-            }
-        }
-        staying = arrangement.filter(|arrangement| arrangement.fits(job));
-    }
+    let staying = may_stay(job).then(|| arrange(Home::Same, object.image_end()));
     let arrangement = match staying {
-        Some(arrangement) => arrangement,
-        None => {
-            let mut arrangement = Arrangement::new(job, pieces()?, Home::Behind)?;
-            arrangement.pad_to(prefetch_end(&arrangement));
-            arrangement
-        }
+        Some(Ok(arrangement)) if arrangement.fits(job) => arrangement,
+        _ => arrange(Home::Behind, 0)?,
     };
     check_unknown_words(job, &arrangement)?;
     Ok(arrangement)
@@ -283,8 +271,9 @@ fn displace(job: Job) -> Result<Arrangement> {
         .sections
         .last()
         .map_or(0, |last| last.new.end);
-    let prefetch_end = padding::prefetch_end(job, &arrangement.map, |_| true);
-    if !arrangement.fits(job) || prefetch_end > object.image_end().max(code_end) {
+    let mapped = object.image_end().max(code_end);
+    let ends = padding::prefetch_ends(job, &arrangement.map, |_| true);
+    if !arrangement.fits(job) || ends.iter().any(|&(_, end)| end > mapped) {
         return Err(refused!("there is no room behind the code"));
     }
     Ok(arrangement)

@@ -153,6 +153,7 @@ impl Layout<'_> {
             .filter(|home| home.is_code()))
         .and_then(|home| self.map().holding(home.address));
         match code {
+            Some(code) if program.is_reentered(old) && code.old.contains(&old) => code.landing(old),
             Some(code) => code.beyond(old, |old| code.start(old)),
             None => symbol.wrapping_add_signed(entry.addend),
         }

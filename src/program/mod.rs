@@ -74,6 +74,8 @@ pub struct Program<'a> {
     taken: Vec<u64>,
     /// Where calls and jumps through pointers can arrive, sorted.
     callable: Vec<u64>,
+    /// Kernel entries whose address is taken and whose own code jumps through pointers, sorted.
+    reentered: Vec<u64>,
     calls: OnceLock<calls::Calls>,
 }
 
@@ -99,6 +101,12 @@ impl<'a> Program<'a> {
             .map_or(0, |i| flow::scalar_offset(&i));
         let target = (address + 8).wrapping_add_signed(offset);
         (target, self.object.section_at(target).is_some())
+    }
+
+    /// Whether a pointer to an address may be a jump back to a kernel's entry. It then stands for
+    /// the first instruction, since a prologue must not run again once `s[0:1]` has changed.
+    pub fn is_reentered(&self, address: u64) -> bool {
+        self.reentered.binary_search(&address).is_ok()
     }
 
     /// The function that holds a code address.

@@ -1,5 +1,6 @@
 //! Builds a [`Program`]: decodes, then looks again at the few instructions that refer to code.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -172,6 +173,7 @@ pub(super) fn survey<'a>(
         resolved,
         taken: Vec::new(),
         callable: Vec::new(),
+        reentered: Vec::new(),
         calls: OnceLock::new(),
     };
     program.set_tables_apart();
@@ -179,6 +181,7 @@ pub(super) fn survey<'a>(
     program.find_entries(taken);
     program.split_unnamed();
     program.form_units();
+    program.find_reentered();
     program
 }
 
@@ -299,6 +302,21 @@ impl Program<'_> {
             self.text.add_label(address);
         }
         self.taken = taken;
+    }
+
+    fn find_reentered(&mut self) {
+        let mut entries = self.taken.clone();
+        entries.retain(|&address| self.is_kernel_entry(address));
+        if entries.is_empty() {
+            return;
+        }
+        let jumps = self.transfers.iter().filter(|&&address| {
+            let flow = self.text.fetch(address).map(|i| self.flow(address, &i));
+            flow.is_some_and(|flow| flow.transfer == Transfer::Unknown)
+        });
+        let units: HashSet<usize> = jumps.map(|&address| self.unit_at(address)).collect();
+        entries.retain(|&entry| units.contains(&self.unit_at(entry)));
+        self.reentered = entries;
     }
 
     /// The code that other objects can call once this one is linked with them.

@@ -5,6 +5,7 @@
 //! own ELF reader and its own address look-up, and knows nothing of how the layout was made.
 //! `docs/verifier.md` lists what it shows and what it cannot.
 
+mod debug;
 mod file;
 mod image;
 mod kernels;
@@ -23,7 +24,7 @@ use crate::layout::AddressMap;
 use crate::program::{Program, Registers};
 use crate::rules::{self, RuleSet};
 use file::File;
-use moves::Moves;
+use moves::{Moves, Side};
 
 /// What the rewriter says it did.
 pub struct Claim {
@@ -47,6 +48,16 @@ struct Pair<'a> {
     old_file: File<'a>,
     new_file: File<'a>,
     moves: Moves<'a>,
+}
+
+impl Pair<'_> {
+    /// Which of an old address's places a pointer to it must hold.
+    fn side_of_pointer(&self, old: u64) -> Side {
+        match self.old.is_reentered(old) {
+            true => Side::Landing,
+            false => Side::Start,
+        }
+    }
 }
 
 /// Fails with a message, unless the condition holds.
@@ -88,6 +99,7 @@ fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
     spans::check(&pair, claim, &fields, &stubs)?;
     kernels::check_allocations(&pair, claim)?;
     references::check(&pair)?;
+    debug::check(&pair)?;
     check_triggers(new, demand.rules)
 }
 

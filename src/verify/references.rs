@@ -156,7 +156,7 @@ fn check_trace(pair: &Pair, old: &Trace) -> Check {
                 before.target.wrapping_sub(old.get_pc).wrapping_add(get_pc)
             }
             Usage::Transfer(_) => pair.moves.place(before.target, Side::Landing),
-            _ => pair.moves.place(before.target, Side::Start),
+            _ => (pair.moves).place(before.target, pair.side_of_pointer(before.target)),
         };
         ensure!(
             after.target == goal,
@@ -170,7 +170,7 @@ fn check_prefetch(pair: &Pair, old: u64) -> Check {
     const REACH: u64 = 1 << 23;
     let address = pair.moves.place(old + 1, Side::End) - 1;
     let goal = match pair.old.prefetch_target(old) {
-        (target, true) => pair.moves.place(target, Side::Start),
+        (target, true) => pair.moves.place(target, pair.side_of_pointer(target)),
         (target, false) => target.wrapping_sub(old).wrapping_add(address),
     };
     let next = address + 8;

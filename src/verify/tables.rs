@@ -124,16 +124,16 @@ fn check_symbols(pair: &Pair, table: usize) -> Check {
 }
 
 /// One relocation, in the space that the programs use.
-struct Resolved {
+pub struct Resolved {
     /// The section of its place.
     section: Option<usize>,
-    place: u64,
+    pub place: u64,
     /// The section of its symbol.
     home: Option<usize>,
-    target: u64,
+    pub target: u64,
 }
 
-fn resolve(
+pub fn resolve(
     file: &File,
     object: &Object,
     table: usize,
@@ -210,10 +210,11 @@ fn check_relocations(
         let is_applied = base != Base::Absolute
             && ((is_loaded && entry_fields.contains(&before.place))
                 || (is_in_code && !pair.old.function_at(before.place).is_data));
+        let side = pair.side_of_pointer(before.target);
         let target = match before.home {
-            Some(index) => pair.moves.place_in(index, before.target, Side::Start),
+            Some(index) => pair.moves.place_in(index, before.target, side),
             None if first.r_type == R_AMDGPU_RELATIVE64 && first.r_sym == 0 => {
-                pair.moves.place(before.target, Side::Start)
+                pair.moves.place(before.target, side)
             }
             None => before.target,
         };

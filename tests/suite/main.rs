@@ -2,6 +2,8 @@
 
 mod cli;
 mod containers;
+mod debug;
 mod isa;
 mod machine;
+mod semantics;
 mod support;
