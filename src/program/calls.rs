@@ -10,7 +10,7 @@ use super::flow::Transfer;
 use super::functions::Groups;
 use super::{Analysis, Program, Registers};
 use crate::elf::Symbol;
-use crate::isa::{Value, op};
+use crate::isa::{Instruction, Value, op};
 
 /// Where compilers keep the return address.
 const LINK_REGISTER: Value = Value::Scalar(30);
@@ -20,7 +20,7 @@ const LINK_REGISTER: Value = Value::Scalar(30);
 pub struct Owners {
     /// Whether some kernel reaches it, and no code outside the object can.
     pub is_known: bool,
-    /// Whether another object can call it once the two are linked.
+    /// Whether another object can call it: once the two are linked, or through a pointer.
     pub is_exposed: bool,
     /// The VGPRs that all of them have.
     pub fewest_vgprs: u32,
@@ -131,7 +131,7 @@ impl Program<'_> {
             for (node, &component) in component_of.iter().enumerate() {
                 components[component].members.push(node);
             }
-            let mut owners = self.roots();
+            let mut owners = self.roots(!callers[self.pointer_node()].is_empty());
             spread(&mut owners, &callees, Owners::join);
             Calls {
                 callees,
@@ -146,17 +146,28 @@ impl Program<'_> {
     fn call_edges(&self) -> Vec<(usize, usize)> {
         let transfers =
             || (self.transfers.iter()).filter_map(|&at| Some((at, self.text.fetch(at)?)));
-        let calls =
-            transfers().filter(|(_, i)| matches!(i.op(), op::S_CALL_I64 | op::S_SWAP_PC_I64));
-        let mut links: HashSet<Value> = calls.map(|(_, call)| call.operands()[0].value).collect();
-        links.insert(LINK_REGISTER);
-        let callable: HashSet<usize> = self.callable.iter().map(|&at| self.unit_at(at)).collect();
+        let is_call = |call: &Instruction| matches!(call.op(), op::S_CALL_I64 | op::S_SWAP_PC_I64);
+        // Each node with a register in which it is given a return address.
+        let links = transfers().filter(|(_, i)| is_call(i)).map(|(at, call)| {
+            let callee = match self.flow(at, &call).transfer {
+                Transfer::Call(Some(callee)) => self.unit_at(callee),
+                _ => self.pointer_node(),
+            };
+            (callee, call.operands()[0].value)
+        });
+        let links: HashSet<(usize, Value)> = links.collect();
+        let [callable, taken]: [HashSet<usize>; 2] = [&self.callable, &self.taken]
+            .map(|all| all.iter().map(|&at| self.unit_at(at)).collect());
+        let is_link = |unit, register| {
+            (register == LINK_REGISTER && callable.contains(&unit))
+                || links.contains(&(unit, register))
+                || (taken.contains(&unit) && links.contains(&(self.pointer_node(), register)))
+        };
         let mut edges = Vec::new();
         for (address, transfer) in transfers() {
             let unit = self.unit_at(address);
-            let is_return = transfer.op() == op::S_SET_PC_I64
-                && callable.contains(&unit)
-                && links.contains(&transfer.operands()[0].value);
+            let is_return =
+                transfer.op() == op::S_SET_PC_I64 && is_link(unit, transfer.operands()[0].value);
             match self.flow(address, &transfer).transfer {
                 Transfer::Call(Some(callee)) => edges.push((unit, self.unit_at(callee))),
                 Transfer::Call(None) => edges.push((unit, self.pointer_node())),
@@ -172,7 +183,7 @@ impl Program<'_> {
         edges
     }
 
-    fn roots(&self) -> HashMap<usize, Owners> {
+    fn roots(&self, follows_pointers: bool) -> HashMap<usize, Owners> {
         let kernels = self.object.kernels.iter().map(|kernel| {
             let owners = Owners {
                 fewest_vgprs: kernel.descriptor.vgprs(),
@@ -187,7 +198,9 @@ impl Program<'_> {
             is_exposed: true,
             ..Owners::NONE
         };
-        let escaping = (self.taken.iter()).filter(|_| self.object.is_relocatable());
+        // An address that nothing here calls is meant for code elsewhere.
+        let escaping =
+            (self.taken.iter()).filter(|_| self.object.is_relocatable() || !follows_pointers);
         let exported = self.exported().chain(escaping.copied());
         let exported = exported.filter(|&address| !self.is_kernel_entry(address));
         let mut roots = HashMap::new();

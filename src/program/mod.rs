@@ -13,6 +13,7 @@ mod graph;
 mod liveness;
 mod marks;
 mod registers;
+mod strays;
 mod survey;
 mod text;
 mod zero_halves;

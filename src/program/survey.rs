@@ -230,8 +230,12 @@ impl Program<'_> {
         let text = &self.text;
         self.traces.retain(|trace| text.is_start(trace.get_pc));
         self.long_jumps.retain(|jump| text.is_start(jump.0));
-        self.gaps
-            .retain(|gap| text.of(gap.end).before(gap.start).is_some());
+        self.gaps.retain_mut(|gap| {
+            // A table may start with words that look like fill.
+            let next = tables.get(tables.partition_point(|table| table.end <= gap.start));
+            gap.end = next.map_or(gap.end, |table| gap.end.min(table.start));
+            gap.start <= gap.end && text.of(gap.end).before(gap.start).is_some()
+        });
         self.obstacles.retain(|found| text.is_start(found.address));
         for addresses in [
             &mut self.prefetches,
@@ -246,11 +250,18 @@ impl Program<'_> {
         self.split_functions(cuts.collect());
     }
 
+    fn is_call(&self, site: u64) -> bool {
+        (self.text.fetch(site)).is_some_and(|i| i.op() == op::S_SWAP_PC_I64)
+    }
+
+    fn calls_pointers(&self) -> bool {
+        let mut unresolved = (self.transfers.iter()).filter(|at| !self.resolved.contains_key(at));
+        unresolved.any(|&site| self.is_call(site))
+    }
+
     /// Notes what the traces stumbled on, and returns the code addresses that they leave as values.
     fn follow_references(&mut self) -> Vec<u64> {
-        let is_call = |site| (self.text.fetch(site)).is_some_and(|i| i.op() == op::S_SWAP_PC_I64);
-        let mut unresolved = (self.transfers.iter()).filter(|at| !self.resolved.contains_key(at));
-        let calls_pointers = unresolved.any(|&site| is_call(site));
+        let calls_pointers = self.calls_pointers();
         let mut taken = Vec::new();
         for trace in &self.traces {
             self.obstacles.extend(trace.obstacle);
@@ -268,21 +279,19 @@ impl Program<'_> {
                     }
                     // The pair may serve for more calls than the one that was seen.
                     Usage::Transfer(Some(site)) => {
-                        taken.extend((calls_pointers && is_call(site)).then_some(target));
+                        taken.extend((calls_pointers && self.is_call(site)).then_some(target));
                     }
                     Usage::Prefetch | Usage::Load if code.is_fallen_into(target / 4 * 4) => {}
                     _ => taken.push(target),
                 }
             }
         }
+        self.obstacles.extend(self.stray_uses());
         self.obstacles.sort_by_key(|obstacle| obstacle.address);
         taken
     }
 
     fn find_entries(&mut self, mut taken: Vec<u64>) {
-        taken.retain(|&address| self.text.is_start(address));
-        taken.sort_unstable();
-        taken.dedup();
         let mut has_unknown = self.object.is_relocatable();
         for &address in &self.transfers {
             let flow = self.text.fetch(address).map(|i| self.flow(address, &i));
@@ -292,6 +301,18 @@ impl Program<'_> {
                 _ => has_unknown = true,
             }
         }
+        if self.calls_pointers() {
+            // The host can look an exported function up, and hand its address to a kernel.
+            let tables = self.object.symbol_tables.iter().filter(|table| {
+                self.object.sections[table.section].header.sh_type == object::elf::SHT_DYNSYM
+            });
+            let exports = tables.flat_map(|table| &table.symbols);
+            let functions = exports.filter(|s| s.is_function() && !self.is_kernel_entry(s.address));
+            taken.extend(functions.map(|symbol| symbol.address));
+        }
+        taken.retain(|&address| self.text.is_start(address));
+        taken.sort_unstable();
+        taken.dedup();
         if has_unknown {
             self.callable.extend(&taken);
         }

@@ -155,6 +155,9 @@ impl RuleSet {
 
     /// The edits that a program needs. Of several refusals, the first in the code is returned.
     pub fn plan(&self, program: &Program) -> Result<Plan> {
+        if !self.is_empty() {
+            program.check_all_is_seen()?;
+        }
         let units = (0..program.units.len()).into_par_iter();
         let units: Vec<_> = units.map(|unit| self.plan_unit(program, unit)).collect();
         Ok(Plan::new(units.into_iter().collect::<Result<_>>()?))

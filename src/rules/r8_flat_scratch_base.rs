@@ -11,7 +11,7 @@
 //!
 //! With no SGPR pair to spare, two `v_mov_b32` build the base in the destination, or in scratch.
 
-use super::site::Arg;
+use super::site::{Arg, is_transcendental};
 use super::{Outcome, Rule, Site, Trigger, waits};
 use crate::isa::{Bank, Family, Field, Instruction, Operand, Value, field, op};
 use crate::program::{Registers, with_bank};
@@ -96,5 +96,10 @@ fn read_from_vgprs(site: &mut Site) -> Outcome {
         };
         mode = with_bank(mode, bank, (pair / 256) as u8);
     }
-    site.push_in(mode, reading(instruction, 256 + u32::from(pair % 256)))
+    site.push_in(mode, reading(instruction, 256 + u32::from(pair % 256)))?;
+    if !is_free && is_transcendental(instruction.op()) {
+        // The next vector instruction may write the scratch registers that it still reads.
+        site.push(waits::v_nop());
+    }
+    Ok(())
 }

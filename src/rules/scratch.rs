@@ -122,7 +122,9 @@ impl Site<'_> {
         if dead.is_some() {
             self.await_borrowed_vgprs();
         } else if first + count > allocated && owners.is_exposed {
-            self.notice("its patch adds VGPRs, which a caller in another object must allocate too");
+            return Err(
+                "its patch needs more VGPRs, which its callers in other objects would lack",
+            );
         }
         let vgprs = u32::from(first + count);
         self.needs = self.needs.max(&Needs { sgprs: 0, vgprs });

@@ -10,6 +10,8 @@ use crate::program::{Analysis, Code, Modes, Needs, Registers, VGPRS, physical, w
 const UNKNOWN_MODE: &str = "its patch must switch VGPR banks, and the paths to it do not show one \
                             bank mode";
 
+const LOOK_BACK: usize = 64;
+
 /// An operand of an instruction that a rule emits.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Arg {
@@ -158,10 +160,24 @@ impl<'a> Site<'a> {
 
     /// Adds an instruction that runs in `mode`.
     pub fn push_in(&mut self, mode: u8, instruction: Instruction) -> Outcome {
+        let is_valu = |instruction: &Instruction| instruction.op().is_valu();
+        if is_valu(&instruction)
+            && !self.code.iter().any(is_valu)
+            && self.may_follow_transcendental()
+        {
+            self.code.push(waits::v_nop());
+        }
         self.switch(self.mode()?, mode);
         self.code.push(instruction);
         self.is_changed = true;
         Ok(())
+    }
+
+    /// Whether the last vector instruction before the site may be a transcendental one. That runs
+    /// beside the next, which must not read its result or write its source; no wait helps.
+    fn may_follow_transcendental(&self) -> bool {
+        let mut earlier = self.text.straight_before(self.address).take(LOOK_BACK);
+        (earlier.find(|(_, i)| i.op().is_valu())).is_none_or(|(_, i)| is_transcendental(i.op()))
     }
 
     /// Adds an instruction with no VGPR operand.
@@ -217,6 +233,14 @@ impl<'a> Site<'a> {
         }
         self.switched_to = (to != own).then_some(to);
     }
+}
+
+pub fn is_transcendental(op: Op) -> bool {
+    let name = op.mnemonic().trim_start_matches("v_").split('_').next();
+    matches!(
+        name,
+        Some("exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos" | "tanh")
+    )
 }
 
 pub fn encode(op: Op, operands: &[Value]) -> Outcome<Instruction> {

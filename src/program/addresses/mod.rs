@@ -3,7 +3,8 @@
 //! Linking leaves no relocation for these, so moving either end would break them silently. The
 //! program counter is followed along every path until it is overwritten. Adding a constant to it
 //! forms a *reference*, which can be corrected where it is formed. A reference is followed only
-//! along the straight path, to see whether it is adjusted further and what uses it.
+//! along the straight path, to see whether it is adjusted further and what uses it. Past a branch
+//! it is only watched for loads, which show that it points to a table among the code.
 
 mod path;
 mod step;
@@ -35,6 +36,8 @@ pub struct Trace {
     pub idiom: Range<u64>,
     /// The furthest address outside data at which a prefetch through it starts.
     pub prefetch: Option<u64>,
+    /// The additions and jumps that its references account for.
+    pub(super) followed: Vec<u64>,
     /// Why it cannot be corrected.
     pub obstacle: Option<Obstacle>,
     /// Whether the counter was still held at a jump whose target was not known.

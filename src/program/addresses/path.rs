@@ -7,11 +7,14 @@ use super::{Form, Reference, Trace, Usage};
 use crate::elf::Object;
 use crate::isa::{Instruction, op};
 use crate::program::Obstacle;
-use crate::program::flow::Transfer;
+use crate::program::flow::{Transfer, falls_through};
 use crate::program::text::Text;
 
 /// How many scalar instructions a formed address is followed for.
 const REFERENCE_STEPS: u32 = 256;
+const LONGEST_ARM: usize = 32;
+const VISIT_STEPS: i64 = 2;
+const STEPS_PER_BRANCH: u32 = 32;
 
 /// Something that holds 32 bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,6 +38,8 @@ pub(super) struct Pointer {
     pub address: Option<u64>,
     /// The reference that it comes from; `None` for the counter itself.
     pub reference: Option<usize>,
+    /// Whether it is a reference that other paths, which are not followed, have too.
+    pub is_past_branch: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -116,6 +121,8 @@ pub(super) struct Tracer<'a> {
     visited: HashSet<Visit>,
     /// A call or return at which the counter was still held.
     escape: Option<u64>,
+    /// Additions and jumps, each with the reference that accounts for it.
+    pub followed: Vec<(u64, usize)>,
 }
 
 impl<'a> Tracer<'a> {
@@ -136,12 +143,14 @@ impl<'a> Tracer<'a> {
                 references: Vec::new(),
                 idiom: get_pc..get_pc + 4,
                 prefetch: None,
+                followed: Vec::new(),
                 obstacle: None,
                 is_cut_short: false,
             },
             pending: Vec::new(),
             visited: HashSet::new(),
             escape: None,
+            followed: Vec::new(),
         }
     }
 
@@ -183,6 +192,12 @@ impl<'a> Tracer<'a> {
         let mut is_expected = false;
         while let Some(code) = self.text.at(path.address) {
             if code.labels.has(path.address) && !is_expected {
+                // What is kept of a visit costs memory, so it counts like steps.
+                steps += if path.holds_counter() {
+                    VISIT_STEPS * path.words.len() as i64
+                } else {
+                    0
+                };
                 self.arrive(&mut path);
             }
             let is_wanted = path.holds_counter()
@@ -238,14 +253,35 @@ impl<'a> Tracer<'a> {
             _ => None,
         };
         if let (Some(is_taken), Some(target)) = (is_taken, target.filter(|&t| t > address)) {
-            path.address = if is_taken { target } else { path.address };
+            let (taken, skipped) = if is_taken {
+                (target, path.address)
+            } else {
+                (path.address, target)
+            };
+            // The jump that ends the other arm never runs with this counter.
+            let mut arm = self.text.of(address).following(skipped).take(LONGEST_ARM);
+            let end = arm.find(|(_, instruction)| !falls_through(instruction.op()));
+            self.trace.followed.extend(end.map(|(jump, _)| jump));
+            path.address = taken;
             return Some(is_taken);
         }
         path.join();
         path.has_branched = true;
-        path.keep_only_counter();
+        path.scalar_steps += STEPS_PER_BRANCH;
+        path.words.retain_mut(|(_, word)| match word {
+            Word::Low(Pointer {
+                reference: Some(index),
+                is_past_branch,
+                ..
+            }) => {
+                *is_past_branch = true;
+                let reference = &self.trace.references[*index];
+                target.is_some() && reference.usage < Usage::Load && !self.is_data(reference.target)
+            }
+            _ => true,
+        });
         if !path.holds_counter() {
-            return None;
+            return flow.falls_through.then_some(false);
         }
         match target {
             Some(target) => {
@@ -253,6 +289,7 @@ impl<'a> Tracer<'a> {
                     address: target,
                     ..path.clone()
                 };
+                taken.keep_only_counter();
                 // The target of a computed jump is no label yet.
                 if !self.text.of(target).labels.has(target) {
                     self.arrive(&mut taken);
@@ -274,6 +311,9 @@ impl<'a> Tracer<'a> {
     /// The pointer after the instruction at `at` adds `delta`, which forms a reference if it was
     /// the counter itself.
     pub fn add(&mut self, path: &Path, pointer: Pointer, delta: Option<i64>, at: u64) -> Pointer {
+        if pointer.is_past_branch {
+            return pointer;
+        }
         let (Some(base), Some(delta)) = (pointer.address, delta) else {
             self.note_use(pointer, Usage::Other, at);
             return Pointer {
@@ -303,10 +343,12 @@ impl<'a> Tracer<'a> {
         }
         if references[index].usage == Usage::Unseen {
             references[index].target = target;
+            self.followed.push((path.address, index));
         }
         Pointer {
             address: Some(target),
             reference: Some(index),
+            is_past_branch: false,
         }
     }
 
@@ -322,10 +364,9 @@ impl<'a> Tracer<'a> {
             return;
         };
         let target = pointer.address.unwrap_or(reference.target);
-        if matches!(
-            (usage, reference.usage),
-            (Usage::Transfer(_), Usage::Transfer(_))
-        ) && target != reference.target
+        if matches!(usage, Usage::Transfer(_))
+            && reference.usage >= Usage::Load
+            && target != reference.target
         {
             return self.refuse(at, "one computed address leads to several jump targets");
         }
@@ -339,8 +380,12 @@ impl<'a> Tracer<'a> {
         let is_unused = trace.references.is_empty() && trace.prefetch.is_none();
         // What a prefetch loop adds is its stride, and no address.
         let prefetches = trace.prefetch.is_some();
-        (trace.references)
-            .retain(|r| !(prefetches && r.is_after_label && r.usage <= Usage::Prefetch));
+        let is_kept =
+            |r: &Reference| !(prefetches && r.is_after_label && r.usage <= Usage::Prefetch);
+        let followed =
+            (self.followed.iter()).filter(|(_, index)| is_kept(&trace.references[*index]));
+        trace.followed.extend(followed.map(|&(address, _)| address));
+        trace.references.retain(is_kept);
         let has_no_place = trace.references.iter().any(|reference| {
             reference.form == Form::Behind
                 && (reference.is_after_branch || trace.references.len() > 1)

@@ -2,7 +2,7 @@
 
 use super::path::{Path, Pointer, Scc, Slot, Tracer, Word};
 use super::{Form, Usage};
-use crate::isa::{Family, Instruction, Operand, Value, field, op};
+use crate::isa::{Family, Instruction, Op, Operand, Value, field, op};
 use crate::program::banks::physical;
 use crate::program::flow::{constant, scalar_offset};
 
@@ -15,6 +15,15 @@ pub(super) fn is_scalar_arithmetic(instruction: &Instruction) -> bool {
         instruction.family(),
         Family::Sop1 | Family::Sop2 | Family::Sopk
     )
+}
+
+/// Whether an opcode accesses memory, other than as a hint.
+fn is_load(op: Op) -> bool {
+    let is_hint = matches!(
+        op,
+        op::S_PREFETCH_INST | op::S_PREFETCH_DATA | op::GLOBAL_PREFETCH_B8
+    );
+    !is_hint && (op.family() == Family::Smem || op.is_vector_memory())
 }
 
 /// One half of a scalar operand.
@@ -64,6 +73,7 @@ impl Tracer<'_> {
         let counter = Pointer {
             address: Some(self.trace.counter()),
             reference: None,
+            is_past_branch: false,
         };
         let destination = &get_pc.operands()[0];
         write(path, destination, 0, Some(Word::Low(counter)));
@@ -157,6 +167,8 @@ impl Tracer<'_> {
     fn use_pointer(&mut self, path: &Path, instruction: &Instruction, mut pointer: Pointer) {
         let at = path.address;
         let usage = match instruction.op() {
+            op if is_load(op) => Usage::Load,
+            _ if pointer.is_past_branch => return,
             op::S_PREFETCH_INST | op::S_PREFETCH_DATA => {
                 let base = pointer.address.unwrap_or(self.trace.counter());
                 if pointer.reference.is_none() || !self.is_data(base) {
@@ -170,9 +182,10 @@ impl Tracer<'_> {
                     return self.refuse(at, "its target is an address plus a run-time offset");
                 }
                 pointer = self.add(path, pointer, Some(0), at);
+                let into_code = pointer.address.is_some_and(|target| !self.is_data(target));
+                (self.followed).extend(pointer.reference.filter(|_| into_code).map(|i| (at, i)));
                 Usage::Transfer(path.is_exclusive.then_some(at))
             }
-            op if op.family() == Family::Smem || op.is_vector_memory() => Usage::Load,
             _ => Usage::Other,
         };
         if pointer.reference.is_none() {
