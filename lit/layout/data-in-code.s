@@ -7,13 +7,16 @@
 // CHECK: [[#%x,UNTYPED:]] t untyped
 // CHECK: s_get_pc_i64 s[2:3] // [[#%.12X,PC:]]
 // CHECK-NEXT: s_add_nc_u64 s[2:3], s[2:3], lit64(0x[[#%x,UNTYPED - PC - 4]])
-// CHECK: [[#UNTYPED]] 010085bf 0001dcd8 00000002 0200a0bf
-// CHECK: [[#TYPED]] 010085bf 0001dcd8 00000002 0200a0bf
+// CHECK: [[#UNTYPED]] 00000000 00000000 00000000 00000000
+// CHECK-NEXT: 010085bf 0001dcd8 00000002 0200a0bf
+// CHECK: [[#TYPED]] 00000000 00000000 00000000 00000000
+// CHECK-NEXT: 010085bf 0001dcd8 00000002 0200a0bf
 
 .include "layout.inc"
 .macro table name, align
   .p2align \align
 \name:
+  .zero 16 // not fill, though it follows the end of a path
   s_clause 1
   grow
   s_branch 2
@@ -22,10 +25,11 @@
 kernel k
   s_get_pc_i64 s[2:3]
 0:s_add_nc_u64 s[2:3], s[2:3], untyped - 0b
+  s_cbranch_execz 1f
   s_load_b128 s[4:7], s[2:3], 0
   grow
   grow
-  s_endpgm
+1:s_endpgm
   table untyped, 4
 end k
 .type typed,@object

@@ -1,4 +1,4 @@
-// Relocations that could not follow the code, and a long jump that no rule replaces.
+// Relocations that could not follow the code, and jumps that a stepping request refuses sooner.
 
 // RUN: LINK=--pack-dyn-relocs=relr %refusals 1 | %check --check-prefix=FORMAT
 // RUN: LINK="-z rel" %refusals 1 | %check --check-prefix=FORMAT
@@ -11,8 +11,9 @@
 // RUN: LINK=-r %refusals 2 | %check --check-prefix=PATCHED
 // PATCHED: k at <site>: `s_setreg_imm32_b32 {{.*}}`: it must be patched, and a relocation applies to it
 
-// RUN: ISAS="gfx1250-b0 gfx1250-b0" %refusals 3 --entry-placement inline | %check --check-prefix=JUMP
+// RUN: ISAS="gfx1250-b0 gfx1250-b0" %refusals 3-4 --entry-placement inline | %check --check-prefix=JUMP
 // JUMP: k at <site>: `s_add_pc_i64 s[0:1]`: its target is not a known instruction, so the code cannot move
+// JUMP: k at <site>: `s_get_pc_i64 s[2:3]`: the address that it forms is inside an instruction, so the code cannot move
 
 .include "layout.inc"
 kernel k
@@ -22,6 +23,11 @@ site:
   .long 0xb9800641, setting@abs32@lo
 .elseif CASE == 3
   s_add_pc_i64 s[0:1]
+.elseif CASE == 4
+  s_get_pc_i64 s[2:3]
+  s_add_nc_u64 s[2:3], s[2:3], 12
+  s_set_pc_i64 s[2:3]
+  s_mov_b32 s2, 0x12345
 .endif
   s_endpgm
 end k

@@ -6,20 +6,20 @@
 kernel k, sgprs=34
   grow
 .if CASE == 1
-site: s_cbranch_scc0 1
-  s_mov_b32 s2, 0x12345
-// CHECK: k at <site>: `s_cbranch_scc0 1`: its target is not the start of an instruction{{.*}}
+site: s_cbranch_scc0 0x4000
+// CHECK: k at <site>: `s_cbranch_scc0 16384`: its target is not the start of an instruction, so the code cannot move
 
 .elseif CASE == 2
-site: s_call_i64 s[30:31], 0x4000
-// CHECK: k at <site>: `s_call_i64 s[30:31], {{.*}}`: its target is not the start of an instruction{{.*}}
+site: s_call_i64 s[2:3], 0
+// CHECK: k at <site>: `s_call_i64 s[2:3], 0`: it calls the next instruction to get its address, so the code cannot move
 
 .elseif CASE == 3
+  // The load's own offset would have to grow.
 site: s_get_pc_i64 s[2:3]
   s_add_nc_u64 s[2:3], s[2:3], 12
-  s_set_pc_i64 s[2:3]
-  s_mov_b32 s2, 0x12345
-// CHECK: k at <site>: `s_get_pc_i64 s[2:3]`: the address that it forms is inside an instruction{{.*}}
+  s_load_b32 s4, s[2:3], 8
+  grow
+// CHECK: k at <site>: `s_get_pc_i64 s[2:3]`: something is loaded through an address among instructions, so the code cannot move
 
 .elseif CASE == 4
   s_get_pc_i64 s[2:3]

@@ -16,6 +16,7 @@ kernel unpack
   s_endpgm
 end unpack
 // CHECK-LABEL: <unpack>:
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_bfe_u32 v0, v1, 0, 8
 // CHECK: v_lshl_add_u32 v0, v0, 20, 0x38000000
 // CHECK: v_bfi_b32 v0, v3, 0x7fa3d000, v2
@@ -32,6 +33,7 @@ kernel pack
 end pack
 // CHECK-LABEL: <pack>:
 // CHECK-NEXT: s_getreg_b32 s3, hwreg(HW_REG_WAVE_MODE, 23, 1)
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_bfe_u32 v1, v0, 0, 31
 // CHECK-NOT: {{v_[a-z0-9_]+ v0,.*}}
 // CHECK: v_bfe_u32 v1, 1.0, 0, 31

@@ -41,6 +41,7 @@ full to_limit, 112, 1024
 // The new register is in the next bank.
 full next_bank, 256, 384
 // CHECK-LABEL: <next_bank>:
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 64
 // CHECK-NEXT: v_mbcnt_lo_u32_b32 v0, -1, 0

@@ -12,6 +12,7 @@ kernel k, vgprs=48
 end k
 // CHECK-LABEL: <k>:
 // CHECK-NEXT: s_getreg_b32 s0, hwreg(HW_REG_WAVE_MODE, 23, 1)
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_lshrrev_b32_e64 v41, 16, v4
 // CHECK-NEXT: v_cvt_f32_f16_e64 v40, v4.l
 // CHECK-NEXT: v_cvt_f32_f16_e64 v41, v41.l
@@ -40,6 +41,7 @@ kernel constant, vgprs=272
 end constant
 // CHECK-LABEL: <constant>:
 // CHECK-NEXT: s_getreg_b32 {{.*}}
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 64
 // CHECK-NEXT: v_wmma_scale_f32_16x16x128_f8f6f4 v[2:9], v[8:23], v[24:39], 1.0, 0, 0 matrix_b_fmt:MATRIX_FMT_BF8

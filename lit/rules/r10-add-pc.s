@@ -32,7 +32,7 @@ site: s_add_pc_i64 s[0:1]
 .elseif CASE == 2
 site: s_add_pc_i64 4
   s_mov_b32 s2, 0x12345
-// REFUSED: k at <site>: `s_add_pc_i64 4`: its distance is in a register, or leads to no instruction (R10-add-pc)
+// REFUSED: k at <site>: `s_add_pc_i64 4`: its target is inside an instruction or in data, so what runs there is not known
 .else
 site: s_add_pc_i64 0x100000
 // REFUSED: k at <site>: `s_add_pc_i64 0x100000`: its distance is in a register, or leads to no instruction (R10-add-pc)

@@ -94,6 +94,7 @@ end overlaps
 // CHECK-NEXT: ds_storexchg_rtn_b32 v4, v0, v3
 // CHECK-NEXT: ds_storexchg_rtn_b32 v3, v0, v2 offset:4
 // CHECK-NEXT: s_wait_dscnt 0x0
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mov_b32_e64 v2, v4
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 
@@ -107,10 +108,12 @@ end far
 // CHECK-NEXT: ds_load_b64 v[2:3], v0 offset:65024
 // CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_add_nc_u32_e64 v4, v0, 0x10000
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_load_b64 v[4:5], v4 offset:65024
 // CHECK-NEXT: s_wait_dscnt 0x0
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_add_nc_u32_e64 v6, v0, 0x10000
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_store_b64 v6, v[2:3]

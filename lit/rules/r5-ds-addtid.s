@@ -13,11 +13,13 @@ end k
 // CHECK-LABEL: <k>:
 // CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mbcnt_lo_u32_b32 v1, -1, 0
 // CHECK-NEXT: v_lshl_add_u32 v1, v1, 2, m0
 // CHECK-NEXT: v_and_b32_e64 v1, v1, 0xfffff
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_load_b32 v1, v1 offset:65535
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mbcnt_lo_u32_b32 v2, -1, 0
 // CHECK-NEXT: v_lshl_add_u32 v2, v2, 2, m0
 // CHECK-NEXT: v_and_b32_e64 v2, v2, 0xfffff

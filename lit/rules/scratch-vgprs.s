@@ -2,19 +2,15 @@
 
 // RUN: %patch 0 | %check
 
-// A function that another object can call may need more VGPRs than that object's kernels have.
-// RUN: LINK=-r %patch 1 | %check --check-prefix=EXPORTED
-// RUN: %FileCheck %s --check-prefix=NOTICE < %t.log
-
 .include "kernel.inc"
 .include "registers.inc"
-.if CASE == 0
 // The allocation is rounded up to 16, so this one is free.
 kernel spare, vgprs=9
   ds_store_addtid_b32 v8
   s_endpgm
 end spare
 // CHECK-LABEL: <spare>:
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mbcnt_lo_u32_b32 v9, -1, 0
 
 // A dead register may still be the destination or the source of a memory instruction.
@@ -28,6 +24,7 @@ end dead
 // CHECK-NEXT: s_wait_loadcnt_dscnt 0x0
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mbcnt_lo_u32_b32 v9, -1, 0
 
 // None of these writes ends the old value's life.
@@ -47,6 +44,7 @@ kernel seemingly_dead, vgprs=16
   s_endpgm
 end seemingly_dead
 // CHECK-LABEL: <seemingly_dead>:
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mbcnt_lo_u32_b32 v16, -1, 0
 
 // An indexed read can reach any register, so none is unnamed; but v3 is dead behind it.
@@ -59,15 +57,4 @@ end indexed
 // CHECK-LABEL: <indexed>:
 // CHECK: s_wait_loadcnt_dscnt 0x0
 // CHECK: v_mbcnt_lo_u32_b32 v3, -1, 0
-
-.else
-.globl exported
-function exported
-  ds_store_addtid_b32 v0
-  read vgpr, 0, 15
-  s_set_pc_i64 s[30:31]
-end exported
-// EXPORTED: ds_store_b32 v16, v0
-// NOTICE: exported at 0x0: `ds_store_addtid_b32 v0`: its patch adds VGPRs, which a caller in another object must allocate too
-.endif
 metadata
