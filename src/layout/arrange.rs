@@ -30,19 +30,20 @@ impl Arrangement {
     pub fn new(job: Job, mut pieces: Vec<Piece>, home: Home) -> Result<Self> {
         pieces.sort_by_key(Piece::key);
         let mut islands = Islands::default();
-        loop {
-            let map = lay_out(job, &pieces, home)?;
-            if !islands.extend(job, &map, &pieces)? {
-                return Ok(Self {
-                    map,
-                    pieces,
-                    islands,
-                });
-            }
+        let plain = lay_out(job, &pieces, home)?;
+        let mut with_islands = None;
+        while islands.add_lanes(job, with_islands.as_ref().unwrap_or(&plain))? {
             pieces.retain(|piece| !matches!(piece.body, Body::Island(_)));
+            islands.place(job, &plain, &pieces)?;
             pieces.extend(islands.pieces());
             pieces.sort_by_key(Piece::key);
+            with_islands = Some(lay_out(job, &pieces, home)?);
         }
+        Ok(Self {
+            map: with_islands.unwrap_or(plain),
+            pieces,
+            islands,
+        })
     }
 
     /// Whether each section ends before whatever follows it.

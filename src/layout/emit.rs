@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::arrange::Arrangement;
-use super::islands::{self, distance};
+use super::islands::{self, Jump, distance};
 use super::piece::{Body, Piece};
 use super::{Job, SectionMap, Span, SpanKind};
 use crate::elf::Image;
@@ -69,9 +69,6 @@ pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {
             write_piece(job, arrangement, piece, span, &mut window);
         }
     }
-    for (island, address, destination) in arrangement.islands.hops(map) {
-        window_of(arrangement, image, island).branch(address, destination);
-    }
     for &(site, target) in &job.program.long_jumps {
         let (Some(words), Some(jump)) = (
             job.plan.replacement(job.program, site),
@@ -79,10 +76,15 @@ pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {
         ) else {
             continue;
         };
-        let next = map.end(site + jump.size() as u64);
+        let jump = Jump {
+            site,
+            next: site + jump.size() as u64,
+            target,
+        };
+        let next = map.end(jump.next);
         let mut window = window_of(arrangement, image, site);
         if words.len() == 1 {
-            window.aim(next, arrangement.islands.destination(map, site, target));
+            window.aim(next, arrangement.islands.destination(map, &jump));
         } else {
             // It ends with a get-PC, an addition of a 64-bit literal and a set-PC.
             let distance = map.landing(target).wrapping_sub(next - 16);
@@ -144,8 +146,7 @@ fn write_chunk(
     }
     copy(&mut window, old_end..old.end, new_end);
     for jump in islands::branches(job, old) {
-        let destination =
-            (arrangement.islands).destination(&arrangement.map, jump.site, jump.target);
+        let destination = (arrangement.islands).destination(&arrangement.map, &jump);
         window.aim(section.end(jump.next), destination);
     }
 }
@@ -166,6 +167,10 @@ fn write_piece(job: Job, arrangement: &Arrangement, piece: &Piece, span: &Span, 
         Body::Correction(correction) => {
             to.put(span.new, &correction.words(job.program, map, span.old));
         }
-        Body::Island(_) => to.branch(span.new, span.new_end()),
+        Body::Island(_) => {
+            to.branch(span.new, span.new_end());
+            let hops = arrangement.islands.hops(map, span.old);
+            hops.for_each(|(slot, destination)| to.branch(slot, destination));
+        }
     }
 }

@@ -1,29 +1,29 @@
 //! Carries branches that no longer reach their targets.
 //!
 //! A branch reaches 128 KiB. One that must go further lands on an `s_branch` in an island on the
-//! way, and on as many more as it takes; that needs no register and changes no state. Islands only
-//! grow, and a hop that growth puts out of reach is split in turn, so the layout settles.
+//! way, and on as many more as it takes; that needs no register and changes no state.
+//!
+//! The far branches to one target from one side share a lane, which has a slot in every island that
+//! it passes. Slots are sorted by target, so a hop between two islands crosses each other lane at
+//! most once. One sweep can therefore space the islands, however dense the branches are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::island_places::Places;
 use super::piece::{Body, Piece};
 use super::{AddressMap, Job, SectionMap};
 use crate::error::Result;
 use crate::program::short_target;
-use crate::rules;
 
-/// The distance that hops aim for, and the most they start with: the rest is room to grow.
-const STRIDE: u64 = 96 << 10;
-const LONGEST_NEW_HOP: u64 = 124 << 10;
-/// At most one island stands in each cell of old code; every eighth is tried first, to share them.
-const CELL: u64 = 1024;
-const SHARED_CELLS: u64 = 8;
-const CELLS_TRIED: u64 = 128;
-const HOPS_PER_ISLAND: u32 = 4096;
-const ROUNDS: u32 = 64;
+const REACH: u64 = 128 << 10;
+/// The longest hop that is planned; the rest of the reach is for padding that shifts.
+const STRIDE: u64 = 124 << 10;
+/// The most lanes through one place. They leave 4 KiB of code between islands.
+const LANE_LIMIT: usize = 30 << 10;
+const ROUNDS: u32 = 12;
 
 const TOO_DENSE: &str = "no chain of branches can carry it: too many cross the same place, or the \
                          way is one block that cannot be split";
@@ -44,33 +44,15 @@ pub struct Jump {
     pub target: u64,
 }
 
-struct Hop {
-    /// The old address that its island stands in front of.
-    island: u64,
-    slot: u32,
-    /// The first branch that took it, for errors.
-    jump: Jump,
-    via: Option<usize>,
-}
-
-#[derive(Default)]
-pub struct Islands {
-    hops: Vec<Hop>,
-    /// The hops of each island.
-    sizes: BTreeMap<u64, u32>,
-    /// By island and final target.
-    shared: HashMap<(u64, u64), usize>,
-    /// The first hop of each branch that takes any, by the branch's old address.
-    routes: HashMap<u64, usize>,
-    /// The place for an island in each cell that was tried.
-    places: HashMap<u64, Option<u64>>,
-    /// What islands must not split, sorted and merged.
-    idioms: Vec<Range<u64>>,
-    rounds: u32,
+impl Jump {
+    /// The old addresses in front of which an island is in its way.
+    fn way(&self) -> Range<u64> {
+        self.next.min(self.target)..self.next.max(self.target)
+    }
 }
 
 /// The edits that end with an `s_branch` in place of a long jump.
-pub fn shortened_jumps(job: Job<'_>) -> impl Iterator<Item = Jump> {
+fn shortened_jumps(job: Job<'_>) -> impl Iterator<Item = Jump> {
     job.program
         .long_jumps
         .iter()
@@ -91,182 +73,169 @@ pub fn branches<'a>(job: Job<'a>, range: Range<u64>) -> impl Iterator<Item = Jum
     })
 }
 
+struct Island {
+    /// The old address that it stands in front of.
+    old: u64,
+    /// The old target of each slot, sorted.
+    targets: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Islands {
+    /// By address.
+    islands: Vec<Island>,
+    /// The longest branch of each lane, by its target and whether it goes forward.
+    lanes: BTreeMap<(u64, bool), Jump>,
+    rounds: u32,
+}
+
 impl Islands {
     pub fn pieces(&self) -> impl Iterator<Item = Piece> {
-        self.sizes.iter().map(|(&old, &hops)| Piece {
-            old,
+        self.islands.iter().map(|island| Piece {
+            old: island.old,
             old_size: 0,
-            body: Body::Island(hops),
+            body: Body::Island(island.targets.len() as u32),
         })
     }
 
-    fn address(&self, map: &AddressMap, hop: usize) -> u64 {
-        let hop = &self.hops[hop];
-        map.landing(hop.island) + 4 + 4 * u64::from(hop.slot)
-    }
-
-    fn aim(&self, map: &AddressMap, via: Option<usize>, target: u64) -> u64 {
-        via.map_or_else(|| map.landing(target), |hop| self.address(map, hop))
-    }
-
-    /// The new address at which the branch at `site` is aimed.
+    /// The new address at which a branch is aimed.
     #[inline]
-    pub fn destination(&self, map: &AddressMap, site: u64, target: u64) -> u64 {
-        let via = (!self.routes.is_empty()).then(|| self.routes.get(&site).copied());
-        self.aim(map, via.flatten(), target)
-    }
-
-    /// Each hop's old island, new address and new destination.
-    pub fn hops<'a>(&'a self, map: &'a AddressMap) -> impl Iterator<Item = (u64, u64, u64)> {
-        (self.hops.iter().enumerate()).map(move |(index, hop)| {
-            let destination = self.aim(map, hop.via, hop.jump.target);
-            (hop.island, self.address(map, index), destination)
-        })
-    }
-
-    /// Adds hops for all that does not reach, and says whether there was any.
-    pub fn extend(&mut self, job: Job, map: &AddressMap, pieces: &[Piece]) -> Result<bool> {
-        let is_far = |jump: &Jump| {
-            let destination = self.destination(map, jump.site, jump.target);
-            distance(map.end(jump.next), destination).is_none()
-        };
-        let functions = job.program.functions.par_iter();
-        let mut far: Vec<Jump> = match map.moves_code() {
-            true => (functions.flat_map_iter(|f| branches(job, f.range.clone()).filter(is_far)))
-                .collect(),
-            false => Vec::new(),
-        };
-        far.extend(shortened_jumps(job).filter(is_far));
-        let known = self.hops.len();
-        let mut culprit = far.first().map(|jump| jump.site);
-        for jump in far {
-            let via = self.routes.get(&jump.site).copied();
-            let hop = self.add_hop(job, map, pieces, jump, map.end(jump.next), via)?;
-            self.routes.insert(jump.site, hop);
+    pub fn destination(&self, map: &AddressMap, jump: &Jump) -> u64 {
+        match self.islands.is_empty() {
+            true => map.landing(jump.target),
+            false => self.next_stop(map, map.end(jump.next), jump.next..jump.next, jump.target),
         }
-        // New hops join the end of the list, so this carries each chain all the way.
-        let mut index = 0;
-        while let Some(&Hop { jump, via, .. }) = self.hops.get(index) {
-            let next = self.address(map, index) + 4;
-            let destination = self.aim(map, via, jump.target);
-            let is_far = match index < known {
-                true => distance(next, destination).is_none(),
-                false => next.abs_diff(destination) > LONGEST_NEW_HOP,
+    }
+
+    /// The new address of each slot of the island in front of `old`, and its destination.
+    pub fn hops(&self, map: &AddressMap, old: u64) -> impl Iterator<Item = (u64, u64)> {
+        let island = &self.islands[self.before(old)];
+        let slots = (map.landing(old) + 4..).step_by(4);
+        (slots.zip(&island.targets))
+            .map(move |(slot, &to)| (slot, self.next_stop(map, slot + 4, old..old + 1, to)))
+    }
+
+    fn before(&self, old: u64) -> usize {
+        self.islands.partition_point(|island| island.old < old)
+    }
+
+    /// The target if it is in reach of `from`, or else its slot in the next island beyond `here`.
+    fn next_stop(&self, map: &AddressMap, from: u64, here: Range<u64>, target: u64) -> u64 {
+        let goal = map.landing(target);
+        let slot = || {
+            let island = match from <= goal {
+                true => self.islands.get(self.before(here.end))?,
+                false => self.islands[..self.before(here.start)].last()?,
             };
-            if is_far {
-                culprit.get_or_insert(jump.site);
-                self.hops[index].via = Some(self.add_hop(job, map, pieces, jump, next, via)?);
-            }
-            index += 1;
+            let index = island.targets.binary_search(&target).ok()?;
+            Some(map.landing(island.old) + 4 + 4 * index as u64)
+        };
+        match distance(from, goal) {
+            Some(_) => goal,
+            None => slot().unwrap_or(goal),
+        }
+    }
+
+    /// Gives a lane to each branch that falls short in `map`, and says whether there was any.
+    pub fn add_lanes(&mut self, job: Job, map: &AddressMap) -> Result<bool> {
+        let falls_short = |j: &Jump| distance(map.end(j.next), self.destination(map, j)).is_none();
+        let mut far = select(job, map, falls_short);
+        let Some(first) = far.first() else {
+            return self.check_hops(job, map).map(|()| false);
+        };
+        if self.rounds == ROUNDS {
+            return Err(job.program.refuse(first.site, TOO_DENSE));
+        }
+        // Islands push other branches out of reach. Taking ever shorter ones ends that quickly.
+        if self.rounds > 0 {
+            let longest = REACH.saturating_sub(1024 << (2 * self.rounds));
+            far.extend(select(job, map, |jump| {
+                let near = self
+                    .islands
+                    .get(self.before(jump.site.saturating_sub(REACH)));
+                near.is_some_and(|island| island.old < jump.site + REACH)
+                    && map.end(jump.next).abs_diff(map.landing(jump.target)) > longest
+            }));
         }
         self.rounds += 1;
-        match culprit {
-            Some(site) if self.rounds > ROUNDS => Err(job.program.refuse(site, TOO_DENSE)),
-            _ => Ok(culprit.is_some()),
+        for jump in far {
+            let key = (jump.target, jump.next <= jump.target);
+            let longest = self.lanes.entry(key).or_insert(jump);
+            if longest.next.abs_diff(jump.target) < jump.next.abs_diff(jump.target) {
+                *longest = jump;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Padding for an alignment of several KiB can take more than a hop has to spare.
+    fn check_hops(&self, job: Job, map: &AddressMap) -> Result<()> {
+        let reaches = |(slot, destination): (u64, u64)| distance(slot + 4, destination).is_some();
+        let mut islands = self.islands.iter();
+        match islands.find(|island| !self.hops(map, island.old).all(reaches)) {
+            Some(island) => Err(job.program.refuse(island.old, TOO_DENSE)),
+            None => Ok(()),
         }
     }
 
-    /// A hop between the branch that ends at the new address `from` and where it is aimed.
-    fn add_hop(
-        &mut self,
-        job: Job,
-        map: &AddressMap,
-        pieces: &[Piece],
-        jump: Jump,
-        from: u64,
-        via: Option<usize>,
-    ) -> Result<usize> {
-        let to = self.aim(map, via, jump.target);
-        let length = from.abs_diff(to);
-        let step = length / length.div_ceil(STRIDE).max(2);
-        let wanted = if from < to { from + step } else { from - step };
-        let centre = old_address_near(map, wanted) / CELL;
-        let around = (0..CELLS_TRIED).flat_map(|n| [centre.saturating_sub(n), centre + n + 1]);
-        for cell in [centre / SHARED_CELLS * SHARED_CELLS]
-            .into_iter()
-            .chain(around)
-        {
-            let Some(island) = self.place_in(job, pieces, cell) else {
+    /// Places the islands afresh, given the map and the pieces of the code without any.
+    pub fn place(&mut self, job: Job, map: &AddressMap, pieces: &[Piece]) -> Result<()> {
+        let places = Places::new(job, pieces);
+        let mut lanes: Vec<&Jump> = self.lanes.values().collect();
+        lanes.sort_by_key(|lane| lane.way().start);
+        let mut lanes = lanes.into_iter().peekable();
+        let (mut open, mut last) = (Vec::new(), 0);
+        self.islands.clear();
+        loop {
+            if open.is_empty() {
+                let Some(lane) = lanes.next() else {
+                    return Ok(());
+                };
+                last = lane.way().start;
+                open.push(lane);
+            }
+            let too_dense = job.program.refuse(open[0].site, TOO_DENSE);
+            if open.len() > LANE_LIMIT {
+                return Err(too_dense);
+            }
+            let mut limit = map.end(last) + STRIDE - 4 * open.len() as u64;
+            while let Some(lane) = lanes.next_if(|lane| map.end(lane.way().start) + 4 <= limit) {
+                open.push(lane);
+                limit -= 4;
+            }
+            if open.iter().all(|lane| map.landing(lane.way().end) <= limit) {
+                open.clear();
                 continue;
-            };
-            let size = self.sizes.get(&island).copied().unwrap_or(0);
-            let start = map.landing(island);
-            let end = start + 4 + 4 * u64::from(size);
-            let is_on_the_way = from.min(to) < start && end < from.max(to) - 4;
-            if !is_on_the_way || from.abs_diff(start).max(from.abs_diff(end)) > LONGEST_NEW_HOP {
-                continue;
             }
-            if let Some(&hop) = self.shared.get(&(island, jump.target)) {
-                return Ok(hop);
-            }
-            if size < HOPS_PER_ISLAND {
-                self.shared.insert((island, jump.target), self.hops.len());
-                self.sizes.insert(island, size + 1);
-                self.hops.push(Hop {
-                    island,
-                    slot: size,
-                    jump,
-                    via,
-                });
-                return Ok(self.hops.len() - 1);
-            }
+            last = (places.late_in(last + 4..old_address_near(map, limit))).ok_or(too_dense)?;
+            open.retain(|lane| last < lane.way().end);
+            let passing = open.iter().filter(|lane| lane.way().start <= last);
+            let mut targets: Vec<u64> = passing.map(|lane| lane.target).collect();
+            targets.sort_unstable();
+            (self.islands).extend((!targets.is_empty()).then_some(Island { old: last, targets }));
         }
-        Err(job.program.refuse(jump.site, TOO_DENSE))
-    }
-
-    /// The first address in a cell in front of which an island may stand; if possible no label, so
-    /// that no branch has to pass the island.
-    fn place_in(&mut self, job: Job, pieces: &[Piece], cell: u64) -> Option<u64> {
-        if self.places.is_empty() {
-            self.idioms = idioms(job);
-        }
-        let idioms = &self.idioms;
-        *self.places.entry(cell).or_insert_with(|| {
-            let range = cell * CELL..(cell + 1) * CELL;
-            let text = &job.program.text;
-            let code = text.at(range.start).or_else(|| text.at(range.end - 4))?;
-            let range = range.start.max(code.addresses.start)..range.end.min(code.addresses.end);
-            let is_free = |&address: &u64| {
-                let idiom = idioms.get(idioms.partition_point(|idiom| idiom.end <= address));
-                let piece = pieces.get(pieces.partition_point(|piece| piece.old_end() < address));
-                code.before(address).is_some()
-                    && idiom.is_none_or(|idiom| address <= idiom.start)
-                    && piece
-                        .is_none_or(|p| address < p.old || !matches!(p.body, Body::Padding { .. }))
-                    && rules::may_insert_before(code, address)
-            };
-            let starts = || code.starts.within(range.clone());
-            let plain = starts().filter(|&address| !code.labels.has(address));
-            plain.chain(starts()).find(is_free)
-        })
     }
 }
 
-/// The stretches whose insides must stay together: computed addresses, and prologues.
-fn idioms(job: Job) -> Vec<Range<u64>> {
-    let computed = job.program.traces.iter().map(|trace| trace.idiom.clone());
-    let prologues = (job.entries.iter())
-        .map(|entry| entry.address.saturating_sub(4)..entry.prologue_end.max(entry.address + 4));
-    let mut idioms: Vec<_> = computed.chain(prologues).collect();
-    idioms.sort_by_key(|idiom| idiom.start);
-    idioms.dedup_by(|later, first| {
-        let overlaps = later.start < first.end;
-        first.end = if overlaps {
-            first.end.max(later.end)
-        } else {
-            first.end
-        };
-        overlaps
-    });
-    idioms
+/// The branches that `is_wanted` picks, of those whose distance can have changed.
+fn select(job: Job, map: &AddressMap, is_wanted: impl Fn(&Jump) -> bool + Sync) -> Vec<Jump> {
+    let functions = job.program.functions.par_iter();
+    let mut jumps: Vec<Jump> = match map.moves_code() {
+        true => (functions.flat_map_iter(|f| branches(job, f.range.clone()).filter(&is_wanted)))
+            .collect(),
+        false => Vec::new(),
+    };
+    jumps.extend(shortened_jumps(job).filter(is_wanted));
+    jumps
 }
 
-/// An old address whose code is at about `new`.
+/// The last old address whose code starts no later than `new`.
 fn old_address_near(map: &AddressMap, new: u64) -> u64 {
     let position = (map.sections).partition_point(|section| section.new.start <= new);
     let SectionMap { old, spans, .. } = &map.sections[position.saturating_sub(1)];
     let start = map.sections[position.saturating_sub(1)].new.start;
     let (old_base, new_base) = match spans.partition_point(|span| span.new <= new).checked_sub(1) {
+        Some(last) if new < spans[last].new_end() => return spans[last].old,
         Some(last) => (spans[last].old_end(), spans[last].new_end()),
         None => (old.start, start),
     };

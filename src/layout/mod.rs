@@ -7,6 +7,7 @@
 mod arrange;
 mod corrections;
 mod emit;
+mod island_places;
 mod islands;
 mod map;
 mod padding;

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use object::elf;
 
+use super::islands::Jump;
 use super::piece::Body;
 use super::{Layout, SpanKind, corrections};
 use crate::debug::describes_code;
@@ -84,8 +85,16 @@ impl Layout<'_> {
         let kernel = entry_fields.get(&place).filter(|_| is_loaded);
         let new_target = match (kernel, base, bits) {
             (Some(&kernel), Base::Place, _) => self.entry_of(kernel) + Descriptor::ENTRY_FIELD,
+            (_, _, Bits::Branch) if program.text.linked_target(place).is_some() => {
+                map.landing(old_target)
+            }
             (_, _, Bits::Branch) if program.text.at(old_target).is_some() => {
-                (self.arrangement.islands).destination(map, place, old_target)
+                let jump = Jump {
+                    site: place,
+                    next: place + 4,
+                    target: old_target,
+                };
+                self.arrangement.islands.destination(map, &jump)
             }
             // The addend also makes up for the distance from the program counter to the place.
             (_, Base::Place | Base::GotSlot, _) if is_in_instruction && bits != Bits::Branch => {

@@ -1,0 +1,81 @@
+//! Where an island may stand: between two instructions that nothing binds together.
+
+use std::ops::Range;
+
+use super::Job;
+use super::piece::{Body, Piece};
+use crate::program::Code;
+use crate::rules;
+
+/// A place is looked for in cells of old code, from the furthest back.
+const CELL: u64 = 1024;
+
+pub struct Places<'a> {
+    job: Job<'a>,
+    pieces: &'a [Piece],
+    /// What islands must not split, sorted and merged.
+    idioms: Vec<Range<u64>>,
+}
+
+impl<'a> Places<'a> {
+    pub fn new(job: Job<'a>, pieces: &'a [Piece]) -> Self {
+        Self {
+            job,
+            pieces,
+            idioms: idioms(job),
+        }
+    }
+
+    /// A place near the end of a range; if possible no label, so that no branch runs into it.
+    pub fn late_in(&self, range: Range<u64>) -> Option<u64> {
+        let sections = &self.job.program.text.sections;
+        let before = sections.partition_point(|code| code.addresses.start < range.end);
+        let sections = sections[..before].iter().rev();
+        let mut sections = sections.take_while(|code| range.start < code.addresses.end);
+        sections.find_map(|code| {
+            let (start, end) = (
+                range.start.max(code.addresses.start),
+                range.end.min(code.addresses.end),
+            );
+            (start..end).rev().step_by(CELL as usize).find_map(|last| {
+                let starts = || {
+                    code.starts
+                        .within(start.max(last.saturating_sub(CELL))..last + 1)
+                };
+                let plain = starts().filter(|&address| !code.labels.has(address));
+                plain
+                    .chain(starts())
+                    .find(|&address| self.is_free(code, address))
+            })
+        })
+    }
+
+    fn is_free(&self, code: &Code, address: u64) -> bool {
+        let (idioms, pieces) = (&self.idioms, self.pieces);
+        let idiom = idioms.get(idioms.partition_point(|idiom| idiom.end <= address));
+        let piece = pieces.get(pieces.partition_point(|piece| piece.old_end() < address));
+        code.before(address).is_some()
+            && idiom.is_none_or(|idiom| address <= idiom.start)
+            && piece.is_none_or(|p| address < p.old || !matches!(p.body, Body::Padding { .. }))
+            && rules::may_insert_before(code, address)
+    }
+}
+
+/// The stretches whose insides must stay together: computed addresses, and prologues.
+fn idioms(job: Job) -> Vec<Range<u64>> {
+    let computed = job.program.traces.iter().map(|trace| trace.idiom.clone());
+    let prologues = (job.entries.iter())
+        .map(|entry| entry.address.saturating_sub(4)..entry.prologue_end.max(entry.address + 4));
+    let mut idioms: Vec<_> = computed.chain(prologues).collect();
+    idioms.sort_by_key(|idiom| idiom.start);
+    idioms.dedup_by(|later, first| {
+        let overlaps = later.start < first.end;
+        first.end = if overlaps {
+            first.end.max(later.end)
+        } else {
+            first.end
+        };
+        overlaps
+    });
+    idioms
+}
