@@ -13,8 +13,10 @@ pub enum Error {
     /// The input is sound, but cannot be rewritten.
     #[error("{0}")]
     Refused(String),
-    /// The result failed its check, which is a bug in this tool.
-    #[error("the result failed verification (please report this): {0}")]
+    /// The result failed its check, so the input is damaged or this tool has a bug.
+    #[error(
+        "the result failed verification (the input is damaged, or this is a bug to report): {0}"
+    )]
     Verification(String),
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::NoteIterator;
-use rmp::decode::{self, MessageLen};
+use rmp::{Marker, decode};
 
 use super::{Draft, Section};
 use crate::error::{Result, invalid, printable};
@@ -16,7 +16,6 @@ use crate::error::{Result, invalid, printable};
 const NT_AMDGPU_METADATA: u32 = 32;
 /// A note's header, and its owner `AMDGPU` padded to 8.
 const NOTE_PREFIX: usize = 20;
-const NESTING_LIMIT: usize = 64;
 
 #[derive(Default)]
 pub struct Metadata<'a> {
@@ -133,8 +132,7 @@ impl<'a> Reader<'a> {
     /// Steps over one value of any type.
     fn value(&mut self) -> Option<(&'a [u8], Place)> {
         let start = self.position();
-        let mut extent = MessageLen::with_limits(NESTING_LIMIT, self.rest.len());
-        let value = (self.rest).split_off(..extent.incremental_len(self.rest).ok()?)?;
+        let value = self.rest.split_off(..value_size(self.rest)?)?;
         let place = Place {
             note: self.note,
             start,
@@ -182,6 +180,48 @@ impl<'a> Reader<'a> {
         }
         Some(kernel)
     }
+}
+
+/// The size of the first value. It counts the values still to come, so nesting costs nothing.
+/// `rmp::decode::MessageLen` would do, but panics on extension types.
+fn value_size(bytes: &[u8]) -> Option<usize> {
+    let (mut rest, mut pending) = (bytes, 1u64);
+    while pending > 0 {
+        let marker = Marker::from_u8(*rest.split_off_first()?);
+        let mut length = |size: usize| {
+            let digits = rest.split_off(..size)?.iter();
+            Some(digits.fold(0, |length, &digit| length << 8 | u64::from(digit)))
+        };
+        let (payload, members) = match marker {
+            Marker::FixPos(_) | Marker::FixNeg(_) => (0, 0),
+            Marker::Null | Marker::True | Marker::False => (0, 0),
+            Marker::U8 | Marker::I8 => (1, 0),
+            Marker::U16 | Marker::I16 | Marker::FixExt1 => (2, 0),
+            Marker::U32 | Marker::I32 | Marker::F32 => (4, 0),
+            Marker::U64 | Marker::I64 | Marker::F64 => (8, 0),
+            Marker::FixStr(size) => (size.into(), 0),
+            Marker::Str8 | Marker::Bin8 => (length(1)?, 0),
+            Marker::Str16 | Marker::Bin16 => (length(2)?, 0),
+            Marker::Str32 | Marker::Bin32 => (length(4)?, 0),
+            Marker::FixExt2 => (3, 0),
+            Marker::FixExt4 => (5, 0),
+            Marker::FixExt8 => (9, 0),
+            Marker::FixExt16 => (17, 0),
+            Marker::Ext8 => (length(1)? + 1, 0),
+            Marker::Ext16 => (length(2)? + 1, 0),
+            Marker::Ext32 => (length(4)? + 1, 0),
+            Marker::FixArray(count) => (0, count.into()),
+            Marker::Array16 => (0, length(2)?),
+            Marker::Array32 => (0, length(4)?),
+            Marker::FixMap(count) => (0, 2 * u64::from(count)),
+            Marker::Map16 => (0, 2 * length(2)?),
+            Marker::Map32 => (0, 2 * length(4)?),
+            Marker::Reserved => return None,
+        };
+        rest = rest.get(payload as usize..)?;
+        pending = pending.checked_add(members)? - 1;
+    }
+    Some(bytes.len() - rest.len())
 }
 
 fn text(mut value: &[u8]) -> Option<&[u8]> {
@@ -257,6 +297,35 @@ impl MetadataEdits {
             }
             new.extend_from_slice(&old[copied..]);
             draft.replace(index, new);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rmpv::Value;
+
+    use super::value_size;
+
+    #[test]
+    fn every_kind_of_value_is_stepped_over() {
+        let mut values = vec![Value::Nil, true.into(), 1.5f32.into(), 0.1f64.into()];
+        values.extend((0..63).flat_map(|n| [Value::from(1i64 << n), Value::from(-1i64 << n)]));
+        for size in [0, 1, 2, 3, 4, 8, 16, 40, 300, 70_000] {
+            values.push("a".repeat(size).into());
+            values.push(Value::Binary(vec![0xc1; size]));
+            values.push(Value::Ext(7, vec![0xc1; size]));
+            values.push(Value::Array(vec![300.into(); size]));
+            values.push(Value::Map(vec![("key".into(), Value::Nil); size]));
+        }
+        values.push(Value::Array(values.clone()));
+        for value in values {
+            let mut bytes = Vec::new();
+            rmpv::encode::write_value(&mut bytes, &value).unwrap();
+            let size = bytes.len();
+            assert_eq!(value_size(&bytes[..size - 1]), None);
+            bytes.push(0);
+            assert_eq!(value_size(&bytes), Some(size));
         }
     }
 }

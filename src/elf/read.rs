@@ -67,7 +67,9 @@ impl<'a> Object<'a> {
 
     fn index_addresses(&mut self) -> Result<()> {
         if self.is_relocatable() {
-            self.segments.clear();
+            if !self.segments.is_empty() {
+                return Err(invalid!("it is relocatable, but has program headers"));
+            }
             let mut next = SECTION_GAP;
             for section in self.sections.iter_mut().filter(|s| s.is_allocated()) {
                 section.address = next.next_multiple_of(section.header.sh_addralign.max(PAGE));
@@ -271,6 +273,9 @@ fn read_sections<'a>(
 
 fn read_segments(raw: &FileHeader64<LE>, bytes: &[u8]) -> Result<Vec<ProgramHeader>> {
     let headers = raw.program_headers(LE, bytes).map_err(damaged)?;
+    if headers.len() != usize::from(raw.e_phnum(LE)) {
+        return Err(invalid!("its program header table is missing"));
+    }
     if headers.len() > SEGMENT_LIMIT {
         let count = headers.len();
         return Err(invalid!("{count} segments are past the limit of 1,024"));

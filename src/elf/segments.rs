@@ -205,7 +205,7 @@ impl Draft<'_> {
             } else if self.follow_sections(segment, offsets) {
                 continue;
             }
-            if segment.p_memsz > 0 {
+            if segment.p_memsz > 0 || segment.p_type == elf::PT_DYNAMIC {
                 segment.p_offset = offset_of(loads, segment.p_vaddr).unwrap_or(segment.p_offset);
             }
         }

@@ -68,7 +68,10 @@ impl<'a> File<'a> {
 
     pub fn symbols(&self, index: usize) -> Check<Symtab<'a>> {
         let bytes = self.data(index);
-        Symtab::parse(bytes, 0, bytes.len() / ENTRY_SIZE as usize, context()).map_err(unreadable)
+        match bytes.len() / ENTRY_SIZE as usize {
+            0 => Ok(Symtab::default()),
+            count => Symtab::parse(bytes, 0, count, context()).map_err(unreadable),
+        }
     }
 
     pub fn relocations(&self, index: usize) -> Check<RelocSection<'a>> {

@@ -3,7 +3,10 @@
 mod cli;
 mod containers;
 mod debug;
+mod fuzz;
 mod isa;
 mod machine;
+mod objects;
 mod semantics;
 mod support;
+mod verifier;

@@ -1,11 +1,28 @@
 //! What the tests share: LLVM's tools as oracles, the built command and the corpus.
 
 use std::ffi::OsStr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use hotswap_rewrite::Request;
+use object::{Object as _, ObjectSection as _};
+use rayon::iter::Either;
+use rayon::prelude::*;
+use tempfile::NamedTempFile;
+
+/// The sources of the corpus, which tests build too.
+pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/corpus/src");
+
 /// The ISA name of the main command; given twice it asks for the B0-to-A0 rewrite.
 pub const GFX1250: &str = "amdgcn-amd-amdhsa--gfx1250";
+
+/// The main command's request: B0 to A0, with entry prologues.
+pub fn main_request() -> Request {
+    let mut request = Request::new(GFX1250.parse().unwrap(), GFX1250.parse().unwrap()).unwrap();
+    request.entry_trampolines = true;
+    request
+}
 
 /// An LLVM 22 tool, from `$LLVM_BIN` or Debian's folder.
 pub fn llvm(tool: &str) -> Command {
@@ -26,6 +43,24 @@ pub fn run(command: &mut Command) -> String {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?}: {errors}");
     String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn file(bytes: &[u8]) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file
+}
+
+/// What an LLVM tool prints about an object.
+pub fn dump(tool: &str, options: &[&str], object: &[u8]) -> String {
+    run(llvm(tool).args(options).arg(file(object).path()))
+}
+
+/// A section's address and stored bytes.
+pub fn section<'a>(object: &'a [u8], name: &str) -> Option<(u64, &'a [u8])> {
+    let object = object::File::parse(object).unwrap();
+    let section = object.section_by_name(name)?;
+    Some((section.address(), section.data().unwrap()))
 }
 
 /// Builds `source` for gfx1250 with clang; `name` gives the language by its extension.
@@ -56,4 +91,18 @@ pub fn corpus(folder: &str) -> Vec<PathBuf> {
         .collect();
     assert!(!files.is_empty(), "the corpus has nothing in {folder}");
     files
+}
+
+/// Runs a check on each code object of the corpus, and names all that fail it.
+pub fn check_each_object<T: Send>(check: impl Fn(&Path, &[u8]) -> T + Sync) -> Vec<T> {
+    let (results, failed): (Vec<_>, Vec<_>) =
+        corpus("objects").into_par_iter().partition_map(|path| {
+            let object = std::fs::read(&path).unwrap();
+            let result = catch_unwind(AssertUnwindSafe(|| check(&path, &object)));
+            result
+                .map_err(|_| path)
+                .map_or_else(Either::Right, Either::Left)
+        });
+    assert!(failed.is_empty(), "{failed:#?}");
+    results
 }

@@ -143,3 +143,16 @@ fn an_interrupt_leaves_no_partial_or_temporary_file() {
     assert_eq!(scene.names("out"), ["large"]);
     assert_eq!(scene.path("out/large").metadata().unwrap().len(), SIZE);
 }
+
+#[test]
+fn a_truncated_file_leaves_no_output_within_2_gib() {
+    let scene = Scene::new();
+    for size in (0..SAMPLE.len()).step_by(97) {
+        scene.write("in.co", &SAMPLE[..size]);
+        exits(
+            2,
+            scene.shell("ulimit -v 2097152; rewrite in.co --output out.co"),
+        );
+        assert_eq!(scene.names(""), ["in.co"]);
+    }
+}

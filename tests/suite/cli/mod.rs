@@ -11,19 +11,16 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use hotswap_rewrite::Request;
 use tempfile::TempDir;
 
-use crate::support::{GFX1250, assemble, hotswap_rewrite, run};
+use crate::support::{GFX1250, assemble, hotswap_rewrite, main_request, run};
 
 const SAMPLE: &[u8] = include_bytes!("../../sample/stencil.co");
 const REQUEST: [&str; 3] = [GFX1250, GFX1250, "--entry-trampolines"];
 
 /// The sample as the library rewrites it.
 fn rewritten() -> Vec<u8> {
-    let mut request = Request::new(GFX1250.parse().unwrap(), GFX1250.parse().unwrap()).unwrap();
-    request.entry_trampolines = true;
-    hotswap_rewrite::rewrite(SAMPLE, &request)
+    hotswap_rewrite::rewrite(SAMPLE, &main_request())
         .result
         .unwrap()
         .unwrap()

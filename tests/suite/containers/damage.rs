@@ -63,10 +63,8 @@ fn bombs_are_refused_as_a_whole() {
     assert_invalid(&nested, "nested past the limit");
 }
 
-/// `$DAMAGE_ROUNDS` makes this a longer search.
 #[test]
 fn no_damage_causes_a_panic_or_a_wrong_result() {
-    let rounds = std::env::var("DAMAGE_ROUNDS").map_or(150, |text| text.parse().unwrap());
     let folder = Folder::for_linking(&FIRST, &COMPRESSED);
     folder.run("ar rcs gnu.a first.o second.o");
     folder.run("llvm-ar --format=bsd rcs bsd.a first.o second.o");
@@ -82,41 +80,5 @@ fn no_damage_causes_a_panic_or_a_wrong_result() {
         wheel(&[("p/a.co", &OBJECT)], "zip64"),
         wheel(&[("p/a.co", &OBJECT)], "descriptors"),
     ];
-    let mut random = fastrand::Rng::with_seed(1250);
-    for (number, file) in files.iter().enumerate() {
-        for round in 0..rounds {
-            let mut damaged = file.clone();
-            for _ in 0..random.usize(1..4) {
-                // Headers and tables lie at the two ends.
-                let reach = random
-                    .choice([128, 1024, 4096])
-                    .unwrap()
-                    .min(file.len() - 8);
-                let depth = random.usize(..reach);
-                let at = if random.bool() {
-                    depth
-                } else {
-                    file.len() - 8 - depth
-                };
-                match random.u8(..4) {
-                    0 => damaged[at..at + 8].fill(random.choice([0, 0xff]).unwrap()),
-                    1 => damaged[at] = random.u8(..),
-                    _ => damaged[at] ^= 1 << random.u8(..8),
-                }
-            }
-            if round % 10 == 0 {
-                damaged.truncate(random.usize(..file.len()));
-            }
-            match rewrite(&damaged).result {
-                Ok(Some(output)) => {
-                    let again = rewrite(&output).result.map(|output| output.is_some());
-                    assert_eq!(again, Ok(false), "file {number}, round {round}");
-                }
-                Err(error @ Error::Verification(_)) => {
-                    panic!("file {number}, round {round}: {error}")
-                }
-                Ok(None) | Err(_) => {}
-            }
-        }
-    }
+    crate::fuzz::run("containers", &files, 1500);
 }

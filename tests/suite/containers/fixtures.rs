@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use goblin::elf::{Elf, SectionHeader};
 
 use super::{find, is_fit, rewritten};
-use crate::support::{llvm, run};
+use crate::support::{SOURCES, llvm, run};
 
 pub const HOST: &str = "host-x86_64-unknown-linux-gnu-";
 pub const OURS: &str = "hipv4-amdgcn-amd-amdhsa--gfx1250";
@@ -163,7 +163,7 @@ impl Folder {
     }
 
     fn copy_source(&self, name: &str) {
-        let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tools/corpus/src");
+        let sources = Path::new(SOURCES);
         fs::copy(sources.join(name), self.path(name)).unwrap();
     }
 

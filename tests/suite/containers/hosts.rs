@@ -98,7 +98,7 @@ fn a_section_can_move_twice_and_appended_data_stays_last() {
     let once = hotswap_rewrite::rewrite(&input, &without_prologues).result;
     let once = once.unwrap().unwrap();
     let target = "gfx1251".parse().unwrap();
-    let mut for_gfx1251 = Request::new(target, target).unwrap();
+    let mut for_gfx1251 = hotswap_rewrite::Request::new(target, target).unwrap();
     for_gfx1251.entry_trampolines = true;
     let twice = hotswap_rewrite::rewrite(&once, &for_gfx1251).result;
     let twice = twice.unwrap().unwrap();

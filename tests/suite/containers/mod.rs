@@ -10,15 +10,9 @@ mod shipped;
 mod wheels;
 
 use hotswap_rewrite::report::Status;
-use hotswap_rewrite::{Error, Outcome, Request, Target};
+use hotswap_rewrite::{Error, Outcome};
 
-/// The main command's request.
-fn request() -> Request {
-    let target: Target = "gfx1250".parse().unwrap();
-    let mut request = Request::new(target, target).unwrap();
-    request.entry_trampolines = true;
-    request
-}
+use crate::support::main_request as request;
 
 fn rewrite(input: &[u8]) -> Outcome {
     hotswap_rewrite::rewrite(input, &request())

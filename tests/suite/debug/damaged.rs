@@ -79,10 +79,8 @@ fn a_declared_size_is_limited_and_checked() {
     }
 }
 
-/// `HOTSWAP_MUTATIONS` asks for a longer run.
 #[test]
 fn mutated_sections_never_cause_a_panic() {
-    let rounds = std::env::var("HOTSWAP_MUTATIONS").map_or(4000, |rounds| rounds.parse().unwrap());
     let compiled = unit(
         "-O2 -funwind-tables -gdwarf-aranges -fstack-size-section",
         "",
@@ -97,34 +95,5 @@ fn mutated_sections_never_cause_a_panic() {
         link(&[&unit("-O2 -gdwarf-4 -gdwarf64", "")], &["-shared"]),
         objcopy(&compiled, &["--compress-debug-sections=zlib"]),
     ];
-    let names = "debug_info debug_abbrev debug_line debug_addr debug_frame debug_aranges debug_loc \
-                 debug_loclists debug_ranges debug_rnglists eh_frame eh_frame_hdr gdb_index stack_sizes";
-    let names = names
-        .split(' ')
-        .flat_map(|name| [format!(".{name}"), format!(".rela.{name}")]);
-    let extents = |input: &Vec<u8>| {
-        names
-            .clone()
-            .filter_map(|name| extent(input, &name))
-            .collect()
-    };
-    let extents: Vec<Vec<_>> = inputs.iter().map(extents).collect();
-    let mut request = request(None);
-    request.list_patches = false;
-    let (mut random, mut rewritten) = (fastrand::Rng::with_seed(3), 0);
-    for round in 0..rounds {
-        let mut input = inputs[round % inputs.len()].clone();
-        let extent = random.choice(&extents[round % inputs.len()]).unwrap();
-        for _ in 0..random.usize(1..4) {
-            let start = random.usize(extent.clone());
-            let end = extent
-                .end
-                .min(start + random.choice([1, 1, 1, 4, 8]).unwrap());
-            let bytes = [0, 0xff, 0x80, random.u8(..10), random.u8(..)];
-            input[start..end].fill(random.choice(bytes).unwrap());
-        }
-        let result = hotswap_rewrite::rewrite(&input, &request).result;
-        rewritten += usize::from(result.is_ok());
-    }
-    assert!(rounds / 10 < rewritten && rewritten < rounds, "{rewritten}");
+    crate::fuzz::run("dwarf", &inputs, 3000);
 }

@@ -9,15 +9,12 @@ mod oracle;
 
 use hotswap_rewrite::report::ObjectReport;
 use hotswap_rewrite::{EntryPlacement, Request};
-use object::{Object as _, ObjectSection as _};
 use tempfile::NamedTempFile;
 
-use crate::support::{GFX1250, llvm, run};
+use crate::support::{dump, file, llvm, main_request, run, section};
 
-/// The main request: B0 to A0, with entry prologues.
 fn request(placement: Option<EntryPlacement>) -> Request {
-    let mut request = Request::new(GFX1250.parse().unwrap(), GFX1250.parse().unwrap()).unwrap();
-    request.entry_trampolines = true;
+    let mut request = main_request();
     request.entry_placement = placement;
     request.list_patches = true;
     request
@@ -43,17 +40,6 @@ fn rewrite_link_and_compare(input: &[u8]) {
     assert!(oracle::compare(&old, &new, &report), "no code moved");
 }
 
-fn file(bytes: &[u8]) -> NamedTempFile {
-    let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    file
-}
-
-/// What an LLVM tool prints about an object.
-fn dump(tool: &str, options: &[&str], object: &[u8]) -> String {
-    run(llvm(tool).args(options).arg(file(object).path()))
-}
-
 fn link(objects: &[&[u8]], options: &[&str]) -> Vec<u8> {
     let (inputs, output): (Vec<_>, _) = (objects.iter().map(|o| file(o)).collect(), file(&[]));
     run(llvm("ld.lld")
@@ -68,11 +54,4 @@ fn objcopy(object: &[u8], options: &[&str]) -> Vec<u8> {
     let file = file(object);
     run(llvm("llvm-objcopy").args(options).arg(file.path()));
     std::fs::read(file).unwrap()
-}
-
-/// A section's address and stored bytes.
-fn section<'a>(object: &'a [u8], name: &str) -> Option<(u64, &'a [u8])> {
-    let object = object::File::parse(object).unwrap();
-    let section = object.section_by_name(name)?;
-    Some((section.address(), section.data().unwrap()))
 }

@@ -65,7 +65,7 @@ fn r8_vector_reads_of_the_flat_scratch_base() {
         let mask = site.fresh_sgprs(1);
         // The words, the roles of `other` and of the base, and whether the destination could
         // stand in for an SGPR pair.
-        let forms: [(Vec<u32>, &[u32], &[u32], bool); 9] = [
+        let forms: [(_, &[u32], &[u32], bool); 9] = [
             (vec![0x7E00_3A00 | d << 17 | base], &[], &[SRC0], true), // v_mov_b64
             (
                 vec![0x5000_0000 | d << 17 | o << 9 | base],
