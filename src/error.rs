@@ -34,6 +34,12 @@ pub(crate) use {invalid, refused};
 
 /// A name from the input as plain text: control characters and stray bytes are escaped.
 pub fn printable(name: &[u8]) -> String {
+    let is_plain = name
+        .iter()
+        .fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if is_plain && let Ok(text) = str::from_utf8(name) {
+        return text.to_owned();
+    }
     let mut text = String::with_capacity(name.len());
     for chunk in name.utf8_chunks() {
         for character in chunk.valid().chars() {

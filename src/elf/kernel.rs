@@ -51,7 +51,8 @@ impl<'a> Object<'a> {
             .collect();
         let mut kernels = Vec::new();
         let mut by_address = HashMap::new();
-        let mut by_name = HashMap::new();
+        // Mangled names run to kilobytes.
+        let mut by_name = foldhash::HashMap::default();
         for symbol in self.symbols().filter(|symbol| !symbol.is_undefined()) {
             let Some(name) = symbol.name.strip_suffix(b".kd") else {
                 continue;

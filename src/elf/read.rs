@@ -58,9 +58,13 @@ impl<'a> Object<'a> {
         };
         object.index_addresses()?;
         object.check_loaded()?;
-        object.symbol_tables = object.read_symbol_tables(&mut names)?;
+        let (symbol_tables, metadata) = rayon::join(
+            || object.read_symbol_tables(&mut names),
+            || Metadata::read(&object.sections),
+        );
+        object.symbol_tables = symbol_tables?;
         object.relocation_tables = object.read_relocation_tables()?;
-        object.metadata = Metadata::read(&object.sections)?;
+        object.metadata = metadata?;
         object.kernels = object.find_kernels()?;
         Ok(object)
     }
@@ -330,9 +334,8 @@ struct Names {
 impl Names {
     fn at<'a>(&mut self, strings: &'a [u8], offset: u32) -> Result<&'a [u8]> {
         let name = (strings.get(offset as usize..))
-            .and_then(|tail| std::ffi::CStr::from_bytes_until_nul(tail).ok())
-            .ok_or_else(|| invalid!("a name at {offset:#x} lies outside its string table"))?
-            .to_bytes();
+            .and_then(|tail| tail.get(..memchr::memchr(0, tail)?))
+            .ok_or_else(|| invalid!("a name at {offset:#x} lies outside its string table"))?;
         self.budget = (self.budget.checked_sub(name.len()))
             .ok_or_else(|| invalid!("the names add up to more than 16 times the file"))?;
         Ok(name)

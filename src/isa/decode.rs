@@ -1,20 +1,40 @@
 //! Finds an instruction's opcode and length.
 //!
-//! Each instruction's address depends on the length of the one before, so that length comes from a
-//! single look-up on the first word. The opcode and the source fields only feed one branch, which
-//! the minority with a suffix take.
+//! The source fields only feed one branch, which the minority with a suffix take.
 
 use super::instruction::Suffix;
 use super::table::{ENTRIES, Entry, GROUPS, Length, SCALED};
 use super::{Instruction, Op};
 
+/// The dwords of the longest instruction.
+pub(super) const LONGEST: usize = 4;
+
 /// Decodes the instruction that starts `bytes`; `None` if it is unknown or cut short.
 #[inline]
 pub fn decode(bytes: &[u8]) -> Option<Instruction> {
-    let bits = match bytes.first_chunk() {
-        Some(chunk) => u128::from_le_bytes(*chunk),
-        None => padded(bytes),
-    };
+    match bytes.first_chunk() {
+        Some(chunk) => decode_bits(u128::from_le_bytes(*chunk), LONGEST),
+        None => {
+            let words = bytes.as_chunks().0;
+            let word = |index| {
+                words
+                    .get(index)
+                    .map_or(0, |&word| u32::from_le_bytes(word).into())
+            };
+            decode_bits(
+                [0, 1, 2]
+                    .map(word)
+                    .iter()
+                    .rfold(0, |bits, word: &u128| bits << 32 | word),
+                words.len(),
+            )
+        }
+    }
+}
+
+/// Decodes the instruction that starts `bits`, of which `available` dwords are real.
+#[inline(always)]
+pub(super) fn decode_bits(bits: u128, available: usize) -> Option<Instruction> {
     let word = bits as u32;
     let group = GROUPS[(word >> 23) as usize];
     let code = (word >> group.opcode_shift) as u16 & group.opcode_mask;
@@ -29,7 +49,7 @@ pub fn decode(bytes: &[u8]) -> Option<Instruction> {
     } else {
         extended(entry, group.words, asked, bits)?
     };
-    (4 * usize::from(length) <= bytes.len()).then(|| Instruction::new(op, bits, length, suffix))
+    (usize::from(length) <= available).then(|| Instruction::new(op, bits, length, suffix))
 }
 
 static SUFFIXES: [Suffix; 512] = {
@@ -42,18 +62,12 @@ static SUFFIXES: [Suffix; 512] = {
     suffixes
 };
 
-#[cold]
-fn padded(bytes: &[u8]) -> u128 {
-    let mut chunk = [0; 16];
-    chunk[..bytes.len()].copy_from_slice(bytes);
-    u128::from_le_bytes(chunk)
-}
-
 /// The opcode, length and suffix of an instruction that may be longer than its family's `words`.
 #[inline]
 fn extended(entry: &Entry, words: u8, asked: [Suffix; 3], bits: u128) -> Option<(Op, u8, Suffix)> {
     let suffix = match entry.length {
         Length::Unknown => return None,
+        Length::Fixed => Suffix::None,
         Length::WithLiteral32 => Suffix::Literal32,
         Length::WithLiteral64 => Suffix::Literal64,
         Length::BySources => shared_suffix(Op(entry.op), asked)?,

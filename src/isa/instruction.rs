@@ -1,7 +1,8 @@
 //! One decoded instruction: its words as they came, its opcode and its suffix.
 
+use super::decode::{LONGEST, decode_bits};
 use super::table::{Row, Side, VOPD_X, VOPD_Y, VOPD3_X, VOPD3_Y};
-use super::{Family, Field, Op, decode, op};
+use super::{Family, Field, Op, op};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Instruction {
@@ -61,12 +62,13 @@ impl Instruction {
     }
 
     /// Decodes the instruction that starts `words`.
+    #[inline]
     pub fn from_words(words: &[u32]) -> Option<Instruction> {
-        let mut bytes = [[0; 4]; 4];
-        for (bytes, word) in bytes.iter_mut().zip(words) {
-            *bytes = word.to_le_bytes();
-        }
-        decode(bytes[..words.len().min(4)].as_flattened())
+        let words = words.iter().take(LONGEST);
+        let bits = words
+            .clone()
+            .rfold(0, |bits, &word| bits << 32 | u128::from(word));
+        decode_bits(bits, words.len())
     }
 
     #[inline]

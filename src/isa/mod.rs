@@ -11,6 +11,7 @@ mod instruction;
 mod opcode;
 mod operand;
 mod print;
+mod skim;
 mod table;
 
 pub use decode::decode;
@@ -19,3 +20,4 @@ pub use field::Field;
 pub use instruction::Instruction;
 pub use opcode::{Family, Op, op};
 pub use operand::{Bank, Operand, Operands, Value};
+pub use skim::Skimmer;

@@ -155,6 +155,25 @@ impl Instruction {
         operands
     }
 
+    /// The [`operands`](Self::operands) that it writes, without the cost of listing the others.
+    #[inline]
+    pub fn for_each_destination(&self, mut visit: impl FnMut(&Operand)) {
+        let (first, second) = self.rows();
+        for row in std::iter::once(first).chain(second) {
+            let may_write = |slot: &&Slot| slot.writes || matches!(slot.form, Form::Returns(_));
+            for slot in row.explicit.iter().filter(may_write) {
+                self.operand(slot)
+                    .iter()
+                    .filter(|o| o.writes)
+                    .for_each(&mut visit);
+            }
+            row.implicit
+                .iter()
+                .filter(|o| o.writes)
+                .for_each(&mut visit);
+        }
+    }
+
     /// STATUS holds VCCZ and EXECZ, and STATE_PRIV holds SCC.
     fn mirrored_in_hardware_register(&self) -> &'static [Value] {
         match (self.op(), self.get(field::SIMM16) % 64) {

@@ -158,6 +158,8 @@ pub enum Length {
     BySources,
     WithLiteral32,
     WithLiteral64,
+    /// It has no room for a suffix, whatever its sources are.
+    Fixed,
     ScalePrefix,
     Unknown,
 }

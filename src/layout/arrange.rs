@@ -141,20 +141,24 @@ fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: u64) -> Secti
         spans.push(span);
     };
     let mut pieces = pieces.iter().peekable();
-    for edit in edits().map(|(edit, _)| Some(edit)).chain([None]) {
-        while let Some(piece) = pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address))
-        {
-            push(piece.old, piece.old_size, piece.kind(), &|new| {
-                piece.size_at(new)
-            });
-        }
-        if let Some(edit) = edit {
-            let kind = SpanKind::Rules(edit.rules);
-            push(edit.address, edit.old_size.into(), kind, &|_| {
-                edit.new_size()
-            });
-        }
-    }
+    edits()
+        .map(|(edit, _)| Some(edit))
+        .chain([None])
+        .for_each(|edit| {
+            while let Some(piece) =
+                pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address))
+            {
+                push(piece.old, piece.old_size, piece.kind(), &|new| {
+                    piece.size_at(new)
+                });
+            }
+            if let Some(edit) = edit {
+                let kind = SpanKind::Rules(edit.rules);
+                push(edit.address, edit.old_size.into(), kind, &|_| {
+                    edit.new_size()
+                });
+            }
+        });
     // Code that shrinks is padded, so that no segment has to.
     let end = (new_end + (old.end - old_end)).max(start + (old.end - old.start));
     SectionMap::new(code.section, old, start..end, spans)

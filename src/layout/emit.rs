@@ -9,11 +9,10 @@ use super::islands::{self, Jump, distance};
 use super::piece::{Body, Piece};
 use super::{Job, SectionMap, Span, SpanKind};
 use crate::elf::Image;
-use crate::program::S_CODE_END;
+use crate::program::{S_BRANCH, S_CODE_END};
 
 /// The old bytes that one task copies and patches, while they are in its cache.
 const CHUNK: u64 = 256 << 10;
-const S_BRANCH: u32 = 0xBFA0_0000;
 
 /// New bytes, by their addresses.
 pub struct Window<'a> {

@@ -219,7 +219,12 @@ impl Islands {
 
 /// The branches that `is_wanted` picks, of those whose distance can have changed.
 fn select(job: Job, map: &AddressMap, is_wanted: impl Fn(&Jump) -> bool + Sync) -> Vec<Jump> {
-    let functions = job.program.functions.par_iter();
+    let functions = job.program.functions.par_iter().filter(|function| {
+        let size = map
+            .end(function.range.end)
+            .abs_diff(map.start(function.range.start));
+        !function.keeps_branches || size >= STRIDE
+    });
     let mut jumps: Vec<Jump> = match map.moves_code() {
         true => (functions.flat_map_iter(|f| branches(job, f.range.clone()).filter(&is_wanted)))
             .collect(),

@@ -132,13 +132,14 @@ fn may_stay(job: Job) -> bool {
         let start = program.text.of(entry.address).addresses.start;
         entry.address > start || start.is_multiple_of(Descriptor::ENTRY_ALIGNMENT)
     });
-    let sizes = |edit: &crate::rules::Edit| (u64::from(edit.old_size), u64::from(edit.new_size()));
-    let (old, new) = (job.plan.edits().map(sizes)).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+
     let fill = (program.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
     let room = object
         .code_sections()
         .map(|(index, section)| object.room_behind(index) - section.addresses().end);
-    is_aligned && !object.is_relocatable() && new <= room.fold(old + fill, u64::saturating_add)
+    is_aligned
+        && !object.is_relocatable()
+        && job.plan.growth().max(0) as u64 <= room.fold(fill, u64::saturating_add)
 }
 
 /// Refuses code with a reference that could not follow it.

@@ -89,13 +89,16 @@ pub fn scalar_offset(instruction: &Instruction) -> i64 {
 impl Code<'_> {
     /// Whether running code can arrive at `address` from the bytes before it, across any `s_nop`.
     pub fn is_fallen_into(&self, mut address: u64) -> bool {
-        while let Some((start, instruction)) = self.before(address) {
-            if instruction.words() != [S_NOP_0] || self.labels.has(start) {
-                return falls_through(instruction.op());
-            }
-            address = start;
+        // Padding is long, and needs no decoding.
+        let is_padding =
+            |at| self.starts.has(at) && self.word(at) == S_NOP_0 && !self.labels.has(at);
+        while address >= self.addresses.start + 4 && is_padding(address - 4) {
+            address -= 4;
         }
-        address > self.addresses.start && self.starts.has(address - 4)
+        match self.before(address) {
+            Some((_, instruction)) => falls_through(instruction.op()),
+            None => address > self.addresses.start && self.starts.has(address - 4),
+        }
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Function<'a> {
     declared_size: u64,
     /// Data among the code, which is copied and never decoded.
     pub is_data: bool,
+    /// Whether it is known that none of its short branches leaves it.
+    pub keeps_branches: bool,
     pub unit: usize,
 }
 
@@ -43,6 +45,7 @@ impl Function<'_> {
             name: None,
             declared_size: 0,
             is_data,
+            keeps_branches: false,
             unit: 0,
         }
     }
@@ -92,7 +95,9 @@ pub(super) fn named<'a>(object: &'a Object, text: &Text) -> Vec<Function<'a>> {
 fn close_ranges(functions: &mut [Function], text: &Text) {
     let mut next = u64::MAX;
     for function in functions.iter_mut().rev() {
-        function.range.end = next.min(text.of(function.range.start).addresses.end);
+        let end = next.min(text.of(function.range.start).addresses.end);
+        function.keeps_branches &= function.range.end == end;
+        function.range.end = end;
         next = function.range.start;
     }
 }
@@ -150,9 +155,14 @@ impl Program<'_> {
     fn exits(&self, function: &Function) -> Vec<u64> {
         let range = &function.range;
         let code = self.text.of(range.start);
-        let leaving = (code.branches.within(range.clone()))
+        let unsure = if function.keeps_branches {
+            0..0
+        } else {
+            range.clone()
+        };
+        let leaving = (code.branches.within(unsure))
             .filter(|&address| !range.contains(&short_target(address, code.word(address))));
-        let events = (code.events.within(range.clone())).filter(|&at| code.word(at) != 0);
+        let events = (code.events.within(range.clone())).filter(|&at| !is_fill(code.word(at)));
         let linked = self.transfers_in(range).iter().copied();
         let jumps = leaving.chain(events).chain(linked).filter_map(|address| {
             match self.flow(address, &code.fetch(address)?).transfer {
@@ -173,7 +183,8 @@ impl Program<'_> {
     /// Whether a function sets a bank other than 0, and whether it sets them from a register.
     fn bank_writes(&self, function: &Function) -> (bool, bool) {
         let code = self.text.of(function.range.start);
-        let events = code.events.within(function.range.clone());
+        let events =
+            (code.events.within(function.range.clone())).filter(|&at| !is_fill(code.word(at)));
         let instructions = events.filter_map(|address| code.fetch(address));
         instructions.fold(
             (false, false),

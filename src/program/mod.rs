@@ -13,6 +13,7 @@ mod graph;
 mod liveness;
 mod marks;
 mod registers;
+mod scan;
 mod strays;
 mod survey;
 mod text;
@@ -29,11 +30,11 @@ pub use flow::{Transfer, constant, falls_through, has_short_distance, short_targ
 pub use functions::{Function, Unit};
 pub use graph::Analysis;
 pub use registers::{Registers, SGPRS, VGPRS};
-pub use text::{Code, S_CODE_END, S_NOP_0, Text, Watch, is_fill};
+pub use scan::Watch;
+pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill};
 
 use crate::elf::Object;
 use crate::error::{Error, printable, refused};
-use crate::isa::Instruction;
 
 /// The most that a prefetch instruction covers: 32 lines of 128 bytes.
 pub const PREFETCH_REACH: u64 = 32 * 128;
@@ -82,7 +83,7 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     /// Decodes an object, marking the instructions that `watch` picks.
-    pub fn new<F: Fn(&Instruction) -> bool + Sync>(object: &'a Object, watch: &Watch<F>) -> Self {
+    pub fn new(object: &'a Object, watch: &Watch) -> Self {
         survey::survey(object, |code, range| code.scan(range, watch))
     }
 

@@ -68,18 +68,18 @@ impl Program<'_> {
         let earlier = std::iter::successors(code.before(address), |&(at, _)| code.before(at));
         let mut earlier = (earlier.take(LOOK_BACK))
             .take_while(|(_, instruction)| super::falls_through(instruction.op()));
-        earlier.clone().find(|(_, i)| is_addition(i.op()))?;
         let mut pair = jump.operands().iter().find(|operand| operand.reads)?.value;
         loop {
             let Value::Scalar(low) = pair else {
                 return None;
             };
             let (at, writer) = earlier.find(|(_, instruction)| {
-                instruction.operands().iter().any(|operand| {
-                    operand.writes
-                        && matches!(operand.value, Value::Scalar(first)
-                            if first <= low + 1 && low < first + operand.dwords)
-                })
+                let mut writes = false;
+                instruction.for_each_destination(|operand| {
+                    writes |= matches!(operand.value, Value::Scalar(first)
+                        if first <= low + 1 && low < first + operand.dwords);
+                });
+                writes
             })?;
             match writer.op() {
                 op::S_MOV_B64 => pair = writer.operands()[1].value,

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 
 use super::addresses::{self, Reference, Usage};
 use super::flow::{Transfer, falls_through, short_target};
-use super::text::{Code, Text, is_fill};
-use super::{Obstacle, Program, functions};
+use super::text::{Code, S_BRANCH, Text, is_fill};
+use super::{Function, Obstacle, Program, functions};
 use crate::elf::Object;
 use crate::elf::relocation::{self, Base};
-use crate::isa::{Instruction, op};
+use crate::isa::op;
 
 /// Compilers start functions on instruction cache lines.
 const CACHE_LINE: u64 = 128;
@@ -27,6 +27,8 @@ struct Findings {
     obstacles: Vec<Obstacle>,
     gaps: Vec<Range<u64>>,
     transfers: Vec<u64>,
+    /// Branches to other functions that are yet to be followed.
+    leaving: Vec<u64>,
 }
 
 impl Findings {
@@ -58,37 +60,61 @@ impl Findings {
 
 const BAD_TARGET: &str = "its target is not the start of an instruction";
 
-fn examine(text: &Text, range: Range<u64>) -> Findings {
-    let code = text.of(range.start);
+/// Labels a branch's target, once that has been scanned.
+#[inline]
+fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
+    let word = code.word(address);
+    let target = short_target(address, word);
+    let home = match code.addresses.contains(&target) {
+        true => Some(code),
+        false => text.at(target),
+    };
+    let is_linked = text.linked_branches.contains_key(&address);
+    // All other branches are of one family.
+    let is_call = word >> 23 != S_BRANCH >> 23;
+    if is_linked || is_call {
+        found.transfers.push(address);
+    }
+    match home.filter(|home| home.starts.has(target)) {
+        _ if is_linked => code.branches.remove(address),
+        Some(_) if is_call => {}
+        Some(home) => home.labels.add(target),
+        None => {
+            code.branches.remove(address);
+            found.refuse(address, BAD_TARGET);
+        }
+    }
+}
+
+/// Looks at a function's branches while it is in the cache. Those that leave it are only listed.
+fn examine_branches(text: &Text, function: &mut Function) -> Findings {
+    let (code, range) = (text.of(function.range.start), &function.range);
     let mut found = Findings::default();
     for address in code.branches.within(range.clone()) {
         let word = code.word(address);
-        let target = short_target(address, word);
-        let home = match code.addresses.contains(&target) {
-            true => Some(code),
-            false => text.at(target),
-        };
-        let home = home.filter(|home| home.starts.has(target));
-        let is_linked = text.linked_branches.contains_key(&address);
-        let op = Instruction::from_words(&[word]).map(|branch| branch.op());
-        if is_linked || op == Some(op::S_CALL_I64) {
-            found.transfers.push(address);
+        match range.contains(&short_target(address, word)) {
+            true => follow_branch(text, code, address, &mut found),
+            false => found.leaving.push(address),
         }
-        match home {
-            _ if is_linked => code.branches.remove(address),
-            Some(_) if op == Some(op::S_CALL_I64) => {}
-            Some(home) => home.labels.add(target),
-            None => {
-                code.branches.remove(address);
-                found.refuse(address, BAD_TARGET);
-            }
-        }
-        if op == Some(op::S_BRANCH) {
+        if word >> 16 == S_BRANCH >> 16 {
             found.note_gap(code, address + 4, range.end);
         }
     }
+    function.keeps_branches = found.leaving.is_empty();
+    found
+}
+
+/// Adds what needs all functions scanned.
+fn examine(text: &Text, range: Range<u64>, mut found: Findings) -> Findings {
+    let code = text.of(range.start);
+    for address in std::mem::take(&mut found.leaving) {
+        follow_branch(text, code, address, &mut found);
+    }
     let mut filled_to = 0;
     for address in code.events.within(range.clone()) {
+        if address < filled_to {
+            continue;
+        }
         let Some(instruction) = code.fetch(address) else {
             found.undecodable.push(address);
             continue;
@@ -106,7 +132,7 @@ fn examine(text: &Text, range: Range<u64>) -> Findings {
             (_, Transfer::Unknown | Transfer::Call(_)) => found.transfers.push(address),
             _ => {}
         }
-        if !falls_through(instruction.op()) && address >= filled_to {
+        if !falls_through(instruction.op()) {
             // A fill word that ends a path stays, so that a path that ran into it still ends.
             filled_to = found.note_gap(code, address + instruction.size() as u64, range.end);
         }
@@ -137,11 +163,16 @@ pub(super) fn survey<'a>(
     scan: impl Fn(&Code, Range<u64>) + Sync,
 ) -> Program<'a> {
     let text = Text::new(object);
-    let functions = functions::named(object, &text);
-    let code = || functions.par_iter().filter(|function| !function.is_data);
-    code().for_each(|function| scan(text.of(function.range.start), function.range.clone()));
-    let mut found = code()
-        .map(|function| examine(&text, function.range.clone()))
+    let mut functions = functions::named(object, &text);
+    let scanned = (functions
+        .par_iter_mut()
+        .filter(|function| !function.is_data))
+    .map(|function| {
+        scan(text.of(function.range.start), function.range.clone());
+        (function.range.clone(), examine_branches(&text, function))
+    });
+    let mut found = (scanned.collect::<Vec<_>>().into_par_iter())
+        .map(|(range, found)| examine(&text, range, found))
         .reduce(Findings::default, Findings::append);
     // Fill in front of a branch target belongs to its function.
     (found.gaps).retain(|gap| !text.of(gap.end).labels.has(gap.end));

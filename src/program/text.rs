@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::marks::{GROUP, Marks};
+use super::marks::Marks;
 use crate::elf::Object;
 use crate::elf::relocation::{self, Base, Bits};
-use crate::isa::{self, Instruction, Op, op};
+use crate::isa::{self, Instruction};
 
 pub const S_NOP_0: u32 = 0xBF80_0000;
+pub const S_BRANCH: u32 = 0xBFA0_0000;
 pub const S_CODE_END: u32 = 0xBF9F_0000;
 
 /// Whether a word is what linkers and assemblers pad with.
@@ -35,7 +36,7 @@ pub struct Code<'a> {
     /// Undecodable words, and the rare instructions that the analyses look at again.
     pub(super) events: Marks,
     /// Words that start no instruction, or one that runs into the next function.
-    unknown: Marks,
+    pub(super) unknown: Marks,
 }
 
 pub struct Text<'a> {
@@ -43,41 +44,6 @@ pub struct Text<'a> {
     pub sections: Vec<Code<'a>>,
     /// Branches that the linker will aim at another section, and where, if that is known.
     pub(super) linked_branches: HashMap<u64, Option<u64>>,
-}
-
-const BRANCH: u8 = 1;
-const EVENT: u8 = 2;
-const SITE: u8 = 4;
-
-/// Which instructions to mark as sites: by opcode, or by what `also` sees in their fields.
-pub struct Watch<F> {
-    classes: Box<[u8; Op::COUNT]>,
-    also: F,
-}
-
-impl<F: Fn(&Instruction) -> bool + Sync> Watch<F> {
-    pub fn new(is_site: impl Fn(Op) -> bool, also: F) -> Self {
-        let mut classes = Box::new([0; Op::COUNT]);
-        for op in Op::all() {
-            classes[op.index()] = (u8::from(super::flow::has_short_distance(op)) * BRANCH)
-                | (u8::from(is_event(op)) * EVENT)
-                | (u8::from(is_site(op)) * SITE);
-        }
-        Self { classes, also }
-    }
-}
-
-fn is_event(op: Op) -> bool {
-    super::flow::is_other_transfer(op)
-        || matches!(
-            op,
-            op::S_GET_PC_I64
-                | op::S_PREFETCH_INST_PC_REL
-                | op::S_PREFETCH_DATA_PC_REL
-                | op::S_SET_VGPR_MSB
-                | op::S_SETREG_B32
-                | op::S_SETREG_IMM32_B32
-        )
 }
 
 impl Code<'_> {
@@ -131,42 +97,6 @@ impl Code<'_> {
         std::iter::successors(step(address), move |(address, instruction)| {
             step(address + instruction.size() as u64)
         })
-    }
-
-    /// Decodes a range that starts with an instruction. This is the hot loop, so it collects the
-    /// marks of a group in registers and without branching.
-    pub(super) fn scan<F: Fn(&Instruction) -> bool>(&self, range: Range<u64>, watch: &Watch<F>) {
-        let bytes = self.bytes(range.clone());
-        let end = range.end / 4 * 4;
-        let mut address = range.start;
-        while address < end {
-            let group = address;
-            let group_end = end.min((address / GROUP + 1) * GROUP);
-            let [mut starts, mut branches, mut events, mut sites] = [0; 4];
-            while address < group_end {
-                let (class, size) = match isa::decode(&bytes[(address - range.start) as usize..]) {
-                    Some(instruction) => {
-                        let also = u8::from((watch.also)(&instruction)) * SITE;
-                        let class = watch.classes[instruction.op().index()];
-                        (class | also, instruction.size() as u64)
-                    }
-                    None => {
-                        self.unknown.add(address);
-                        (EVENT, 4)
-                    }
-                };
-                let position = address / 4 % 64;
-                starts |= 1 << position;
-                branches |= u64::from(class & BRANCH != 0) << position;
-                events |= u64::from(class & EVENT != 0) << position;
-                sites |= u64::from(class & SITE != 0) << position;
-                address += size;
-            }
-            self.starts.add_bits(group, starts);
-            self.branches.add_bits(group, branches);
-            self.events.add_bits(group, events);
-            self.sites.add_bits(group, sites);
-        }
     }
 
     /// Takes back the marks of a range that turned out to be data.

@@ -22,7 +22,7 @@ pub struct Interference<'a> {
     pub tamper: Option<Tamper<'a>>,
 }
 
-pub type Tamper<'a> = &'a dyn Fn(&mut Vec<u8>, &mut Claim);
+pub type Tamper<'a> = &'a (dyn Fn(&mut Vec<u8>, &mut Claim) + Sync);
 
 /// Returns `None` if the object is already fit. The report is filled on failure too.
 pub fn rewrite_object(
@@ -31,8 +31,8 @@ pub fn rewrite_object(
     interference: Interference,
     report: &mut ObjectReport,
 ) -> Result<Option<Vec<u8>>> {
-    let result =
-        Object::parse(bytes).and_then(|object| rewrite(&object, request, interference, report));
+    // Inside the pool, parallel work starts without putting this thread to sleep.
+    let result = rayon::scope(|_| rewrite(&Object::parse(bytes)?, request, interference, report));
     report.old_bytes = bytes.len() as u64;
     report.new_bytes = report.old_bytes;
     match &result {
@@ -74,7 +74,7 @@ fn rewrite(
     // With no rule to run and no code to move, only the entries are ever decoded.
     let program = match rules.is_empty() && !layout::needs_instructions(object, &entries, choice) {
         true => Program::undecoded(object),
-        false => Program::new(object, &rules.watch()),
+        false => Program::new(object, rules.watch()),
     };
     summary::describe_input(&program, &entries, &found, report);
     let plan = rules.plan(&program)?;

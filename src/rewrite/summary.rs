@@ -108,10 +108,16 @@ fn count_sites<'a>(edits: impl Iterator<Item = &'a Edit>) -> BTreeMap<&'static s
 
 pub fn describe_plan(job: Job, report: &mut ObjectReport) {
     let program = job.program;
-    report.sites = count_sites(job.plan.edits());
-    for entry in job.entries {
+    let of_entry = |entry: &Entry| {
         let range = entry.body..program.function_at(entry.body).range.end;
-        let sites = count_sites(job.plan.within(program, range).map(|(edit, _)| edit));
+        count_sites(job.plan.within(program, range).map(|(edit, _)| edit))
+    };
+    let sites: Vec<_>;
+    (report.sites, sites) = rayon::join(
+        || count_sites(job.plan.edits()),
+        || job.entries.par_iter().map(of_entry).collect(),
+    );
+    for (entry, sites) in job.entries.iter().zip(sites) {
         for kernel in &mut report.kernels[entry.kernels.clone()] {
             kernel.sites.clone_from(&sites);
         }

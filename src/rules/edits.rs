@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use crate::isa::Instruction;
 use crate::program::{Needs, Program, Registers};
 
@@ -102,6 +104,14 @@ impl Plan {
     /// Every edit, in no useful order.
     pub fn edits(&self) -> impl Iterator<Item = &Edit> {
         self.0.iter().flat_map(|edits| &edits.list)
+    }
+
+    /// How many bytes the edits add.
+    pub fn growth(&self) -> i64 {
+        let lists = self.0.par_iter().flat_map_iter(|edits| &edits.list);
+        lists
+            .map(|edit| i64::from(edit.new_size()) - i64::from(edit.old_size))
+            .sum()
     }
 
     /// The edits in a range of one section, by address, each with its words.

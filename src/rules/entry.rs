@@ -14,7 +14,9 @@
 
 use std::ops::Range;
 
-use crate::elf::{Descriptor, Kernel, Object};
+use rayon::prelude::*;
+
+use crate::elf::{Descriptor, Object};
 use crate::isa::{self, Family, Instruction, Value, op};
 use crate::program::{Registers, S_NOP_0, constant, falls_through, has_short_distance};
 
@@ -70,12 +72,15 @@ fn can_have_pointer(descriptor: &Descriptor) -> bool {
 /// The entries of an object, by address.
 pub fn survey(object: &Object) -> Vec<Entry> {
     let mut first = 0;
-    let groups = object.kernels.chunk_by(|a, b| a.entry == b.entry);
-    let entries = groups.map(|kernels| {
-        first += kernels.len();
-        examine(object, kernels, first - kernels.len()..first)
-    });
-    entries.collect()
+    let groups = object
+        .kernels
+        .chunk_by(|a, b| a.entry == b.entry)
+        .map(|kernels| {
+            first += kernels.len();
+            first - kernels.len()..first
+        });
+    let groups = groups.collect::<Vec<_>>().into_par_iter();
+    groups.map(|positions| examine(object, positions)).collect()
 }
 
 fn fetch(object: &Object, address: u64) -> Option<Instruction> {
@@ -135,8 +140,9 @@ impl Seen {
         } else if op.is_valu() || op.family() == Family::Vds {
             self.has_written_vgprs |= op != op::V_NOP;
             self.alu = self.alu.or(op.is_valu().then_some(op == op::V_NOP));
-        } else if self.memory.is_none() {
-            let writes = Registers::of(instruction, Some(0), |operand| operand.writes);
+        } else if self.memory.is_none() && op.family() != Family::Sopp {
+            let mut writes = Registers::default();
+            instruction.for_each_destination(|operand| writes.add_operand(operand, Some(0)));
             let writes_pair = |first| writes.has_scalar(first) || writes.has_scalar(first + 1);
             self.has_changed_pointer |= writes_pair(0);
             self.has_cleared_pair =
@@ -149,7 +155,8 @@ impl Seen {
     }
 }
 
-fn examine(object: &Object, kernels: &[Kernel], positions: Range<usize>) -> Entry {
+fn examine(object: &Object, positions: Range<usize>) -> Entry {
+    let kernels = &object.kernels[positions.clone()];
     let has_pointer = (kernels.iter()).all(|kernel| can_have_pointer(&kernel.descriptor));
     let start = kernels[0].entry;
     let mut entry = Entry {
@@ -164,7 +171,9 @@ fn examine(object: &Object, kernels: &[Kernel], positions: Range<usize>) -> Entr
     let mut address = start;
     for _ in 0..LONGEST_PATH {
         // Behind a stub there can still be a form C.
-        if let Some((body, _)) = stub_jump(object, address).filter(|_| entry.missing.is_none()) {
+        if entry.missing.is_none()
+            && let Some((body, _)) = stub_jump(object, address)
+        {
             entry.body = fetch(object, body).map_or(entry.body, |_| body);
             address = body;
         }

@@ -10,13 +10,15 @@ mod scratch;
 mod site;
 mod waits;
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 pub use edits::{Edit, Edits, Plan};
 use site::Site;
 
 use crate::error::Result;
-use crate::isa::{Instruction, Op};
+use crate::isa::Op;
 use crate::program::{Analysis, Code, Program, Watch};
 
 macro_rules! rules {
@@ -119,6 +121,7 @@ pub struct RuleSet {
     all: u32,
     by_opcode: Vec<u32>,
     by_selector: u32,
+    watch: OnceLock<Watch>,
 }
 
 impl RuleSet {
@@ -136,6 +139,7 @@ impl RuleSet {
         Self {
             all: bits(&|_| true),
             by_opcode: Op::all().map(by_opcode).collect(),
+            watch: OnceLock::new(),
             by_selector: bits(&|trigger| matches!(trigger, Trigger::FlatScratchBase)),
         }
     }
@@ -145,12 +149,12 @@ impl RuleSet {
     }
 
     /// What a [`Program`] must mark for [`plan`](Self::plan).
-    pub fn watch(&self) -> Watch<impl Fn(&Instruction) -> bool + Sync + use<>> {
-        let by_selector = self.by_selector != 0;
-        Watch::new(
-            |op| self.by_opcode[op.index()] != 0,
-            move |instruction| by_selector & r8_flat_scratch_base::may_read(instruction),
-        )
+    pub fn watch(&self) -> &Watch {
+        let also = match self.by_selector {
+            0 => |_: &_| false,
+            _ => r8_flat_scratch_base::may_read,
+        };
+        (self.watch).get_or_init(|| Watch::new(|op| self.by_opcode[op.index()] != 0, also))
     }
 
     /// The edits that a program needs. Of several refusals, the first in the code is returned.
@@ -170,6 +174,10 @@ impl RuleSet {
         let mut triggered = 0;
         for range in &program.units[unit].ranges {
             let code = program.text.of(range.start);
+            // The sites lie far apart. Asked for together, they come from memory side by side.
+            for address in code.sites.within(range.clone()) {
+                std::hint::black_box(code.word(address));
+            }
             for address in code.sites.within(range.clone()) {
                 let Some(instruction) = code.fetch(address) else {
                     continue;

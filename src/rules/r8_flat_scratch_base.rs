@@ -25,7 +25,7 @@ const BASE_LO: u8 = 230;
 const BASE_HI: u8 = 231;
 
 /// A quick test that no trigger fails: it has one of the two selectors where some family has a
-/// source. It runs on every instruction, so it does not branch.
+/// source.
 #[inline]
 pub fn may_read(instruction: &Instruction) -> bool {
     const SOURCES: [u8; 5] = [0, 8, 32, 41, 50];

@@ -3,6 +3,7 @@
 use crate::isa::{Instruction, field, op};
 use crate::program::S_NOP_0;
 
+#[inline(always)]
 fn word(word: u32) -> Instruction {
     Instruction::from_words(&[word]).expect("a one-word instruction")
 }

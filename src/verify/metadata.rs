@@ -42,9 +42,20 @@ fn skip_values<'a>(key: &[u8], old: &mut &'a [u8], new: &mut &'a [u8]) -> Option
     (is_count && before? < after?).then_some(())
 }
 
+fn common_prefix(old: &[u8], new: &[u8]) -> usize {
+    const BLOCK: usize = 32;
+    let blocks = old.as_chunks::<BLOCK>().0.iter().zip(new.as_chunks().0);
+    let same = BLOCK * blocks.take_while(|(a, b)| a == b).count();
+    same + old[same..]
+        .iter()
+        .zip(&new[same..])
+        .take_while(|(a, b)| a == b)
+        .count()
+}
+
 fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8]) -> bool {
     while old != new {
-        let same = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+        let same = common_prefix(old, new);
         let starts = (same.saturating_sub(LONGEST_VALUE)..=same).rev();
         let rests = starts.into_iter().find_map(|start| {
             let (mut old_rest, mut new_rest) = (&old[start..], &new[start..]);

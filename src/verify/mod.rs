@@ -18,6 +18,8 @@ mod tables;
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
+
 use crate::elf::Object;
 use crate::error::{Error, Result};
 use crate::layout::AddressMap;
@@ -83,7 +85,7 @@ fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
     let moves = Moves::new(old.object, &object, &claim.map)?;
     let new = &match demand.rules.is_empty() && !moves.moves_code {
         true => Program::undecoded(&object),
-        false => Program::new(&object, &demand.rules.watch()),
+        false => Program::new(&object, demand.rules.watch()),
     };
     let pair = Pair {
         old,
@@ -92,15 +94,27 @@ fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
         new_file,
         moves,
     };
-    let stubs = kernels::check(&pair, demand)?;
-    let fields = tables::check(&pair)?;
-    image::check_data(&pair, &fields)?;
-    metadata::check(&pair, demand)?;
-    spans::check(&pair, claim, &fields, &stubs)?;
-    kernels::check_allocations(&pair, claim)?;
-    references::check(&pair)?;
-    debug::check(&pair)?;
-    check_triggers(new, demand.rules)
+    let (stubs, fields) = rayon::join(|| kernels::check(&pair, demand), || tables::check(&pair));
+    let (stubs, fields) = (stubs?, fields?);
+    let checks: [&(dyn Fn() -> Check + Sync); _] = [
+        &|| image::check_data(&pair, &fields),
+        &|| metadata::check(&pair, demand),
+        &|| spans::check(&pair, claim, &fields, &stubs),
+        &|| kernels::check_allocations(&pair, claim),
+        &|| debug::check(&pair),
+    ];
+    first_flaw(checks.into_par_iter().map(|check| check()))?;
+    // These take for granted that the spans hold the code.
+    let (references, triggers) = rayon::join(
+        || references::check(&pair),
+        || check_triggers(new, demand.rules),
+    );
+    references.and(triggers)
+}
+
+/// The same flaw, whichever thread finds one first.
+fn first_flaw(checks: impl ParallelIterator<Item = Check>) -> Check {
+    checks.find_first(Result::is_err).unwrap_or(Ok(()))
 }
 
 fn check_triggers(new: &Program, rules: &RuleSet) -> Check {

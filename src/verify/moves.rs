@@ -7,6 +7,9 @@ use crate::elf::Object;
 use crate::error::printable;
 use crate::layout::{AddressMap, Span, SpanKind};
 
+/// A search through a million spans would miss the cache at most steps, so it first finds a block.
+const BLOCK: usize = 16;
+
 /// Which of the places that stand for one old address is meant.
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -24,6 +27,8 @@ pub struct Stretch<'a> {
     pub section: usize,
     pub old: Range<u64>,
     pub spans: &'a [Span],
+    /// The old address of the first span of each block, unless there are few.
+    blocks: Vec<u64>,
     new_start: u64,
     /// From a span's claimed address to the output's; the two differ only if both are made up.
     shift: u64,
@@ -36,12 +41,23 @@ impl Stretch<'_> {
         span.new.wrapping_add(self.shift)
     }
 
+    /// How many spans start before an address.
+    #[inline]
+    fn count_before(&self, old: u64) -> usize {
+        let block = self.blocks.partition_point(|&first| first < old);
+        let start = block.saturating_sub(1) * BLOCK;
+        let end = if block < self.blocks.len() {
+            block * BLOCK
+        } else {
+            self.spans.len()
+        };
+        start + self.spans[start..end].partition_point(|span| span.old < old)
+    }
+
     /// The new address for an old one in this stretch or at its end.
     #[inline]
     pub fn place(&self, old: u64, side: Side) -> u64 {
-        let (earlier, later) = self
-            .spans
-            .split_at(self.spans.partition_point(|s| s.old < old));
+        let (earlier, later) = self.spans.split_at(self.count_before(old));
         let reached = match earlier.last() {
             Some(span) if old < span.old_end() => {
                 return self.new_of(span) + (old - span.old).min(span.new_size.into());
@@ -63,13 +79,13 @@ impl Stretch<'_> {
 
     /// The part for a smaller range, in which look-ups are quicker.
     pub fn narrow(&self, range: Range<u64>) -> Self {
-        let first = self.spans.partition_point(|span| span.old < range.start);
-        let last = self.spans.partition_point(|span| span.old < range.end);
+        let (first, last) = (self.count_before(range.start), self.count_before(range.end));
         // The span in front is kept, since the range may start inside it.
         Self {
             spans: &self.spans[first.saturating_sub(1)..last],
             new_start: self.place(range.start, Side::End),
             old: range,
+            blocks: Vec::new(),
             ..*self
         }
     }
@@ -119,6 +135,12 @@ impl<'a> Moves<'a> {
                 section: index,
                 old: before.addresses(),
                 spans: &claimed.spans,
+                blocks: claimed
+                    .spans
+                    .iter()
+                    .step_by(BLOCK)
+                    .map(|span| span.old)
+                    .collect(),
                 new_start: after.address,
                 shift: after.address.wrapping_sub(claimed.new.start),
             });

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::moves::Side;
-use super::spans::first_flaw;
-use super::{Check, Pair, ensure};
+use super::moves::{Side, Stretch};
+use super::{Check, Pair, ensure, first_flaw};
 use crate::isa::{Instruction, op};
 use crate::layout::SpanKind;
 use crate::program::{
@@ -20,10 +19,10 @@ pub fn plain_branch_target(code: &Code, address: u64) -> Option<u64> {
 }
 
 /// The new addresses of the branches in islands, sorted.
-struct Hops(Vec<Range<u64>>);
+pub struct Hops(Vec<Range<u64>>);
 
 impl Hops {
-    fn new(pair: &Pair) -> Self {
+    pub fn new(pair: &Pair) -> Self {
         let islands = pair.moves.sections.iter().flat_map(|section| {
             let islands = (section.spans.iter()).filter(|span| span.kind == SpanKind::Island);
             islands.map(|span| {
@@ -51,8 +50,6 @@ impl Hops {
 
 pub fn check(pair: &Pair) -> Check {
     let hops = Hops::new(pair);
-    let functions = pair.old.functions.par_iter();
-    first_flaw(functions.map(|function| check_branches(pair, &hops, &function.range)))?;
     let at = |address, check: Check| {
         check.map_err(|flaw| format!("{}: {flaw}", pair.old.describe(address)))
     };
@@ -72,17 +69,13 @@ pub fn check(pair: &Pair) -> Check {
     check_prefetch_ends(pair)
 }
 
-fn check_branches(pair: &Pair, hops: &Hops, range: &Range<u64>) -> Check {
-    let section = pair
-        .moves
-        .holding(range.start)
-        .ok_or("a section has no spans")?;
-    let part = section.narrow(range.clone());
+pub fn check_branches(pair: &Pair, hops: &Hops, part: &Stretch) -> Check {
+    let range = &part.old;
     let old = pair.old.text.of(range.start);
     let new = pair
         .new
         .text
-        .of(pair.new.object.sections[section.section].address);
+        .of(pair.new.object.sections[part.section].address);
     for site in old.branches.within(range.clone()) {
         let target = short_target(site, old.word(site));
         let goal = match range.contains(&target) {

@@ -32,8 +32,7 @@ pub fn check(
     let add_writes = |written: &mut Registers, instruction: &Instruction, mode| {
         // Waits and no-ops are most of all replacements, and write nothing.
         if instruction.family() != Family::Sopp {
-            let operands = instruction.operands();
-            (operands.iter().filter(|o| o.writes)).for_each(|o| written.add_operand(o, mode));
+            instruction.for_each_destination(|operand| written.add_operand(operand, mode));
         }
     };
     for instruction in replacement {

@@ -5,46 +5,33 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::moves::{Side, Stretch};
-use super::references::plain_branch_target;
+use super::references::{Hops, check_branches, plain_branch_target};
 use super::tables::Fields;
-use super::{Check, Claim, Pair, ensure, replacements};
+use super::{Check, Claim, Pair, ensure, first_flaw, replacements};
 use crate::isa::{self, Instruction, op};
 use crate::layout::{Span, SpanKind};
 use crate::program::{Analysis, Code, S_CODE_END, S_NOP_0, is_fill};
 
-/// The old bytes that one task compares.
-const CHUNK: usize = 256 << 10;
-
+/// A function's copies, spans and branches are checked together, while it is in the cache.
 pub fn check(pair: &Pair, claim: &Claim, fields: &Fields, stubs: &[Range<u64>]) -> Check {
-    for section in &pair.moves.sections {
-        let starts: Vec<u64> = section.old.clone().step_by(CHUNK).collect();
-        first_flaw(starts.into_par_iter().map(|start| {
-            let part = section.narrow(start..section.old.end.min(start + CHUNK as u64));
-            check_copies(pair, &part, fields)
-        }))?;
-    }
+    let hops = Hops::new(pair);
     let units = pair.old.units.par_iter().enumerate();
     first_flaw(units.map(|(index, unit)| {
         let analysis = Analysis::new(pair.old, index);
         unit.ranges.iter().try_for_each(|range| {
-            let section = pair
-                .moves
-                .holding(range.start)
-                .ok_or("a section has no spans")?;
-            let part = section.narrow(range.clone());
-            let mut spans = part.spans.iter().filter(|span| span.old >= range.start);
-            spans.try_for_each(|span| {
-                check_span(pair, claim, &analysis, section, span)
-                    .map_err(|flaw| format!("{}: {flaw}", pair.old.describe(span.old)))
-            })
+            let section = pair.moves.holding(range.start);
+            let part = section
+                .ok_or("a section has no spans")?
+                .narrow(range.clone());
+            check_copies(pair, &part, fields)?;
+            for span in part.spans.iter().filter(|span| span.old >= range.start) {
+                check_span(pair, claim, &analysis, &part, span)
+                    .map_err(|flaw| format!("{}: {flaw}", pair.old.describe(span.old)))?;
+            }
+            check_branches(pair, &hops, &part)
         })
     }))?;
     check_additions(pair, stubs)
-}
-
-/// The same flaw, whichever thread finds one first.
-pub fn first_flaw(checks: impl ParallelIterator<Item = Check>) -> Check {
-    checks.find_first(Result::is_err).unwrap_or(Ok(()))
 }
 
 fn check_copies(pair: &Pair, part: &Stretch, fields: &Fields) -> Check {
@@ -115,11 +102,12 @@ fn check_additions(pair: &Pair, stubs: &[Range<u64>]) -> Check {
     Ok(())
 }
 
-/// The instructions of some bytes; `None` where the rest is none.
-fn instructions(mut bytes: &[u8]) -> impl Iterator<Item = Option<Instruction>> {
+/// The instructions of a range; `None` where the rest is none.
+fn instructions(code: &Code, mut range: Range<u64>) -> impl Iterator<Item = Option<Instruction>> {
     std::iter::from_fn(move || {
-        let instruction = (!bytes.is_empty()).then(|| isa::decode(bytes))?;
-        bytes = instruction.map_or(&[], |known| &bytes[known.size()..]);
+        let rest = (!range.is_empty()).then(|| code.bytes(range.start..code.addresses.end))?;
+        let instruction = isa::decode(rest).filter(|i| range.start + i.size() as u64 <= range.end);
+        range.start = instruction.map_or(range.end, |known| range.start + known.size() as u64);
         Some(instruction)
     })
 }
@@ -142,8 +130,8 @@ fn check_span(
         .text
         .of(pair.new.object.sections[section.section].address);
     let branch_target = |address| plain_branch_target(new_code, address);
-    let mut replaced = instructions(old_code.bytes(span.old..span.old_end()));
-    let replacement = || instructions(new_code.bytes(new.clone()));
+    let mut replaced = instructions(old_code, span.old..span.old_end());
+    let replacement = || instructions(new_code, new.clone());
     match span.kind {
         SpanKind::Padding => {
             let old = span.old..span.old_end();

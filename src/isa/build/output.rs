@@ -147,10 +147,9 @@ impl Output {
         {
             let code = first.code << (x.opcode.1 - y.opcode.1) | second.code;
             let sources = [x.sources(first), y.sources(second)].concat();
-            known.insert(
-                code,
-                entry(op, &sources, first.length().or(second.length())),
-            );
+            let length = (x.words > 2).then_some("Fixed");
+            let length = length.or(first.length()).or(second.length());
+            known.insert(code, entry(op, &sources, length));
         }
         self.add_entries(x, (x.opcode.0, y.opcode.1), known);
         for side in [x, y] {

@@ -82,12 +82,12 @@ impl Family<'_> {
         )
     }
 
-    /// The fields of `row` that can call for a suffix, unless the family has no room for one.
+    /// The fields of `row` that can hold any selector, and so call for a suffix.
     pub fn sources(&self, row: &Row) -> Vec<Span> {
         let registers = row.operands.iter().filter(|operand| !is_immediate(operand));
         registers
             .map(|operand| operand.split(':').next().unwrap())
-            .filter(|name| self.words <= 2 && (name.starts_with("src") || name.starts_with("ssrc")))
+            .filter(|name| name.starts_with("src") || name.starts_with("ssrc"))
             .map(|name| self.slots[name].span)
             .collect()
     }

@@ -1,0 +1,101 @@
+//! The one pass over every instruction, which marks those that are looked at again.
+
+use std::ops::Range;
+
+use super::flow::{has_short_distance, is_other_transfer};
+use super::marks::GROUP;
+use super::text::Code;
+use crate::isa::{Instruction, Op, Skimmer, op};
+
+/// The bits of a dword's class, by position.
+const START: u8 = 0;
+const BRANCH: u8 = 1;
+const EVENT: u8 = 2;
+const SITE: u8 = 3;
+const UNKNOWN: u8 = 4;
+
+/// The groups of marks that are skimmed at once.
+const BLOCK: usize = 32;
+
+/// Which instructions to mark as sites.
+pub struct Watch {
+    classes: Vec<u8>,
+    skimmer: Box<Skimmer>,
+    also: fn(&Instruction) -> bool,
+}
+
+impl Watch {
+    /// `also` sees at least each instruction that reads the flat-scratch base.
+    pub fn new(is_site: impl Fn(Op) -> bool, also: fn(&Instruction) -> bool) -> Self {
+        let class = |op| {
+            1 << START
+                | u8::from(has_short_distance(op)) << BRANCH
+                | u8::from(is_event(op)) << EVENT
+                | u8::from(is_site(op)) << SITE
+        };
+        let classes: Vec<u8> = Op::all().map(class).collect();
+        Self {
+            skimmer: Skimmer::new(|op| classes[op.index()]),
+            classes,
+            also,
+        }
+    }
+}
+
+fn is_event(op: Op) -> bool {
+    is_other_transfer(op)
+        || matches!(
+            op,
+            op::S_GET_PC_I64
+                | op::S_PREFETCH_INST_PC_REL
+                | op::S_PREFETCH_DATA_PC_REL
+                | op::S_SET_VGPR_MSB
+                | op::S_SETREG_B32
+                | op::S_SETREG_IMM32_B32
+        )
+}
+
+/// One bit of each of 64 classes.
+#[inline]
+fn gather(classes: &[u8; 64], bit: u8) -> u64 {
+    let eights = classes.as_chunks().0.iter().rev();
+    eights.fold(0, |bits, eight| {
+        let spread = u64::from_le_bytes(*eight) >> bit & 0x0101_0101_0101_0101;
+        bits << 8 | spread.wrapping_mul(0x0102_0408_1020_4080) >> 56
+    })
+}
+
+impl Code<'_> {
+    /// Marks a range that starts with an instruction.
+    pub(super) fn scan(&self, range: Range<u64>, watch: &Watch) {
+        let closely = |instruction: Option<Instruction>| match instruction {
+            Some(known) => {
+                watch.classes[known.op().index()] | u8::from((watch.also)(&known)) << SITE
+            }
+            None => 1 << START | 1 << EVENT | 1 << UNKNOWN,
+        };
+        let (mut next, end) = (range.start, range.end / 4 * 4);
+        while next < end {
+            let base = next / GROUP * GROUP;
+            let dwords = |address: u64| ((address - base) / 4) as usize;
+            let count = dwords(end).min(BLOCK * 64);
+            let mut groups = [[0; 64]; BLOCK];
+            let classes = &mut groups.as_flattened_mut()[dwords(next)..count];
+            let code = self.bytes(next..end).as_chunks().0;
+            next += 4 * watch.skimmer.run(code, classes, &closely) as u64;
+            for (address, classes) in (base..)
+                .step_by(GROUP as usize)
+                .zip(&groups[..count.div_ceil(64)])
+            {
+                let events = gather(classes, EVENT);
+                self.starts.add_bits(address, gather(classes, START));
+                self.branches.add_bits(address, gather(classes, BRANCH));
+                self.sites.add_bits(address, gather(classes, SITE));
+                if events != 0 {
+                    self.events.add_bits(address, events);
+                    self.unknown.add_bits(address, gather(classes, UNKNOWN));
+                }
+            }
+        }
+    }
+}
