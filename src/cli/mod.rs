@@ -9,6 +9,7 @@ mod diff;
 mod fault;
 mod folder;
 mod input;
+mod memory;
 mod output;
 mod report;
 mod signals;

@@ -13,7 +13,7 @@ use super::console::shown;
 use super::fault::Fault;
 use super::input::Input;
 use super::verdict::Status;
-use super::{output, signals};
+use super::{memory, output, signals};
 
 /// Less input than this is done before a progress bar could be read.
 const LONG_WORK_BYTES: u64 = 4 << 20;
@@ -74,6 +74,7 @@ impl Worker {
     /// Starts the threads for a job that has `total_bytes` of input.
     pub fn start(job: &Job, total_bytes: u64) -> Result<Self, Fault> {
         let request = job.request()?;
+        memory::share_c_heap();
         let _inherited_by_new_threads = signals::Deferred::new();
         rayon::ThreadPoolBuilder::new()
             .num_threads(job.jobs.map_or(0, usize::from))

@@ -1,6 +1,7 @@
 //! Kernels: each `<name>.kd` symbol with its descriptor, entry and metadata.
 
-use std::collections::HashMap;
+// Mangled names run to kilobytes, which the standard hash takes long over.
+use foldhash::{HashMap, HashMapExt};
 
 use super::{Descriptor, KernelMetadata, Object, Symbol};
 use crate::error::{Result, invalid, printable};
@@ -49,10 +50,9 @@ impl<'a> Object<'a> {
             })
             .map(|(table, entry)| (self.place_of(table, entry), self.target_of(table, entry)))
             .collect();
-        let mut kernels = Vec::new();
+        let mut kernels = Vec::with_capacity(self.metadata.kernels.len());
         let mut by_address = HashMap::new();
-        // Mangled names run to kilobytes.
-        let mut by_name = foldhash::HashMap::default();
+        let mut by_name = HashMap::with_capacity(self.metadata.kernels.len());
         for symbol in self.symbols().filter(|symbol| !symbol.is_undefined()) {
             let Some(name) = symbol.name.strip_suffix(b".kd") else {
                 continue;
@@ -60,6 +60,8 @@ impl<'a> Object<'a> {
             let index = *by_address.entry(symbol.address).or_insert(kernels.len());
             if index == kernels.len() {
                 kernels.push(self.read_kernel(name, symbol, &relocated)?);
+            } else if kernels[index].name == name {
+                continue;
             }
             by_name.entry(name).or_insert(index);
         }
@@ -69,14 +71,14 @@ impl<'a> Object<'a> {
                 kernels[index].metadata.push(entry.clone());
             }
         }
-        kernels.sort_by_key(|kernel| kernel.address);
+        kernels.sort_by_cached_key(|kernel| kernel.address);
         let overlap =
             |pair: &&[Kernel]| pair[1].address - pair[0].address < Descriptor::SIZE as u64;
         if let Some(pair) = kernels.windows(2).find(overlap) {
             let [first, second] = [0, 1].map(|i| printable(pair[i].name));
             return Err(invalid!("the descriptors of {first} and {second} overlap"));
         }
-        kernels.sort_by_key(|kernel| kernel.entry);
+        kernels.sort_by_cached_key(|kernel| kernel.entry);
         Ok(kernels)
     }
 
@@ -115,7 +117,7 @@ impl<'a> Object<'a> {
             descriptor,
             entry: (entry.filter(is_code))
                 .ok_or_else(|| damaged("its entry is not in an executable section"))?,
-            metadata: Vec::new(),
+            metadata: Vec::with_capacity(1),
         })
     }
 }

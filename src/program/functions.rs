@@ -38,6 +38,17 @@ pub struct Unit {
     pub(super) loses_banks: bool,
 }
 
+impl Unit {
+    /// Its code in ranges that fit the cache, for work that passes over each several times.
+    pub fn chunks(&self) -> impl Iterator<Item = Range<u64>> {
+        const CHUNK: u64 = 256 << 10;
+        self.ranges.iter().flat_map(|range| {
+            let starts = range.clone().step_by(CHUNK as usize);
+            starts.map(|start| start..range.end.min(start + CHUNK))
+        })
+    }
+}
+
 impl Function<'_> {
     fn at(start: u64, is_data: bool) -> Self {
         Self {

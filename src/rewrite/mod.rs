@@ -76,8 +76,8 @@ fn rewrite(
         true => Program::undecoded(object),
         false => Program::new(object, rules.watch()),
     };
-    summary::describe_input(&program, &entries, &found, report);
-    let plan = rules.plan(&program)?;
+    let describe = || summary::describe_input(&program, &entries, &found, report);
+    let plan = rayon::join(|| rules.plan(&program), describe).0?;
     let job = Job {
         program: &program,
         plan: &plan,

@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::elf::{Descriptor, Object};
+use crate::elf::{Descriptor, Object, Section};
 use crate::isa::{self, Family, Instruction, Value, op};
 use crate::program::{Registers, S_NOP_0, constant, falls_through, has_short_distance};
 
@@ -84,7 +84,10 @@ pub fn survey(object: &Object) -> Vec<Entry> {
 }
 
 fn fetch(object: &Object, address: u64) -> Option<Instruction> {
-    let section = &object.sections[object.section_at(address)?];
+    fetch_in(&object.sections[object.section_at(address)?], address)
+}
+
+fn fetch_in(section: &Section, address: u64) -> Option<Instruction> {
     let bytes = section.data.get((address - section.address) as usize..)?;
     isa::decode(bytes).filter(|_| section.is_code() && address.is_multiple_of(4))
 }
@@ -168,23 +171,32 @@ fn examine(object: &Object, positions: Range<usize>) -> Entry {
         repair: None,
     };
     let mut seen = Seen::default();
+    let home = object
+        .section_at(start)
+        .map(|index| &object.sections[index]);
+    let fetch = |address| match home.filter(|home| home.addresses().contains(&address)) {
+        Some(home) => fetch_in(home, address),
+        None => fetch(object, address),
+    };
     let mut address = start;
     for _ in 0..LONGEST_PATH {
+        let mut found = fetch(address);
         // Behind a stub there can still be a form C.
         if entry.missing.is_none()
+            && found.is_some_and(|first| first.op() == op::S_GET_PC_I64)
             && let Some((body, _)) = stub_jump(object, address)
         {
-            entry.body = fetch(object, body).map_or(entry.body, |_| body);
-            address = body;
+            (address, found) = (body, fetch(body));
+            entry.body = found.map_or(entry.body, |_| body);
         }
-        let Some(mut instruction) = fetch(object, address) else {
+        let Some(mut instruction) = found else {
             break;
         };
         let next = address + instruction.size() as u64;
         if instruction.words() == PREFETCH_C
             && !seen.has_written_vgprs
             && entry.repair.is_none()
-            && fetch(object, next).is_some_and(|next| next.op() == op::V_NOP)
+            && fetch(next).is_some_and(|next| next.op() == op::V_NOP)
         {
             let becomes_b = has_pointer
                 && seen.memory.is_none()

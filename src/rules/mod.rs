@@ -172,7 +172,7 @@ impl RuleSet {
         let mut edits = Edits::default();
         let mut buffer = Vec::new();
         let mut triggered = 0;
-        for range in &program.units[unit].ranges {
+        for range in program.units[unit].chunks() {
             let code = program.text.of(range.start);
             // The sites lie far apart. Asked for together, they come from memory side by side.
             for address in code.sites.within(range.clone()) {

@@ -18,7 +18,7 @@ pub fn check(pair: &Pair, claim: &Claim, fields: &Fields, stubs: &[Range<u64>]) 
     let units = pair.old.units.par_iter().enumerate();
     first_flaw(units.map(|(index, unit)| {
         let analysis = Analysis::new(pair.old, index);
-        unit.ranges.iter().try_for_each(|range| {
+        unit.chunks().try_for_each(|range| {
             let section = pair.moves.holding(range.start);
             let part = section
                 .ok_or("a section has no spans")?

@@ -156,3 +156,10 @@ fn a_truncated_file_leaves_no_output_within_2_gib() {
         assert_eq!(scene.names(""), ["in.co"]);
     }
 }
+
+#[test]
+fn many_threads_start_within_2_gib() {
+    let script = "ulimit -v 2097152; rewrite in.co --output out.co --jobs 128";
+    let scene = Scene::new();
+    exits(0, scene.shell(script));
+}
