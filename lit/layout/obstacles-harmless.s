@@ -24,6 +24,16 @@ end slides
 // CHECK: <slides>:
 // CHECK-NEXT: .long 0xffffffff
 
+// This branch leads into an instruction, and after the rewrite to the last one of a patch.
+kernel stray
+  s_branch 1f
+  s_branch 4
+1:grow
+  s_nop 0
+  grow
+  s_endpgm
+end stray
+
 .else
 kernel k
   s_clause 0

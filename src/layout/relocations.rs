@@ -66,8 +66,16 @@ impl Layout<'_> {
     ) -> Result<(Relocation, Option<Field>)> {
         let (program, object, map) = (self.job.program, draft.object, self.map());
         let place = object.place_of(table, entry);
+        let old_symbol = object
+            .symbol_of(table, entry)
+            .map_or(0, |symbol| symbol.address);
+        let new_symbol = draft.symbol_address(table, entry);
+        let old_target = old_symbol.wrapping_add_signed(entry.addend);
         let Some(section) = table.applies_to.or_else(|| object.section_at(place)) else {
-            return Ok((*entry, None));
+            let addend = self
+                .target(table, entry, old_target, new_symbol)
+                .wrapping_sub(new_symbol) as i64;
+            return Ok((Relocation { addend, ..*entry }, None));
         };
         let (base, bits) = formula(entry.kind).unwrap_or((Base::Absolute, Bits::Low));
         let is_loaded = object.sections[section].is_allocated();
@@ -76,11 +84,6 @@ impl Layout<'_> {
             Some(_) => self.place_in_code(place, bits)?,
             None => place,
         };
-        let old_symbol = object
-            .symbol_of(table, entry)
-            .map_or(0, |symbol| symbol.address);
-        let new_symbol = draft.symbol_address(table, entry);
-        let old_target = old_symbol.wrapping_add_signed(entry.addend);
         let is_in_instruction = code.is_some() && !program.function_at(place).is_data;
         let kernel = entry_fields.get(&place).filter(|_| is_loaded);
         let new_target = match (kernel, base, bits) {

@@ -11,12 +11,15 @@ pub fn follow(map: &AddressMap, draft: &mut Draft) {
     for (table, symbols) in object.symbol_tables.iter().enumerate() {
         for (index, symbol) in symbols.symbols.iter().enumerate() {
             let home = (symbol.section.map(|section| &object.sections[section]))
-                .filter(|section| section.is_code() && !symbol.is_section());
+                .filter(|section| section.is_code());
             let Some(section) = home.and_then(|section| map.holding(section.address)) else {
                 continue;
             };
             let size = symbol.raw.st_size;
-            let start = section.beyond(symbol.address, |old| section.start(old));
+            let start = section.beyond(symbol.address, |old| match symbol.is_section() {
+                true => section.end(old),
+                false => section.start(old),
+            });
             let end = section.beyond(symbol.address.wrapping_add(size), |old| section.end(old));
             let size = if size == 0 {
                 0

@@ -11,7 +11,7 @@ use super::addresses::Usage;
 use super::flow::{has_short_distance, long_target, short_target};
 use super::{Analysis, Obstacle, Program};
 use crate::error::Result;
-use crate::isa::{Instruction, Op, Value, op};
+use crate::isa::{self, Instruction, Op, Value, op};
 
 const LOOK_BACK: usize = 32;
 
@@ -88,8 +88,25 @@ impl Program<'_> {
         }
     }
 
+    /// A kernel's entry that cuts an instruction which another function's symbol covers.
+    fn entry_inside_instruction(&self) -> Option<u64> {
+        self.undecodable.iter().find_map(|&word| {
+            let (code, function) = (self.text.of(word), self.function_at(word));
+            let size = isa::decode(code.bytes(word..code.addresses.end))?.size() as u64;
+            let cut = function.range.end;
+            let is_covered = word + size <= self.extent(function).end;
+            (is_covered && self.is_kernel_entry(cut)).then_some(cut)
+        })
+    }
+
     /// Refuses a program that can run bytes of a code section which were not decoded as they run.
     pub fn check_all_is_seen(&self) -> Result<()> {
+        if let Some(entry) = self.entry_inside_instruction() {
+            return Err(self.refuse(
+                entry,
+                "its entry is inside an instruction of another function",
+            ));
+        }
         let is_unseen = |target| self.text.at(target).is_some() && !self.text.is_start(target);
         let direct = self
             .obstacles

@@ -1,5 +1,6 @@
 //! Checks that branches, computed addresses and prefetches lead to the corresponding places.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -9,7 +10,8 @@ use super::{Check, Pair, ensure, first_flaw};
 use crate::isa::{Instruction, op};
 use crate::layout::SpanKind;
 use crate::program::{
-    Analysis, Code, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, Trace, Transfer, Usage, short_target,
+    Analysis, Code, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, Trace, Transfer, Usage,
+    has_short_distance, short_target,
 };
 
 /// The target of the word at an address, if that is an `s_branch`.
@@ -18,8 +20,14 @@ pub fn plain_branch_target(code: &Code, address: u64) -> Option<u64> {
     (Instruction::from_words(&[word])?.op() == op::S_BRANCH).then(|| short_target(address, word))
 }
 
-/// The new addresses of the branches in islands, sorted.
-pub struct Hops(Vec<Range<u64>>);
+/// The new branches that stand for no old one.
+pub struct Hops {
+    /// The slots of each island, sorted.
+    islands: Vec<Range<u64>>,
+    /// Where the copies of branches that led nowhere now point. [`check_obstacles`] shows that none
+    /// of them runs.
+    stray_targets: HashSet<u64>,
+}
 
 impl Hops {
     pub fn new(pair: &Pair) -> Self {
@@ -31,19 +39,35 @@ impl Hops {
         });
         let mut hops: Vec<_> = islands.collect();
         hops.sort_by_key(|island| island.start);
-        Self(hops)
+        let strays = pair.old.obstacles.iter().filter_map(|obstacle| {
+            let branch = pair
+                .old
+                .text
+                .fetch(obstacle.address)
+                .filter(|i| has_short_distance(i.op()))?;
+            let address = pair.moves.place(obstacle.address + 1, Side::End) - 1;
+            Some(short_target(address, branch.words()[0]))
+        });
+        Self {
+            islands: hops,
+            stray_targets: strays.collect(),
+        }
+    }
+
+    pub fn is_stray_target(&self, address: u64) -> bool {
+        self.stray_targets.contains(&address)
     }
 
     /// Whether a branch to `address` ends up at `goal`. A chain passes each island at most once.
     fn lead(&self, pair: &Pair, address: u64, goal: u64) -> bool {
         let next = |&address: &u64| {
             let island = self
-                .0
-                .get(self.0.partition_point(|island| island.end <= address))?;
+                .islands
+                .get(self.islands.partition_point(|island| island.end <= address))?;
             island.contains(&address).then_some(())?;
             plain_branch_target(pair.new.text.of(address), address)
         };
-        let mut chain = std::iter::successors(Some(address), next).take(self.0.len() + 1);
+        let mut chain = std::iter::successors(Some(address), next).take(self.islands.len() + 1);
         chain.any(|address| address == goal)
     }
 }

@@ -25,7 +25,7 @@ pub fn check(pair: &Pair, claim: &Claim, fields: &Fields, stubs: &[Range<u64>]) 
                 .narrow(range.clone());
             check_copies(pair, &part, fields)?;
             for span in part.spans.iter().filter(|span| span.old >= range.start) {
-                check_span(pair, claim, &analysis, &part, span)
+                check_span(pair, claim, &hops, &analysis, &part, span)
                     .map_err(|flaw| format!("{}: {flaw}", pair.old.describe(span.old)))?;
             }
             check_branches(pair, &hops, &part)
@@ -119,6 +119,7 @@ fn words(code: &Code, range: Range<u64>) -> impl Iterator<Item = u32> {
 fn check_span(
     pair: &Pair,
     claim: &Claim,
+    hops: &Hops,
     analysis: &Analysis,
     section: &Stretch,
     span: &Span,
@@ -183,8 +184,11 @@ fn check_span(
                 old_code.starts.has(span.old) && !new.is_empty() && new_code.starts.has(new.start),
                 "a replacement does not start with an instruction"
             );
-            let entries = new_code.labels.within(new.start + 4..new.end).count();
-            ensure!(entries == 0, "a replacement has a second entry");
+            let mut entries = new_code.labels.within(new.start + 4..new.end);
+            ensure!(
+                entries.all(|entry| hops.is_stray_target(entry)),
+                "a replacement has a second entry"
+            );
             if span.kind == SpanKind::Reference {
                 return replacements::check_correction(&original, replacement());
             }

@@ -1,0 +1,36 @@
+//! The libFuzzer target for the part that `$FUZZ_PART` names. `tools/fuzz` runs it.
+
+#![no_main]
+
+#[path = "../tests/suite/fuzz/parts.rs"]
+mod parts;
+
+use std::sync::LazyLock;
+
+use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+
+static PART: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_PART").expect("$FUZZ_PART"));
+
+fuzz_target!(
+    // Coverage is repeatable only on one thread.
+    init: rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap(),
+    |file: &[u8]| match PART.as_str() {
+        "decoder" => parts::check_decoder(file),
+        _ => drop(parts::check_rewrite(file)),
+    }
+);
+
+fuzz_mutator!(|file: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut random = fastrand::Rng::with_seed(seed.into());
+    // Bytes that shift mostly just break the section table, so few mutations change the size.
+    let resizes = matches!(PART.as_str(), "decoder" | "rewrite" | "containers") && seed % 16 == 0;
+    match random.choice(parts::regions(&PART, &file[..size])) {
+        Some(region) if !resizes && size <= most => {
+            let start = random.usize(region.clone()).max(region.start + 3) / 4 * 4;
+            let window = &mut file[start.min(region.end - 1)..region.end.min(start + 64)];
+            fuzzer_mutate(window, window.len(), window.len());
+            size
+        }
+        _ => fuzzer_mutate(file, size, most),
+    }
+});
