@@ -30,12 +30,31 @@ struct Instruction {
     mnemonic: String,
 }
 
+/// A copy that LLVM 22 can disassemble. It knows neither `gfx1250-strict`, nor a scale prefix
+/// whose unused third source is not 0x100.
+fn readable(object: &[u8]) -> Vec<u8> {
+    const MACHINE: usize = 48;
+    let mut copy = object.to_vec();
+    if copy[MACHINE] == 0xeb {
+        copy[MACHINE] = 0x49;
+    }
+    let words = copy.as_chunks_mut::<4>().0;
+    for index in 2..words.len() {
+        if let [[.., 0x35 | 0x3a, 0xcc], sources, [.., 0x33 | 0x88, 0xcc]] =
+            &mut words[index - 2..=index]
+        {
+            *sources = (u32::from_le_bytes(*sources) & !(0x1ff << 18) | 0x100 << 18).to_le_bytes();
+        }
+    }
+    copy
+}
+
 /// The functions in the order of the symbol table, with their instructions.
 fn functions(object: &[u8]) -> Vec<(String, Vec<Instruction>)> {
     let listing = dump(
         "llvm-objdump",
         &["-d", "-z", "--mattr=+real-true16"],
-        object,
+        &readable(object),
     );
     let instructions = listing.lines().filter_map(|line| {
         let (text, comment) = line.strip_prefix('\t')?.rsplit_once("// ")?;
