@@ -11,12 +11,21 @@ use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
 static PART: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_PART").expect("$FUZZ_PART"));
 
+/// Keeps one file for each kind of objection. The refusal is right, but may hint at a bug.
+fn keep(file: &[u8], objection: &str) {
+    let words = objection.rsplit(": ").next().unwrap_or_default().split(' ');
+    let words: Vec<_> = words
+        .filter(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))
+        .collect();
+    std::fs::write(format!("unverified/{:.100}_", words.join("-")), file).unwrap();
+}
+
 fuzz_target!(
     // Coverage is repeatable only on one thread.
     init: rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap(),
     |file: &[u8]| match PART.as_str() {
         "decoder" => parts::check_decoder(file),
-        _ => drop(parts::check_rewrite(file)),
+        _ => drop(parts::check_rewrite(file).map_err(|objection| keep(file, &objection))),
     }
 );
 

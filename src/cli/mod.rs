@@ -19,6 +19,7 @@ mod work;
 
 use std::io;
 
+use anyhow::Context;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
@@ -37,8 +38,8 @@ pub fn run() -> Exit {
         Ok(Arguments { completions, .. }) => print_manual(completions),
         Err(error) => explain_usage(&error),
     };
-    printed.unwrap_or_else(|error| {
-        console::error(format_args!("cannot print: {error}"));
+    printed.context("cannot print").unwrap_or_else(|error| {
+        console::error(format_args!("{error:#}"));
         Exit::BadInput
     })
 }

@@ -124,6 +124,9 @@ impl<'a> Object<'a> {
             }
             let strings = (self.sections.get(section.header.sh_link as usize))
                 .filter(|strings| strings.header.sh_type == elf::SHT_STRTAB)
+                .filter(|strings| {
+                    !strings.data.is_empty() || section.data.is_empty() && !strings.is_allocated()
+                })
                 .ok_or_else(|| invalid!("{} has no string table", printable(section.name)))?;
             let symbols = entries::<Sym64<LE>>(section)?.iter();
             let symbols = symbols.map(|raw| {
@@ -229,6 +232,7 @@ fn read_sections<'a>(
     let headers = raw.section_headers(LE, bytes).map_err(damaged)?;
     let strings = (headers.get(names_index as usize))
         .filter(|strings| strings.sh_type(LE) == elf::SHT_STRTAB)
+        .filter(|strings| strings.sh_flags(LE).0 & elf::SHF_ALLOC.0 == 0)
         .ok_or_else(|| invalid!("the section table or its names are missing"))?;
     let strings = strings.data(LE, bytes).map_err(damaged)?;
     let sections = headers.iter().enumerate().map(|(index, raw)| {

@@ -92,10 +92,6 @@ impl Instruction {
         &self.words[..self.length.into()]
     }
 
-    pub fn write_to(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.bits().to_le_bytes()[..self.size()]);
-    }
-
     #[inline]
     pub fn get(&self, field: Field) -> u32 {
         // Two adjacent words hold any field, and are quicker to shift than all four.

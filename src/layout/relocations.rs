@@ -71,6 +71,9 @@ impl Layout<'_> {
             .map_or(0, |symbol| symbol.address);
         let new_symbol = draft.symbol_address(table, entry);
         let old_target = old_symbol.wrapping_add_signed(entry.addend);
+        if table.applies_to.is_none() {
+            self.check_pointer(old_target)?;
+        }
         let Some(section) = table.applies_to.or_else(|| object.section_at(place)) else {
             let addend = self
                 .target(table, entry, old_target, new_symbol)
@@ -149,6 +152,19 @@ impl Layout<'_> {
             size: bits.size(),
         });
         Ok((new, field))
+    }
+
+    /// No address corresponds to one inside a patched instruction.
+    fn check_pointer(&self, target: u64) -> Result<()> {
+        let section = self.map().holding(target);
+        let span = section.and_then(|section| section.spans.get(section.spans_before(target)));
+        match span.filter(|span| span.old < target && matches!(span.kind, SpanKind::Rules(_))) {
+            Some(span) => Err(self
+                .job
+                .program
+                .refuse(span.old, "it must be patched, and a pointer leads into it")),
+            None => Ok(()),
+        }
     }
 
     /// The new value of symbol + addend, where that is an address.

@@ -88,23 +88,20 @@ impl Program<'_> {
         }
     }
 
-    /// A kernel's entry that cuts an instruction which another function's symbol covers.
-    fn entry_inside_instruction(&self) -> Option<u64> {
-        self.undecodable.iter().find_map(|&word| {
-            let (code, function) = (self.text.of(word), self.function_at(word));
-            let size = isa::decode(code.bytes(word..code.addresses.end))?.size() as u64;
-            let cut = function.range.end;
-            let is_covered = word + size <= self.extent(function).end;
-            (is_covered && self.is_kernel_entry(cut)).then_some(cut)
-        })
+    /// Whether an undecodable word starts an instruction that the next function's start cuts short.
+    fn is_cut_short(&self, word: u64) -> bool {
+        let code = self.text.of(word);
+        isa::decode(code.bytes(word..code.addresses.end)).is_some()
     }
 
     /// Refuses a program that can run bytes of a code section which were not decoded as they run.
     pub fn check_all_is_seen(&self) -> Result<()> {
-        if let Some(entry) = self.entry_inside_instruction() {
+        let mut cut = self.undecodable.clone();
+        cut.retain(|&word| self.is_cut_short(word));
+        if let Some(position) = Analysis::first_reachable(self, cut.iter().copied()) {
             return Err(self.refuse(
-                entry,
-                "its entry is inside an instruction of another function",
+                cut[position],
+                "a symbol or a kernel's entry starts inside this instruction",
             ));
         }
         let is_unseen = |target| self.text.at(target).is_some() && !self.text.is_start(target);

@@ -96,11 +96,17 @@ fn decode(site: &mut Site, d: Arg, x: Arg, byte: u32) -> Outcome {
     site.emit(op::V_BFE_U32, &[code, x, Arg::bits(8 * byte), Arg::int(8)])?;
     // A subnormal is code x 2^-17. Lowering the exponent of 0 gives a negative number.
     site.emit(op::V_CVT_F32_U32_E64, &[value, code])?;
-    site.emit(op::V_SUB_NC_U32_E64, &[value, value, Arg::bits(17 << FRACTION_BITS)])?;
+    site.emit(
+        op::V_SUB_NC_U32_E64,
+        &[value, value, Arg::bits(17 << FRACTION_BITS)],
+    )?;
     site.emit(op::V_MAX_I32_E64, &[value, value, Arg::int(0)])?;
     less_than(site, mask, code, Arg::int(8))?;
     let bias = (NORMAL_EXPONENT - 1) << FRACTION_BITS;
-    site.emit(op::V_LSHL_ADD_U32, &[d, code, Arg::bits(DROPPED_BITS), Arg::bits(bias)])?;
+    site.emit(
+        op::V_LSHL_ADD_U32,
+        &[d, code, Arg::bits(DROPPED_BITS), Arg::bits(bias)],
+    )?;
     site.emit(op::V_BFI_B32, &[value, mask, value, d])?;
     less_than(site, mask, Arg::bits(bias + (0xFE << DROPPED_BITS)), d)?;
     site.emit(op::V_BFI_B32, &[d, mask, Arg::bits(NAN), value])
@@ -130,20 +136,34 @@ impl Encoder {
             code, shift, spare, ..
         } = *self;
         let bits = Arg::bits;
-        let magnitude = |site: &mut Site, to| {
-            site.emit(op::V_BFE_U32, &[to, x, Arg::int(0), Arg::int(31)])
-        };
+        let magnitude =
+            |site: &mut Site, to| site.emit(op::V_BFE_U32, &[to, x, Arg::int(0), Arg::int(31)]);
         // With the exponent limited to that of the smallest normal value, one subtraction leaves
         // a normal value rebiased, and a subnormal one as its significand with the leading 1.
         magnitude(site, code)?;
         let exponent = shift;
-        site.emit(op::V_LSHRREV_B32_E64, &[exponent, bits(FRACTION_BITS), code])?;
-        site.emit(op::V_MAX_U32_E64, &[exponent, exponent, bits(LOWEST_EXPONENT)])?;
-        site.emit(op::V_MIN_U32_E64, &[exponent, exponent, bits(NORMAL_EXPONENT)])?;
+        site.emit(
+            op::V_LSHRREV_B32_E64,
+            &[exponent, bits(FRACTION_BITS), code],
+        )?;
+        site.emit(
+            op::V_MAX_U32_E64,
+            &[exponent, exponent, bits(LOWEST_EXPONENT)],
+        )?;
+        site.emit(
+            op::V_MIN_U32_E64,
+            &[exponent, exponent, bits(NORMAL_EXPONENT)],
+        )?;
         let less_one = bits((1u32 << FRACTION_BITS).wrapping_neg());
-        site.emit(op::V_LSHL_ADD_U32, &[spare, exponent, bits(FRACTION_BITS), less_one])?;
+        site.emit(
+            op::V_LSHL_ADD_U32,
+            &[spare, exponent, bits(FRACTION_BITS), less_one],
+        )?;
         site.emit(op::V_SUB_NC_U32_E64, &[code, code, spare])?;
-        site.emit(op::V_SUB_NC_U32_E64, &[shift, bits(NORMAL_EXPONENT + DROPPED_BITS), exponent])?;
+        site.emit(
+            op::V_SUB_NC_U32_E64,
+            &[shift, bits(NORMAL_EXPONENT + DROPPED_BITS), exponent],
+        )?;
 
         // Nearest even adds just under a half, and the lowest bit that is kept.
         if seed.is_none() {
@@ -151,7 +171,10 @@ impl Encoder {
             site.emit(op::V_ADD_NC_U32_E64, &[code, code, spare])?;
         }
         site.emit(op::V_SUB_NC_U32_E64, &[spare, Arg::int(32), shift])?;
-        site.emit(op::V_LSHRREV_B32_E64, &[spare, spare, seed.unwrap_or(bits(u32::MAX >> 1))])?;
+        site.emit(
+            op::V_LSHRREV_B32_E64,
+            &[spare, spare, seed.unwrap_or(bits(u32::MAX >> 1))],
+        )?;
         site.emit(op::V_ADD_NC_U32_E64, &[code, code, spare])?;
         site.emit(op::V_LSHRREV_B32_E64, &[code, shift, code])?;
 

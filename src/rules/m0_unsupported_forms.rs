@@ -23,7 +23,10 @@ fn apply(site: &mut Site) -> Outcome {
     if is_lone_prefix(op) {
         return Err("this scale prefix has no matrix instruction behind it");
     }
-    if matches!(op, op::V_WMMA_I32_16X16X64_IU8 | op::V_SWMMAC_I32_16X16X128_IU8) {
+    if matches!(
+        op,
+        op::V_WMMA_I32_16X16X64_IU8 | op::V_SWMMAC_I32_16X16X128_IU8
+    ) {
         return Ok(());
     }
     if op.mnemonic().contains("_iu") {

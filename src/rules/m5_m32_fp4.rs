@@ -48,7 +48,11 @@ fn apply(site: &mut Site) -> Outcome {
     let upper_mode = |mode| {
         crossings.iter().try_fold(mode, |mode, &field| {
             let bank = Some(bank_of(mode, field) + 1).filter(|&bank| bank < 4);
-            Outcome::Ok(with_bank(mode, field, bank.ok_or("an operand lies past v1023")?))
+            Outcome::Ok(with_bank(
+                mode,
+                field,
+                bank.ok_or("an operand lies past v1023")?,
+            ))
         })
     };
     let (lower, upper) = (half(lower, 0)?, half(upper, 1)?);
@@ -61,7 +65,11 @@ fn apply(site: &mut Site) -> Outcome {
     for mode in site.modes().iter() {
         let written = Registers::of(&lower, Some(mode), |o| o.writes);
         let is_vgpr_source = |o: &Operand| o.reads && matches!(o.value, Value::Vector(_));
-        if written.meets(&Registers::of(&upper, Some(upper_mode(mode)?), is_vgpr_source)) {
+        if written.meets(&Registers::of(
+            &upper,
+            Some(upper_mode(mode)?),
+            is_vgpr_source,
+        )) {
             return Err("the first half of its result would overwrite a source of the second");
         }
     }

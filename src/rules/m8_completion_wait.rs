@@ -45,7 +45,11 @@ fn is_bank_switch(op: Op) -> bool {
 
 fn is_awaited(site: &Site) -> bool {
     let mut pending = Registers::default();
-    let run = if stays(site.instruction.op()) { LONGEST_RUN } else { 2 };
+    let run = if stays(site.instruction.op()) {
+        LONGEST_RUN
+    } else {
+        2
+    };
     let end = site.analysis.program.function_at(site.address).range.end;
     let following = site.text.following(site.address).take(run);
     for (address, next) in following.take_while(|(address, _)| *address < end) {

@@ -91,11 +91,19 @@ impl Half {
         let is_in = |tuple: &Range<u16>, bank| {
             tuple.is_empty() || tuple.start / 256 == bank_of(mode, bank).into()
         };
-        self.offset < OFFSET_LIMIT && is_in(&self.data, Bank::Src1) && is_in(&self.result, Bank::Dst)
+        self.offset < OFFSET_LIMIT
+            && is_in(&self.data, Bank::Src1)
+            && is_in(&self.result, Bank::Dst)
     }
 
     fn plain(&self, pair: Instruction, form: Form) -> Instruction {
-        let number = |tuple: &Range<u16>| if tuple.is_empty() { 0 } else { tuple.start.into() };
+        let number = |tuple: &Range<u16>| {
+            if tuple.is_empty() {
+                0
+            } else {
+                tuple.start.into()
+            }
+        };
         pair.with_op(form.half)
             .with(field::DS_OFFSET, self.offset)
             .with(field::DS_DATA0, number(&self.data))
@@ -172,7 +180,9 @@ fn emit(site: &mut Site, form: Form, half: &Half, far_address: &mut Option<u16>)
     let operands = &[result, address, data][usize::from(!form.has_result)..];
     let operands = &operands[..operands.len() - usize::from(!form.has_data)];
     let offset = half.offset % OFFSET_LIMIT;
-    site.emit_with(form.half, operands, |half| half.with(field::DS_OFFSET, offset))
+    site.emit_with(form.half, operands, |half| {
+        half.with(field::DS_OFFSET, offset)
+    })
 }
 
 /// LDS operations finish in order among themselves, so code need not have waited for an earlier one

@@ -42,9 +42,15 @@ fn apply(site: &mut Site) -> Outcome {
 
 fn compute_address(site: &mut Site, address: Arg) -> Outcome {
     let m0 = Arg::Other(Value::M0);
-    site.emit(op::V_MBCNT_LO_U32_B32, &[address, Arg::int(-1), Arg::int(0)])?;
+    site.emit(
+        op::V_MBCNT_LO_U32_B32,
+        &[address, Arg::int(-1), Arg::int(0)],
+    )?;
     site.emit(op::V_LSHL_ADD_U32, &[address, address, Arg::int(2), m0])?;
-    site.emit(op::V_AND_B32_E64, &[address, address, Arg::bits(ADDRESS_MASK)])?;
+    site.emit(
+        op::V_AND_B32_E64,
+        &[address, address, Arg::bits(ADDRESS_MASK)],
+    )?;
     site.push(waits::vector_results());
     Ok(())
 }

@@ -91,7 +91,11 @@ fn needs_patch(site: &Site, address: u64, load: &Instruction) -> bool {
         return false;
     }
     let mask = load.operands()[1].value;
-    let mut earlier = site.text.straight_before(address).map(|(_, i)| i).peekable();
+    let mut earlier = site
+        .text
+        .straight_before(address)
+        .map(|(_, i)| i)
+        .peekable();
     earlier.next_if(|restore| restore.op() == op::S_CMP_LG_U32);
     let saved = (earlier.peek())
         .filter(|select| select.op() == op::S_CSELECT_B32)

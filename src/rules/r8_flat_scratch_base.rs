@@ -52,7 +52,10 @@ fn apply(site: &mut Site) -> Outcome {
     }
     if !instruction.op().is_valu() {
         let patched = reading(instruction, BASE_LO.into());
-        let is_alu = matches!(instruction.family(), Family::Sop1 | Family::Sop2 | Family::Sopc);
+        let is_alu = matches!(
+            instruction.family(),
+            Family::Sop1 | Family::Sop2 | Family::Sopc
+        );
         if is_alu && patched != instruction {
             site.replace(patched);
         }
@@ -62,7 +65,10 @@ fn apply(site: &mut Site) -> Outcome {
     site.push(waits::all_alu());
     match site.scratch_sgprs(2) {
         Ok(pair) => {
-            site.scalar(op::S_MOV_B64, &[Value::Scalar(pair), Value::Inline(BASE_LO)])?;
+            site.scalar(
+                op::S_MOV_B64,
+                &[Value::Scalar(pair), Value::Inline(BASE_LO)],
+            )?;
             site.push(reading(instruction, pair.into()));
             Ok(())
         }
@@ -78,8 +84,15 @@ fn read_from_vgprs(site: &mut Site) -> Outcome {
     let mut mode = site.mode()?;
     let mut destination = Registers::default();
     destination.add_operand(&operands[0], Some(mode));
-    let is_free = matches!(operands[0], Operand { value: Value::Vector(_), dwords: 2, writes: true, .. })
-        && !destination.meets(&Registers::of(&instruction, Some(mode), |o| o.reads));
+    let is_free = matches!(
+        operands[0],
+        Operand {
+            value: Value::Vector(_),
+            dwords: 2,
+            writes: true,
+            ..
+        }
+    ) && !destination.meets(&Registers::of(&instruction, Some(mode), |o| o.reads));
     let pair = match is_free {
         true => site.vgpr(&operands[0])?,
         false => site.scratch_vgprs(2)?,

@@ -35,6 +35,7 @@ fn apply(site: &mut Site) -> Outcome {
 
 fn is_among_nops(code: &Code, address: u64) -> bool {
     let mut following = code.following(address).take(NOPS);
-    code.before(address).is_some_and(|(_, i)| i.op() == op::V_NOP)
+    code.before(address)
+        .is_some_and(|(_, i)| i.op() == op::V_NOP)
         && following.any(|(_, next)| is_mode_write(&next))
 }

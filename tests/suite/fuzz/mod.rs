@@ -36,7 +36,7 @@ pub fn run(part: &str, files: &[Vec<u8>], rounds: usize) {
             damaged.truncate(random.usize(..file.len()));
         }
         accepted += usize::from(
-            catch_unwind(|| parts::check_rewrite(&damaged)).unwrap_or_else(|_| {
+            catch_unwind(|| parts::check_rewrite(&damaged).unwrap()).unwrap_or_else(|_| {
                 let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fuzz-{part}"));
                 std::fs::write(&path, &damaged).unwrap();
                 panic!("round {round} fails on {}", path.display())

@@ -57,8 +57,9 @@ pub fn check_decoder(bytes: &[u8]) {
     }
 }
 
-/// Any file is rewritten to a fixed point, or turned down for what it is. Returns which.
-pub fn check_rewrite(file: &[u8]) -> bool {
+/// Any file is rewritten to a fixed point, or turned down. Returns which; or the verifier's
+/// objection, if it took the verifier to stop a damaged file.
+pub fn check_rewrite(file: &[u8]) -> Result<bool, String> {
     let request = request_for(file);
     match hotswap_rewrite::rewrite(file, &request).result {
         Ok(Some(output)) => {
@@ -68,13 +69,12 @@ pub fn check_rewrite(file: &[u8]) -> bool {
                 Ok(false),
                 "{request:?}"
             );
-            true
+            Ok(true)
         }
-        Ok(None) => true,
+        Ok(None) => Ok(true),
         // The repair and the verifier have a reader each, and damaged debug data can read two ways.
-        Err(Error::Verification(why)) if is_about_debug_data(&why) => false,
-        Err(error @ Error::Verification(_)) => panic!("{error}: {request:?}"),
-        Err(_) => false,
+        Err(Error::Verification(why)) if !is_about_debug_data(&why) => Err(why),
+        Err(_) => Ok(false),
     }
 }
 

@@ -249,7 +249,7 @@ fn random_words_never_panic_and_truncation_is_noticed() {
         };
         seen.insert(found.op());
         let mut written = Vec::new();
-        found.write_to(&mut written);
+        written.extend(found.words().iter().flat_map(|word| word.to_le_bytes()));
         assert_eq!(written, bytes[..found.size()]);
         assert_eq!(decode(&written), Some(found));
         let cut = decode(&written[..rng.usize(..written.len())]);
