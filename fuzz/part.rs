@@ -32,7 +32,8 @@ fuzz_target!(
 fuzz_mutator!(|file: &mut [u8], size: usize, most: usize, seed: u32| {
     let mut random = fastrand::Rng::with_seed(seed.into());
     // Bytes that shift mostly just break the section table, so few mutations change the size.
-    let resizes = matches!(PART.as_str(), "decoder" | "rewrite" | "containers") && seed % 16 == 0;
+    let resizes =
+        matches!(PART.as_str(), "decoder" | "rewrite" | "containers") && seed.is_multiple_of(16);
     match random.choice(parts::regions(&PART, &file[..size])) {
         Some(region) if !resizes && size <= most => {
             let start = random.usize(region.clone()).max(region.start + 3) / 4 * 4;

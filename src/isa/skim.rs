@@ -94,9 +94,9 @@ impl Skimmer {
         });
         for family in GROUPS.chunk_by(|a, b| a.first_entry == b.first_entry) {
             let first = usize::from(family[0].first_entry);
-            for index in first..=first + usize::from(family[0].opcode_mask) {
-                let entry = &ENTRIES[index];
-                skimmer.summaries[index] = summary(entry, family[0].words, class_of(Op(entry.op)));
+            let entries = &ENTRIES[first..=first + usize::from(family[0].opcode_mask)];
+            for (slot, entry) in skimmer.summaries[first..].iter_mut().zip(entries) {
+                *slot = summary(entry, family[0].words, class_of(Op(entry.op)));
             }
         }
         skimmer
