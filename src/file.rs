@@ -4,7 +4,7 @@ use crate::container;
 use crate::error::Result;
 use crate::report::FileReport;
 use crate::request::Request;
-use crate::rewrite::{Interference, rewrite_object};
+use crate::rewrite::{Interference, check_bare_file, rewrite_object};
 
 /// What [`rewrite`] made of a file.
 #[derive(Debug)]
@@ -31,7 +31,11 @@ pub fn rewrite_with_progress(
     progress: &(dyn Fn(u64) + Sync),
 ) -> Outcome {
     let rewriter = |object: &[u8], report: &mut _| {
-        rewrite_object(object, request, Interference::default(), report)
+        let output = rewrite_object(object, request, Interference::default(), report)?;
+        if std::ptr::eq(object, input) {
+            check_bare_file(object, report)?;
+        }
+        Ok(output)
     };
     let (result, report) = container::rewrite(input, request.processor(), &rewriter, progress);
     Outcome { result, report }

@@ -9,6 +9,11 @@
 // CHECK: REWRITE: SUCCESS
 // CHECK-NEXT: IDEMPOTENT: YES
 
+// RUN: %llvm-objcopy --remove-section=.text %t.o %t.removed
+// RUN: hotswap-rewrite %t.removed %b0-to-a0 2>&1 | %FileCheck %s --check-prefix=REMOVED
+// REMOVED: it has no .text section
+// REMOVED-NEXT: RESULT: INVALID_ARGUMENT
+
 .include "kernel.inc"
 .rodata
 .globl table

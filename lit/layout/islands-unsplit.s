@@ -14,7 +14,7 @@
 // NOPS-NEXT: v_nop
 // NOPS-NEXT: v_nop
 
-// Where there is only data to stand in, no chain can be built.
+// Where there is only data to stand in, and no SGPR pair is free, nothing can carry a jump.
 // RUN: %refusals 2 | %check --check-prefix=REFUSED
 // REFUSED: k at <site>: `s_add_pc_i64 {{.*}}`: no chain of branches can carry it: too many cross the same place, or the way is one block that cannot be split
 
@@ -45,6 +45,11 @@ site: s_add_pc_i64 0x30000
 .type table,@object
 table: .zero 0x30000
 end table
+  pair = 0
+  .rept 53
+    s_cmp_eq_u64 s[pair:pair + 1], vcc
+    pair = pair + 2
+  .endr
 .endif
 1:s_endpgm
 end k

@@ -55,6 +55,8 @@ pub struct KernelMetadata<'a> {
     pub wavefront_size: Option<u64>,
     /// The product of `.cluster_dims`.
     pub cluster_size: Option<u64>,
+    /// Whether it counts spilled VGPRs, as LLVM does for all that it compiles.
+    pub is_compiled: bool,
     /// `.gfx1250_revision`; its text is `None` if it is no string.
     revision: Option<(Option<&'a [u8]>, Place)>,
 }
@@ -172,6 +174,7 @@ impl<'a> Reader<'a> {
                 b".max_flat_workgroup_size" => {
                     kernel.max_flat_workgroup_size = integer(&mut &*value);
                 }
+                b".vgpr_spill_count" => kernel.is_compiled = true,
                 b".wavefront_size" => kernel.wavefront_size = integer(&mut &*value),
                 b".cluster_dims" => kernel.cluster_size = cluster_size(value),
                 b".gfx1250_revision" => kernel.revision = Some((text(value), place)),

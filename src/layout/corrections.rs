@@ -84,7 +84,8 @@ pub fn pieces(job: Job) -> Result<Vec<Piece>> {
 /// Where an address that may be code or data now is.
 pub fn follow(program: &Program, map: &AddressMap, old: u64) -> u64 {
     let is_data = program.object.section_at(old).is_some() && program.text.at(old).is_none();
-    match (is_data, program.is_reentered(old)) {
+    let stays = is_data || program.is_offset_from_data(old);
+    match (stays, program.is_reentered(old)) {
         (true, _) => old,
         (_, true) => map.landing(old),
         _ => map.start(old),

@@ -28,6 +28,18 @@ impl<'a> Places<'a> {
 
     /// A place near the end of a range; if possible no label, so that no branch runs into it.
     pub fn late_in(&self, range: Range<u64>) -> Option<u64> {
+        let program = self.job.program;
+        // Nothing may be inserted into a function whose unknown words can run.
+        let is_known = |address| {
+            let (own, words) = (&program.function_at(address).range, &program.undecodable);
+            (words.get(words.partition_point(|&word| word < own.start)))
+                .is_none_or(|word| !own.contains(word))
+        };
+        self.search(&range, &is_known)
+            .or_else(|| self.search(&range, &|_| true))
+    }
+
+    fn search(&self, range: &Range<u64>, suits: &dyn Fn(u64) -> bool) -> Option<u64> {
         let sections = &self.job.program.text.sections;
         let before = sections.partition_point(|code| code.addresses.start < range.end);
         let sections = sections[..before].iter().rev();
@@ -45,7 +57,7 @@ impl<'a> Places<'a> {
                 let plain = starts().filter(|&address| !code.labels.has(address));
                 plain
                     .chain(starts())
-                    .find(|&address| self.is_free(code, address))
+                    .find(|&address| suits(address) && self.is_free(code, address))
             })
         })
     }

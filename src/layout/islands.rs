@@ -181,6 +181,11 @@ impl Islands {
     /// Places the islands afresh, given the map and the pieces of the code without any.
     pub fn place(&mut self, job: Job, map: &AddressMap, pieces: &[Piece]) -> Result<()> {
         let places = Places::new(job, pieces);
+        // What ends at a section's start is not in that section.
+        let front = |old| {
+            map.holding(old)
+                .map_or_else(|| map.end(old), |section| section.end(old))
+        };
         let mut lanes: Vec<&Jump> = self.lanes.values().collect();
         lanes.sort_by_key(|lane| lane.way().start);
         let mut lanes = lanes.into_iter().peekable();
@@ -198,8 +203,8 @@ impl Islands {
             if open.len() > LANE_LIMIT {
                 return Err(too_dense);
             }
-            let mut limit = map.end(last) + STRIDE - 4 * open.len() as u64;
-            while let Some(lane) = lanes.next_if(|lane| map.end(lane.way().start) + 4 <= limit) {
+            let mut limit = front(last) + STRIDE - 4 * open.len() as u64;
+            while let Some(lane) = lanes.next_if(|lane| front(lane.way().start) + 4 <= limit) {
                 open.push(lane);
                 limit -= 4;
             }

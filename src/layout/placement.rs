@@ -1,8 +1,9 @@
 //! Chooses among the four placements, by the least disturbance that does the job.
 
 use super::arrange::{Arrangement, Home};
+use super::islands::distance;
 use super::piece::{Body, Piece};
-use super::{Entry, Job, SpanKind, corrections, padding};
+use super::{AddressMap, Entry, Job, SpanKind, corrections, padding};
 use crate::elf::{Descriptor, Object};
 use crate::error::{Result, printable, refused};
 use crate::program::Analysis;
@@ -122,6 +123,7 @@ fn lay_out_again(job: Job, has_prologues: bool) -> Result<Arrangement> {
         _ => arrange(Home::Behind, 0)?,
     };
     check_unknown_words(job, &arrangement)?;
+    check_linked_branches(job, &arrangement.map)?;
     Ok(arrangement)
 }
 
@@ -137,7 +139,9 @@ fn may_stay(job: Job) -> bool {
     let room = object
         .code_sections()
         .map(|(index, section)| object.room_behind(index) - section.addresses().end);
+    // An offset from data must not come to look like a pointer to other code.
     is_aligned
+        && program.offsets_from_data.is_empty()
         && !object.is_relocatable()
         && job.plan.growth().max(0) as u64 <= room.fold(fill, u64::saturating_add)
 }
@@ -186,6 +190,44 @@ fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
         Some(position) => Err(program.refuse(
             words[position],
             "this is no known instruction, and its function must be laid out again",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// No island can serve a branch that the linker aims. It puts sections in their order, if nothing
+/// else comes between them.
+fn check_linked_branches(job: Job, map: &AddressMap) -> Result<()> {
+    let starts = map.sections.iter().scan([0, 0], |next, section| {
+        let start = *next;
+        *next = [
+            start[0] + section.old.end - section.old.start,
+            start[1] + section.new.end - section.new.start,
+        ];
+        Some(start)
+    });
+    let starts: Vec<[u64; 2]> = starts.collect();
+    let linked = |old: u64| {
+        let position = map
+            .sections
+            .partition_point(|section| section.old.end <= old);
+        let (section, [old_start, new_start]) =
+            (map.sections.get(position)?, *starts.get(position)?);
+        let within = old.checked_sub(section.old.start)?;
+        Some([
+            old_start + within,
+            new_start + section.landing(old) - section.new.start,
+        ])
+    };
+    let falls_short = |&(site, target): &(u64, u64)| {
+        linked(site).zip(linked(target)).is_some_and(|(from, to)| {
+            distance(from[0] + 4, to[0]).is_some() && distance(from[1] + 4, to[1]).is_none()
+        })
+    };
+    match job.program.text.linked_branches().filter(falls_short).min() {
+        Some((site, _)) => Err(job.program.refuse(
+            site,
+            "it leads to another section, which it would no longer reach once linked",
         )),
         None => Ok(()),
     }

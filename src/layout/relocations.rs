@@ -11,7 +11,7 @@ use super::piece::Body;
 use super::{Layout, SpanKind, corrections};
 use crate::debug::describes_code;
 use crate::elf::relocation::{Base, Bits, formula};
-use crate::elf::{Descriptor, Draft, Image, Relocation, RelocationTable};
+use crate::elf::{Descriptor, Draft, Image, Relocation, RelocationTable, Symbol};
 use crate::error::Result;
 
 const DT_INIT: u64 = 12;
@@ -71,7 +71,12 @@ impl Layout<'_> {
             .map_or(0, |symbol| symbol.address);
         let new_symbol = draft.symbol_address(table, entry);
         let old_target = old_symbol.wrapping_add_signed(entry.addend);
-        if table.applies_to.is_none() {
+        let is_in_code = |symbol: &Symbol| program.text.at(symbol.address).is_some();
+        if table.applies_to.is_none()
+            && object
+                .symbol_of(table, entry)
+                .map_or(!program.is_offset_from_data(old_target), is_in_code)
+        {
             self.check_pointer(old_target)?;
         }
         let Some(section) = table.applies_to.or_else(|| object.section_at(place)) else {

@@ -13,7 +13,7 @@ use crate::elf::Symbol;
 use crate::isa::{Instruction, Value, op};
 
 /// Where compilers keep the return address.
-const LINK_REGISTER: Value = Value::Scalar(30);
+pub(super) const LINK_REGISTER: Value = Value::Scalar(30);
 
 /// What the kernels that reach a unit have in common.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

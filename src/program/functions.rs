@@ -88,8 +88,11 @@ pub(super) fn named<'a>(object: &'a Object, text: &Text) -> Vec<Function<'a>> {
     data.sort_by_key(|range| range.start);
     let mut data_end = 0;
     for (index, range) in data.iter().enumerate() {
+        // One inside another starts nothing, or padding would come between them.
+        if range.start >= data_end {
+            (starts.entry(range.start)).or_insert(Function::at(range.start, true));
+        }
         data_end = data_end.max(range.end);
-        (starts.entry(range.start)).or_insert(Function::at(range.start, true));
         let is_last = data.get(index + 1).is_none_or(|next| next.start > data_end);
         if is_last && text.at(data_end).is_some() {
             (starts.entry(data_end)).or_insert(Function::at(data_end, false));
@@ -210,6 +213,8 @@ impl Program<'_> {
         let facts: Vec<_> = (self.functions.par_iter())
             .map(|function| (self.exits(function), self.bank_writes(function)))
             .collect();
+        let data = self.functions.iter().filter(|function| function.is_data);
+        self.data = data.map(|data| data.range.start).collect();
         let mut groups = Groups::new(self.functions.len());
         for (position, (exits, _)) in facts.iter().enumerate() {
             for &target in exits {

@@ -12,6 +12,7 @@ mod functions;
 mod graph;
 mod liveness;
 mod marks;
+mod pointers;
 mod registers;
 mod scan;
 mod strays;
@@ -68,6 +69,10 @@ pub struct Program<'a> {
     pub gaps: Vec<Range<u64>>,
     /// The first instruction that reads or sets the program counter, other than a branch.
     pub counter_use: Option<u64>,
+    /// Addresses in code that pointers hold as an offset from data, sorted.
+    pub offsets_from_data: Vec<u64>,
+    /// Where each stretch of data among the code starts, sorted.
+    data: Vec<u64>,
     /// Calls, returns and computed jumps.
     transfers: Vec<u64>,
     /// The targets of computed jumps and calls, by the address of the instruction.
@@ -109,6 +114,12 @@ impl<'a> Program<'a> {
     /// the first instruction, since a prologue must not run again once `s[0:1]` has changed.
     pub fn is_reentered(&self, address: u64) -> bool {
         self.reentered.binary_search(&address).is_ok()
+    }
+
+    /// Whether there is anything but code between two code addresses.
+    pub fn has_data_between(&self, one: u64, other: u64) -> bool {
+        let before = |address| self.data.partition_point(|&start| start < address);
+        before(one) != before(other) || !self.text.of(one).addresses.contains(&other)
     }
 
     /// The function that holds a code address.

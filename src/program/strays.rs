@@ -50,16 +50,7 @@ impl Program<'_> {
             };
             Some(Obstacle { address, reason })
         });
-        let loads = self.traces.par_iter().filter_map(|trace| {
-            let mut loads = trace.references.iter().filter(|r| r.usage == Usage::Load);
-            let is_code = |address: u64| self.text.at(address).is_some();
-            (loads.any(|load| is_code(load.target) && !self.function_at(load.target).is_data))
-                .then_some(Obstacle {
-                    address: trace.get_pc,
-                    reason: "something is loaded through an address among instructions",
-                })
-        });
-        jumps.chain(loads).collect()
+        jumps.collect()
     }
 
     /// The addition that made a jump's target, if the instructions in front of it show one.

@@ -10,8 +10,8 @@ use super::addresses::{self, Reference, Usage};
 use super::flow::{Transfer, falls_through, short_target};
 use super::text::{Code, S_BRANCH, Text, is_fill};
 use super::{Function, Obstacle, Program, functions};
-use crate::elf::Object;
 use crate::elf::relocation::{self, Base};
+use crate::elf::{Object, Symbol};
 use crate::isa::op;
 
 /// Compilers start functions on instruction cache lines.
@@ -200,6 +200,8 @@ pub(super) fn survey<'a>(
         obstacles: found.obstacles,
         gaps: found.gaps,
         counter_use,
+        offsets_from_data: Vec::new(),
+        data: Vec::new(),
         transfers: found.transfers,
         resolved,
         taken: Vec::new(),
@@ -208,6 +210,9 @@ pub(super) fn survey<'a>(
         calls: OnceLock::new(),
     };
     program.set_tables_apart();
+    let unnamed = object.relocations().filter(|(_, entry)| entry.symbol == 0);
+    let unnamed = unnamed.filter_map(|(table, entry)| object.target_of(table, entry));
+    program.find_offsets_from_data(&unnamed.collect::<Vec<_>>());
     taken.extend(program.follow_references());
     program.find_entries(taken);
     program.split_unnamed();
@@ -251,7 +256,15 @@ impl Program<'_> {
                 tables.push(start..labels.next().unwrap_or(function.range.end));
             }
         }
-        tables.retain(|table| !table.is_empty());
+        // In compiled code a load from padding is an offset from data.
+        let is_compiled = !tables.is_empty() && self.object.is_compiled_and_linked();
+        let is_padding = |table: &Range<u64>| {
+            let code = self.text.of(table.start);
+            (table.start..table.end / 4 * 4)
+                .step_by(4)
+                .all(|address| is_fill(code.word(address)))
+        };
+        tables.retain(|table| !(table.is_empty() || is_compiled && is_padding(table)));
         if tables.is_empty() {
             return;
         }
@@ -338,10 +351,11 @@ impl Program<'_> {
                 self.object.sections[table.section].header.sh_type == object::elf::SHT_DYNSYM
             });
             let exports = tables.flat_map(|table| &table.symbols);
-            let functions = exports.filter(|s| s.is_function() && !self.is_kernel_entry(s.address));
+            let is_kernel = self.kernel_symbols();
+            let functions = exports.filter(|symbol| symbol.is_function() && !is_kernel(symbol));
             taken.extend(functions.map(|symbol| symbol.address));
         }
-        taken.retain(|&address| self.text.is_start(address));
+        taken.retain(|&address| self.text.is_start(address) && !self.is_offset_from_data(address));
         taken.sort_unstable();
         taken.dedup();
         if has_unknown {
@@ -376,9 +390,26 @@ impl Program<'_> {
         let symbols = self.object.symbols().filter(|symbol| {
             self.object.is_relocatable() && !symbol.is_local() && symbol.section.is_some()
         });
+        let is_kernel = self.object.is_relocatable().then(|| self.kernel_symbols());
+        let symbols = symbols.filter(move |symbol| {
+            is_kernel
+                .as_ref()
+                .is_some_and(|is_kernel| !is_kernel(symbol))
+        });
         symbols
             .map(|symbol| symbol.address)
-            .filter(|&address| self.text.is_start(address) && !self.is_kernel_entry(address))
+            .filter(|&address| self.text.is_start(address))
+    }
+
+    /// A test for the symbols of kernels, which are not at their entries if those are stubs.
+    fn kernel_symbols(&self) -> impl Fn(&Symbol) -> bool {
+        let names: HashSet<_> = self
+            .object
+            .kernels
+            .iter()
+            .map(|kernel| kernel.name)
+            .collect();
+        move |symbol| self.is_kernel_entry(symbol.address) || names.contains(symbol.name)
     }
 
     pub fn is_kernel_entry(&self, address: u64) -> bool {

@@ -195,6 +195,11 @@ impl<'a> Text<'a> {
         code.fetch(address)
     }
 
+    /// Each branch that the linker will aim at another section of this object, with its target.
+    pub fn linked_branches(&self) -> impl Iterator<Item = (u64, u64)> {
+        (self.linked_branches.iter()).filter_map(|(&site, &target)| Some((site, target?)))
+    }
+
     /// Where the linker will aim the branch at an address, if that is in another section.
     pub fn linked_target(&self, address: u64) -> Option<u64> {
         self.linked_branches.get(&address).copied().flatten()

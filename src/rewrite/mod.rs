@@ -120,6 +120,25 @@ fn rewrite(
     Ok(Some(bytes))
 }
 
+/// AMD's driver takes a file with no code and no `.text` for damaged. In a container it is let be,
+/// since a linker may have dropped the empty section.
+pub fn check_bare_file(bytes: &[u8], report: &mut ObjectReport) -> Result<()> {
+    if report.status != Status::Unchanged || !report.functions.is_empty() {
+        return Ok(());
+    }
+    let object = Object::parse(bytes)?;
+    if object
+        .sections
+        .iter()
+        .any(|section| section.is_code() || section.name == b".text")
+    {
+        return Ok(());
+    }
+    let error = invalid!("it has no .text section");
+    summary::describe_refusal(&error, report);
+    Err(error)
+}
+
 /// The rules that the request asks of this object, which must be for the processor that it names.
 fn select_pass(object: &Object, request: &Request) -> Result<Option<Pass>> {
     let (flags, wanted) = (object.header.e_flags.0, request.processor());

@@ -5,8 +5,9 @@
 //! s_add_pc_i64 0x48bf8   ->   s_branch target
 //! ```
 //!
-//! Only 32,768 branches can pass one place in one direction. So where a function has very many
-//! long jumps, each takes a spare SGPR pair instead, if there is one:
+//! Only 32,768 branches can pass one place in one direction. And none can land in data. So
+//! where a function has very many long jumps, or one goes far across data, it takes a spare SGPR
+//! pair instead, if there is one:
 //!
 //! ```text
 //! s_add_pc_i64 0x48bf8   ->   s_get_pc_i64 s[8:9]
@@ -22,19 +23,22 @@ use crate::program::Transfer;
 pub const RULE: Rule = Rule::new("R10-add-pc", |op| op == op::S_ADD_PC_I64, apply);
 
 const MANY: usize = 1024;
+const FAR: u64 = 96 << 10;
 /// The layout fills in the distance; this one has the size of the longest.
 const ANY_DISTANCE: Value = Value::Literal(u64::MAX << 32);
 
 fn apply(site: &mut Site) -> Outcome {
     let program = site.analysis.program;
     let flow = program.flow(site.address, &site.instruction);
-    if !matches!(flow.transfer, Transfer::Jump(_)) {
+    let Transfer::Jump(target) = flow.transfer else {
         return Err("its distance is in a register, or leads to no instruction");
-    }
+    };
+    let crosses_data =
+        site.address.abs_diff(target) > FAR && program.has_data_between(site.address, target);
     let function = &program.function_at(site.address).range;
     let before = |end| program.long_jumps.partition_point(|jump| jump.0 < end);
     site.clear();
-    if before(function.end) - before(function.start) > MANY
+    if (crosses_data || before(function.end) - before(function.start) > MANY)
         && let Ok(pair) = site.scratch_sgprs(2).map(Value::Scalar)
     {
         site.scalar(op::S_GET_PC_I64, &[pair])?;

@@ -60,6 +60,14 @@ impl Pair<'_> {
             false => Side::Start,
         }
     }
+
+    /// What a pointer that names no section must become.
+    fn place_of_pointer(&self, old: u64) -> u64 {
+        match self.old.is_offset_from_data(old) {
+            true => old,
+            false => self.moves.place(old, self.side_of_pointer(old)),
+        }
+    }
 }
 
 /// Fails with a message, unless the condition holds.

@@ -24,8 +24,8 @@ pub fn plain_branch_target(code: &Code, address: u64) -> Option<u64> {
 pub struct Hops {
     /// The slots of each island, sorted.
     islands: Vec<Range<u64>>,
-    /// Where the copies of branches that led nowhere now point. [`check_obstacles`] shows that none
-    /// of them runs.
+    /// Where code now is that was not meant: by pointers that led outside all code, and by copies
+    /// of branches that led nowhere, none of which runs.
     stray_targets: HashSet<u64>,
 }
 
@@ -48,9 +48,19 @@ impl Hops {
             let address = pair.moves.place(obstacle.address + 1, Side::End) - 1;
             Some(short_target(address, branch.words()[0]))
         });
+        let object = pair.old.object;
+        let formed = pair.old.traces.iter().flat_map(|trace| &trace.references);
+        let stored = object
+            .relocations()
+            .filter_map(|(table, entry)| object.target_of(table, entry));
+        let offsets = (formed.map(|reference| reference.target).chain(stored)).filter(|&target| {
+            !object.is_relocatable()
+                && pair.old.text.at(target).is_none()
+                && pair.new.text.is_start(target)
+        });
         Self {
             islands: hops,
-            stray_targets: strays.collect(),
+            stray_targets: strays.chain(offsets).collect(),
         }
     }
 
@@ -173,7 +183,7 @@ fn check_trace(pair: &Pair, old: &Trace) -> Check {
                 before.target.wrapping_sub(old.get_pc).wrapping_add(get_pc)
             }
             Usage::Transfer(_) => pair.moves.place(before.target, Side::Landing),
-            _ => (pair.moves).place(before.target, pair.side_of_pointer(before.target)),
+            _ => pair.place_of_pointer(before.target),
         };
         ensure!(
             after.target == goal,
@@ -187,7 +197,7 @@ fn check_prefetch(pair: &Pair, old: u64) -> Check {
     const REACH: u64 = 1 << 23;
     let address = pair.moves.place(old + 1, Side::End) - 1;
     let goal = match pair.old.prefetch_target(old) {
-        (target, true) => pair.moves.place(target, pair.side_of_pointer(target)),
+        (target, true) => pair.place_of_pointer(target),
         (target, false) => target.wrapping_sub(old).wrapping_add(address),
     };
     let next = address + 8;

@@ -214,7 +214,7 @@ fn check_relocations(
         let target = match before.home {
             Some(index) => pair.moves.place_in(index, before.target, side),
             None if first.r_type == R_AMDGPU_RELATIVE64 && first.r_sym == 0 => {
-                pair.moves.place(before.target, side)
+                pair.place_of_pointer(before.target)
             }
             None => before.target,
         };

@@ -72,6 +72,8 @@ pub enum Usage {
     Unseen,
     Prefetch,
     Other,
+    /// Something is added to it that is known only at run time.
+    Indexed,
     Load,
     /// By this `s_set_pc_i64` or `s_swap_pc_i64`, if no other value can reach it.
     Transfer(Option<u64>),

@@ -315,7 +315,7 @@ impl<'a> Tracer<'a> {
             return pointer;
         }
         let (Some(base), Some(delta)) = (pointer.address, delta) else {
-            self.note_use(pointer, Usage::Other, at);
+            self.note_use(pointer, Usage::Indexed, at);
             return Pointer {
                 address: None,
                 ..pointer

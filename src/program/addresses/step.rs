@@ -26,6 +26,11 @@ fn is_load(op: Op) -> bool {
     !is_hint && (op.family() == Family::Smem || op.is_vector_memory())
 }
 
+fn is_vector_addition(op: Op) -> bool {
+    let starts = ["v_add", "v_sub", "v_lshl_add", "v_mad"];
+    starts.iter().any(|start| op.mnemonic().starts_with(start))
+}
+
 /// One half of a scalar operand.
 fn read(path: &Path, operand: &Operand, half: u8) -> Option<Word> {
     match (constant(operand.value), operand.value) {
@@ -186,6 +191,7 @@ impl Tracer<'_> {
                 (self.followed).extend(pointer.reference.filter(|_| into_code).map(|i| (at, i)));
                 Usage::Transfer(path.is_exclusive.then_some(at))
             }
+            op if is_vector_addition(op) => Usage::Indexed,
             _ => Usage::Other,
         };
         if pointer.reference.is_none() {

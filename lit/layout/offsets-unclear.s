@@ -1,0 +1,27 @@
+// Where an address in code may be meant for code or for data, the code does not move.
+
+// RUN: %refusals 1-2 | %check
+// CHECK: k at <site>: `s_get_pc_i64 s[2:3]`: the address that it forms may be in code or an offset from data, so the code cannot move
+// CHECK: k at <site>: `s_mov_b32 s2, 0`: a pointer into this function may be an offset from data, so the code cannot move
+
+.include "layout.inc"
+.if CASE == 1
+kernel k
+site: s_get_pc_i64 s[2:3]
+  s_add_nc_u64 s[2:3], s[2:3], .Linside@rel64+4
+  v_add_nc_u64 v[0:1], s[2:3], v[0:1]
+.else
+// Compiled code, with a jump through a pointer in another function.
+function tail_call
+  s_set_pc_i64 s[4:5]
+end tail_call
+kernel k, keys=".vgpr_spill_count: 0"
+site: s_mov_b32 s2, 0
+.endif
+.Linside: grow
+  s_endpgm
+end k
+.data
+.p2align 3
+  .quad .Linside
+metadata
