@@ -10,6 +10,7 @@ mod emit;
 mod island_places;
 mod islands;
 mod map;
+mod obstacles;
 mod padding;
 mod piece;
 mod placement;

@@ -7,6 +7,7 @@
 mod addresses;
 mod banks;
 mod calls;
+mod findings;
 mod flow;
 mod functions;
 mod graph;

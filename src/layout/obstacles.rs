@@ -1,0 +1,94 @@
+//! The reasons for which code cannot be laid out again.
+
+use super::arrange::Arrangement;
+use super::islands::distance;
+use super::{AddressMap, Job, SpanKind};
+use crate::error::{Result, printable, refused};
+use crate::program::Analysis;
+
+/// Refuses code with a reference that could not follow it.
+pub fn check_movable(job: Job) -> Result<()> {
+    let program = job.program;
+    if let Some(section) = program.object.unreadable_relocations() {
+        return Err(refused!(
+            "the code must move, and {} holds relocations of a format or type that is not known",
+            printable(section.name)
+        ));
+    }
+    let addresses = program.obstacles.iter().map(|obstacle| obstacle.address);
+    match Analysis::first_reachable(program, addresses) {
+        Some(position) => {
+            let obstacle = program.obstacles[position];
+            let reason = format_args!("{}, so the code cannot move", obstacle.reason);
+            Err(program.refuse(obstacle.address, reason))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Behind a word that we cannot decode we cannot be sure where instructions start. Its function
+/// may slide as a whole, but nothing may be inserted into it.
+pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
+    let program = job.program;
+    let is_changed = |function: &std::ops::Range<u64>| {
+        let Some(section) = arrangement.map.holding(function.start) else {
+            return false;
+        };
+        let spans = section.spans_before(function.start)..section.spans_before(function.end);
+        section.spans[spans].iter().any(|span| {
+            span.old_size != span.new_size
+                && !matches!(span.kind, SpanKind::Padding | SpanKind::Prologue)
+        })
+    };
+    let function = |address: u64| &program.function_at(address).range;
+    let groups = (program.undecodable).chunk_by(|&a, &b| function(a).contains(&b));
+    let words: Vec<u64> = (groups.filter(|words| is_changed(function(words[0]))))
+        .flatten()
+        .copied()
+        .collect();
+    match Analysis::first_reachable(program, words.iter().copied()) {
+        Some(position) => Err(program.refuse(
+            words[position],
+            "this is no known instruction, and its function must be laid out again",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// No island can serve a branch that the linker aims. It puts sections in their order, if nothing
+/// else comes between them.
+pub fn check_linked_branches(job: Job, map: &AddressMap) -> Result<()> {
+    let starts = map.sections.iter().scan([0, 0], |next, section| {
+        let start = *next;
+        *next = [
+            start[0] + section.old.end - section.old.start,
+            start[1] + section.new.end - section.new.start,
+        ];
+        Some(start)
+    });
+    let starts: Vec<[u64; 2]> = starts.collect();
+    let linked = |old: u64| {
+        let position = map
+            .sections
+            .partition_point(|section| section.old.end <= old);
+        let (section, [old_start, new_start]) =
+            (map.sections.get(position)?, *starts.get(position)?);
+        let within = old.checked_sub(section.old.start)?;
+        Some([
+            old_start + within,
+            new_start + section.landing(old) - section.new.start,
+        ])
+    };
+    let falls_short = |&(site, target): &(u64, u64)| {
+        linked(site).zip(linked(target)).is_some_and(|(from, to)| {
+            distance(from[0] + 4, to[0]).is_some() && distance(from[1] + 4, to[1]).is_none()
+        })
+    };
+    match job.program.text.linked_branches().filter(falls_short).min() {
+        Some((site, _)) => Err(job.program.refuse(
+            site,
+            "it leads to another section, which it would no longer reach once linked",
+        )),
+        None => Ok(()),
+    }
+}
