@@ -155,15 +155,6 @@ impl<'a> Object<'a> {
         }
     }
 
-    pub fn is_compiled_and_linked(&self) -> bool {
-        !self.is_relocatable()
-            && self
-                .metadata
-                .kernels
-                .iter()
-                .any(|kernel| kernel.is_compiled)
-    }
-
     /// The end of what the loader allocates.
     pub fn image_end(&self) -> u64 {
         let sections = self.allocated().map(|(_, section)| section.addresses().end);

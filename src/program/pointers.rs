@@ -1,16 +1,21 @@
 //! Tells pointers to code from pointers to data that merely fall into it.
 //!
 //! A compiler folds the constant of `table[i - 5000]` into the table's address, which may then lie
-//! in `.text`, and linking leaves no trace of what was meant. But a compiler neither reads its code
-//! nor takes an address inside a function. Hand-written code does both, and folds nothing.
+//! in `.text`, and linking leaves no trace of what was meant. Such an address must stay when the
+//! code moves. Hand-written code folds nothing, but takes the addresses of its labels.
 
 use std::collections::HashSet;
 
-use super::addresses::Usage;
+use super::addresses::{Form, Usage};
 use super::calls::LINK_REGISTER;
-use super::text::is_fill;
+use super::text::{Code, is_fill};
 use super::{Obstacle, Program};
 use crate::isa::op;
+
+/// `s_wait_loadcnt_dscnt 0` and `s_wait_kmcnt 0`, with which LLVM opens every callable function.
+const FUNCTION_OPENING: [u32; 2] = [0xBFC8_0000, 0xBFC7_0000];
+/// A function's address with a tag or a small constant added lies this near to it.
+const NEAR: u64 = 32;
 
 /// What an address in a code section stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,13 +25,33 @@ enum Meaning {
     Unclear,
 }
 
+/// An address that is formed behind `get_pc`, or else stored by a relocation.
+#[derive(Clone, Copy)]
+struct Pointer {
+    get_pc: Option<u64>,
+    target: u64,
+    usage: Usage,
+    /// Whether it is formed in a way that no compiler uses.
+    is_handwritten: bool,
+}
+
 /// What is known about the whole object.
 struct Evidence {
     is_compiled: bool,
     has_data_in_code: bool,
-    /// Jumps through a pointer other than a return address, sorted.
+    /// Whether any jump, call or return goes through a register to a place that is not known.
+    has_unknown_transfer: bool,
+    /// The jumps among those that are no returns, sorted.
     pointer_jumps: Vec<u64>,
     symbols: HashSet<u64>,
+}
+
+impl Code<'_> {
+    pub(super) fn opens_function(&self, address: u64) -> bool {
+        address + 8 <= self.addresses.end
+            && self.starts.has(address)
+            && [address, address + 4].map(|at| self.word(at)) == FUNCTION_OPENING
+    }
 }
 
 impl Program<'_> {
@@ -35,98 +60,156 @@ impl Program<'_> {
         self.offsets_from_data.binary_search(&address).is_ok()
     }
 
-    /// Sorts the traces' references, and the `relocated` pointers that name no symbol.
-    pub(super) fn find_offsets_from_data(&mut self, relocated: &[u64]) {
-        let references = self.traces.iter().flat_map(|trace| {
-            let references = trace.references.iter();
-            references.map(|reference| (Some(trace.get_pc), reference.target, reference.usage))
+    /// Whether offsets from data can have been folded into addresses, with no relocation left.
+    pub(super) fn is_compiled_and_linked(&self) -> bool {
+        let mut sections = self.text.sections.iter();
+        !self.object.is_relocatable()
+            && (self
+                .object
+                .metadata
+                .kernels
+                .iter()
+                .any(|kernel| kernel.is_compiled)
+                || sections.any(|code| code.opens_function(code.addresses.start)))
+    }
+
+    /// Sorts the traces' references, and the relocated pointers that name no symbol.
+    pub(super) fn find_offsets_from_data(&mut self) {
+        let formed = self.traces.iter().flat_map(|trace| {
+            trace.references.iter().map(|reference| Pointer {
+                get_pc: Some(trace.get_pc),
+                target: reference.target,
+                usage: reference.usage,
+                is_handwritten: reference.form == Form::Behind,
+            })
         });
-        let stored = relocated
-            .iter()
-            .map(|&target| (None, target, Usage::Unseen));
-        let pointers = references.chain(stored).filter(|&(_, target, usage)| {
+        let stored = self
+            .object
+            .relocations()
+            .filter(|(_, entry)| entry.symbol == 0);
+        let stored = stored.filter_map(|(table, entry)| {
+            Some(Pointer {
+                get_pc: None,
+                target: self.object.target_of(table, entry)?,
+                usage: Usage::Unseen,
+                is_handwritten: false,
+            })
+        });
+        let pointers = formed.chain(stored);
+        let doubtful = pointers.filter(|&Pointer { target, usage, .. }| {
             !matches!(usage, Usage::Transfer(_) | Usage::Prefetch)
                 && self.text.at(target).is_some()
                 && !self.function_at(target).is_data
+                && !(usage < Usage::Indexed && self.is_named_function(target))
         });
-        let (mut evidence, mut offsets, mut obstacles) = (None, Vec::new(), Vec::new());
-        for (get_pc, target, usage) in pointers {
-            let function = self.function_at(target);
-            if usage < Usage::Indexed && function.name.is_some() && function.range.start == target {
-                continue;
-            }
-            match self.meaning(
-                evidence.get_or_insert_with(|| self.evidence()),
-                target,
-                usage,
-            ) {
-                Meaning::Code => {}
-                Meaning::Data => offsets.push(target),
-                Meaning::Unclear => obstacles.push(Obstacle {
-                    address: get_pc.unwrap_or(function.range.start),
-                    reason: match (get_pc, usage) {
-                        (_, Usage::Load) => {
-                            "something is loaded through an address among instructions"
-                        }
-                        (Some(_), _) => {
-                            "the address that it forms may be in code or an offset from data"
-                        }
-                        (None, _) => "a pointer into this function may be an offset from data",
-                    },
-                }),
+        let mut evidence = None;
+        let judge = |pointer| {
+            (
+                pointer,
+                self.meaning(evidence.get_or_insert_with(|| self.evidence()), pointer),
+            )
+        };
+        let judged: Vec<_> = doubtful.map(judge).collect();
+        let offsets = judged
+            .iter()
+            .filter(|(_, meaning)| *meaning == Meaning::Data);
+        self.offsets_from_data = offsets.map(|(pointer, _)| pointer.target).collect();
+        self.offsets_from_data.sort_unstable();
+        for (pointer, meaning) in judged {
+            let is_both = meaning == Meaning::Code && self.is_offset_from_data(pointer.target);
+            if meaning == Meaning::Unclear || is_both {
+                self.obstacles.push(self.doubt_about(pointer));
             }
         }
-        offsets.sort_unstable();
-        self.offsets_from_data = offsets;
-        self.obstacles.extend(obstacles);
+    }
+
+    fn doubt_about(&self, pointer: Pointer) -> Obstacle {
+        Obstacle {
+            address: (pointer.get_pc).unwrap_or(self.function_at(pointer.target).range.start),
+            reason: match (pointer.get_pc, pointer.usage) {
+                (_, Usage::Load) => "something is loaded through an address among instructions",
+                (Some(_), _) => "the address that it forms may be in code or an offset from data",
+                (None, _) => "a pointer into this function may be an offset from data",
+            },
+        }
+    }
+
+    fn is_named_function(&self, address: u64) -> bool {
+        let function = self.function_at(address);
+        function.name.is_some() && function.range.start == address
     }
 
     fn evidence(&self) -> Evidence {
-        let jumps = self.transfers.iter().copied().filter(|address| {
-            let jump = self
-                .text
-                .fetch(*address)
-                .filter(|i| i.op() == op::S_SET_PC_I64);
-            jump.is_some_and(|jump| jump.operands()[0].value != LINK_REGISTER)
-                && !self.resolved.contains_key(address)
+        let unknown = self
+            .transfers
+            .iter()
+            .filter(|address| !self.resolved.contains_key(address));
+        let mut unknown = (unknown
+            .filter_map(|&address| Some((address, self.text.fetch(address)?))))
+        .filter(|(_, transfer)| transfer.op() != op::S_CALL_I64)
+        .peekable();
+        let has_unknown_transfer = unknown.peek().is_some();
+        let jumps = unknown.filter(|(_, jump)| {
+            jump.op() == op::S_SET_PC_I64 && jump.operands()[0].value != LINK_REGISTER
         });
         let symbols = self
             .object
             .symbols()
             .filter(|symbol| symbol.section.is_some());
         Evidence {
-            is_compiled: self.object.is_compiled_and_linked(),
+            is_compiled: self.is_compiled_and_linked(),
             has_data_in_code: !self.undecodable.is_empty()
                 || self.functions.iter().any(|f| f.is_data),
-            pointer_jumps: jumps.collect(),
+            has_unknown_transfer,
+            pointer_jumps: jumps.map(|(address, _)| address).collect(),
             symbols: symbols.map(|symbol| symbol.address).collect(),
         }
     }
 
-    fn meaning(&self, evidence: &Evidence, target: u64, usage: Usage) -> Meaning {
+    fn meaning(&self, evidence: &Evidence, pointer: Pointer) -> Meaning {
+        let Pointer {
+            get_pc,
+            target,
+            usage,
+            ..
+        } = pointer;
         let code = self.text.of(target);
-        let is_instruction = code.starts.has(target) && !is_fill(code.word(target));
-        let is_in_flow = !code.starts.has(target) || code.is_fallen_into(target);
-        if !evidence.is_compiled {
-            let is_unclear = usage == Usage::Load
-                || (usage == Usage::Indexed && is_in_flow && !self.object.is_relocatable());
-            return if is_unclear {
-                Meaning::Unclear
-            } else {
-                Meaning::Code
+        let is_start = code.starts.has(target);
+        if !evidence.is_compiled || pointer.is_handwritten {
+            let is_in_flow = || !is_start || code.is_fallen_into(target);
+            return match usage {
+                Usage::Load => Meaning::Unclear,
+                Usage::Indexed if is_in_flow() && !self.object.is_relocatable() => Meaning::Unclear,
+                _ => Meaning::Code,
             };
         }
-        if usage < Usage::Indexed {
-            let (own, jumps) = (&self.function_at(target).range, &evidence.pointer_jumps);
-            let own_jump = jumps.get(jumps.partition_point(|&jump| jump < own.start));
-            let is_label = !is_in_flow || own_jump.is_some_and(|jump| own.contains(jump));
-            if evidence.symbols.contains(&target) || (is_instruction && is_label) {
-                return Meaning::Code;
-            }
+        let is_entry = evidence.symbols.contains(&target) || code.opens_function(target);
+        let is_used_as_data = usage >= Usage::Indexed;
+        let stands_apart = is_start && !is_fill(code.word(target)) && !code.is_fallen_into(target);
+        if !is_used_as_data && (is_entry || stands_apart) {
+            return Meaning::Code;
         }
-        let may_be_jumped_to =
-            usage != Usage::Load && code.starts.has(target) && !evidence.pointer_jumps.is_empty();
-        match may_be_jumped_to || evidence.has_data_in_code {
+        let mut near = code
+            .starts
+            .within(target.saturating_sub(NEAR - 1).max(code.addresses.start)..target + 1);
+        if near.any(|address| code.opens_function(address)) {
+            return Meaning::Unclear;
+        }
+        let (own, jumps) = (&self.function_at(target).range, &evidence.pointer_jumps);
+        if is_start && !is_used_as_data && evidence.has_unknown_transfer {
+            let jump = jumps.get(jumps.partition_point(|&jump| jump < own.start));
+            let is_label = jump
+                .into_iter()
+                .chain(&get_pc)
+                .any(|address| own.contains(address));
+            return if is_label {
+                Meaning::Code
+            } else {
+                Meaning::Unclear
+            };
+        }
+        let may_be_jump_table = usage == Usage::Indexed && !jumps.is_empty();
+        match may_be_jump_table || evidence.has_data_in_code {
             true => Meaning::Unclear,
             false => Meaning::Data,
         }

@@ -82,9 +82,7 @@ pub(super) fn survey<'a>(
         calls: OnceLock::new(),
     };
     program.set_tables_apart();
-    let unnamed = object.relocations().filter(|(_, entry)| entry.symbol == 0);
-    let unnamed = unnamed.filter_map(|(table, entry)| object.target_of(table, entry));
-    program.find_offsets_from_data(&unnamed.collect::<Vec<_>>());
+    program.find_offsets_from_data();
     taken.extend(program.follow_references());
     program.find_entries(taken);
     program.split_unnamed();
@@ -128,15 +126,15 @@ impl Program<'_> {
                 tables.push(start..labels.next().unwrap_or(function.range.end));
             }
         }
-        // In compiled code a load from padding is an offset from data.
-        let is_compiled = !tables.is_empty() && self.object.is_compiled_and_linked();
-        let is_padding = |table: &Range<u64>| {
+        // In compiled code a load from padding or from a function is through an offset from data.
+        let is_compiled = !tables.is_empty() && self.is_compiled_and_linked();
+        let is_no_table = |table: &Range<u64>| {
             let code = self.text.of(table.start);
-            (table.start..table.end / 4 * 4)
-                .step_by(4)
-                .all(|address| is_fill(code.word(address)))
+            let mut words = (table.start..table.end / 4 * 4).step_by(4);
+            (words.find(|&address| !is_fill(code.word(address))))
+                .is_none_or(|first| code.opens_function(first))
         };
-        tables.retain(|table| !(table.is_empty() || is_compiled && is_padding(table)));
+        tables.retain(|table| !(table.is_empty() || is_compiled && is_no_table(table)));
         if tables.is_empty() {
             return;
         }
