@@ -100,7 +100,7 @@ impl Program<'_> {
             !matches!(usage, Usage::Transfer(_) | Usage::Prefetch)
                 && self.text.at(target).is_some()
                 && !self.function_at(target).is_data
-                && !(usage < Usage::Indexed && self.is_named_function(target))
+                && (usage >= Usage::Indexed || !self.is_named_function(target))
         });
         let mut evidence = None;
         let judge = |pointer| {
