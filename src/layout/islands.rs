@@ -199,9 +199,10 @@ impl Islands {
                 last = lane.way().start;
                 open.push(lane);
             }
-            let too_dense = job.program.refuse(open[0].site, TOO_DENSE);
+            let site = open[0].site;
+            let too_dense = || job.program.refuse(site, TOO_DENSE);
             if open.len() > LANE_LIMIT {
-                return Err(too_dense);
+                return Err(too_dense());
             }
             let mut limit = front(last) + STRIDE - 4 * open.len() as u64;
             while let Some(lane) = lanes.next_if(|lane| front(lane.way().start) + 4 <= limit) {
@@ -212,7 +213,8 @@ impl Islands {
                 open.clear();
                 continue;
             }
-            last = (places.late_in(last + 4..old_address_near(map, limit))).ok_or(too_dense)?;
+            last =
+                (places.late_in(last + 4..old_address_near(map, limit))).ok_or_else(too_dense)?;
             open.retain(|lane| last < lane.way().end);
             let passing = open.iter().filter(|lane| lane.way().start <= last);
             let mut targets: Vec<u64> = passing.map(|lane| lane.target).collect();

@@ -257,18 +257,13 @@ impl Program<'_> {
 
     /// The code that other objects can call once this one is linked with them.
     pub(super) fn exported(&self) -> impl Iterator<Item = u64> {
-        let symbols = self.object.symbols().filter(|symbol| {
-            self.object.is_relocatable() && !symbol.is_local() && symbol.section.is_some()
+        let exported = self.object.is_relocatable().then(|| {
+            let is_kernel = self.kernel_symbols();
+            let symbols = self.object.symbols();
+            symbols.filter(move |s| !s.is_local() && s.section.is_some() && !is_kernel(s))
         });
-        let is_kernel = self.object.is_relocatable().then(|| self.kernel_symbols());
-        let symbols = symbols.filter(move |symbol| {
-            is_kernel
-                .as_ref()
-                .is_some_and(|is_kernel| !is_kernel(symbol))
-        });
-        symbols
-            .map(|symbol| symbol.address)
-            .filter(|&address| self.text.is_start(address))
+        let addresses = exported.into_iter().flatten().map(|symbol| symbol.address);
+        addresses.filter(|&address| self.text.is_start(address))
     }
 
     /// A test for the symbols of kernels, which are not at their entries if those are stubs.

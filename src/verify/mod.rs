@@ -104,17 +104,18 @@ fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
     };
     let (stubs, fields) = rayon::join(|| kernels::check(&pair, demand), || tables::check(&pair));
     let (stubs, fields) = (stubs?, fields?);
+    let hops = references::Hops::new(&pair);
     let checks: [&(dyn Fn() -> Check + Sync); _] = [
         &|| image::check_data(&pair, &fields),
         &|| metadata::check(&pair, demand),
-        &|| spans::check(&pair, claim, &fields, &stubs),
+        &|| spans::check(&pair, claim, &hops, &fields, &stubs),
         &|| kernels::check_allocations(&pair, claim),
         &|| debug::check(&pair),
     ];
     first_flaw(checks.into_par_iter().map(|check| check()))?;
     // These take for granted that the spans hold the code.
     let (references, triggers) = rayon::join(
-        || references::check(&pair),
+        || references::check(&pair, &hops),
         || check_triggers(new, demand.rules),
     );
     references.and(triggers)

@@ -82,13 +82,12 @@ impl Hops {
     }
 }
 
-pub fn check(pair: &Pair) -> Check {
-    let hops = Hops::new(pair);
+pub fn check(pair: &Pair, hops: &Hops) -> Check {
     let at = |address, check: Check| {
         check.map_err(|flaw| format!("{}: {flaw}", pair.old.describe(address)))
     };
     for &(site, target) in &pair.old.long_jumps {
-        at(site, check_long_jump(pair, &hops, site, target))?;
+        at(site, check_long_jump(pair, hops, site, target))?;
     }
     if !pair.moves.moves_code {
         return Ok(());

@@ -13,8 +13,13 @@ use crate::layout::{Span, SpanKind};
 use crate::program::{Analysis, Code, S_CODE_END, S_NOP_0, is_fill};
 
 /// A function's copies, spans and branches are checked together, while it is in the cache.
-pub fn check(pair: &Pair, claim: &Claim, fields: &Fields, stubs: &[Range<u64>]) -> Check {
-    let hops = Hops::new(pair);
+pub fn check(
+    pair: &Pair,
+    claim: &Claim,
+    hops: &Hops,
+    fields: &Fields,
+    stubs: &[Range<u64>],
+) -> Check {
     let units = pair.old.units.par_iter().enumerate();
     first_flaw(units.map(|(index, unit)| {
         let analysis = Analysis::new(pair.old, index);
@@ -25,10 +30,10 @@ pub fn check(pair: &Pair, claim: &Claim, fields: &Fields, stubs: &[Range<u64>]) 
                 .narrow(range.clone());
             check_copies(pair, &part, fields)?;
             for span in part.spans.iter().filter(|span| span.old >= range.start) {
-                check_span(pair, claim, &hops, &analysis, &part, span)
+                check_span(pair, claim, hops, &analysis, &part, span)
                     .map_err(|flaw| format!("{}: {flaw}", pair.old.describe(span.old)))?;
             }
-            check_branches(pair, &hops, &part)
+            check_branches(pair, hops, &part)
         })
     }))?;
     check_additions(pair, stubs)
