@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
+use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_NOTE, PT_PHDR};
 use goblin::elf::{Elf, SectionHeader};
 use hotswap_rewrite::testing::{Claim, Span, SpanKind, rewrite_tampered};
 use hotswap_rewrite::{EntryPlacement, Error, Request};
@@ -61,7 +61,7 @@ metadata
 
 static INPUT: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let includes = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/lit/Inputs");
-    compile("in.s", SOURCE, &[includes, "-g"])
+    compile("in.s", SOURCE, &[includes, "-g", "-Wl,-init,last"])
 });
 
 /// A result that is about to be verified.
@@ -369,6 +369,10 @@ fn symbols_relocations_and_data() {
         ),
         (|o| o.add(o.at("datum"), 1), "the contents of .data changed"),
         (|o| o.add(24, 4), "e_entry"),
+        (
+            |o| o.add(o.find(o.start_of(".dynamic"), &12u64.to_le_bytes()) + 8, 4),
+            "DT_INIT or DT_FINI did not follow",
+        ),
     ]);
 }
 
@@ -399,6 +403,14 @@ fn the_loaders_rules() {
         (
             |o| o.add(o.segment(PT_NOTE) + 32, -4),
             "PT_NOTE does not cover",
+        ),
+        (
+            |o| o.add(o.segment(PT_DYNAMIC) + 32, -16),
+            "PT_DYNAMIC does not cover",
+        ),
+        (
+            |o| o.add(o.segment(PT_PHDR) + 32, -56),
+            "PT_PHDR does not describe",
         ),
         (
             |o| o.put(o.header_of(".text") + 48, 1 << 20),
