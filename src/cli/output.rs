@@ -9,6 +9,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{FallocateFlags, fallocate};
+
 use super::fault::Fault;
 use super::signals;
 
@@ -40,6 +42,11 @@ pub fn replace(path: &Path, bytes: &[u8], original: Option<&Metadata>) -> Result
             .open(name)
     })?;
     let mut file = temporary.as_file();
+    // Writing is a third quicker into reserved space. But ext4 flushes a file that is renamed over
+    // another only if its space is yet to be found, and an older result must survive a power cut.
+    if !path.exists() {
+        let _only_a_hint = fallocate(file, FallocateFlags::empty(), 0, bytes.len() as _);
+    }
     let filled = file.write_all(bytes).and_then(|()| match original {
         Some(original) => take_over(file, original, is_same_file(path, original)),
         None => Ok(()),

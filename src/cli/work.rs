@@ -74,10 +74,11 @@ impl Worker {
     /// Starts the threads for a job that has `total_bytes` of input.
     pub fn start(job: &Job, total_bytes: u64) -> Result<Self, Fault> {
         let request = job.request()?;
-        memory::share_c_heap();
+        memory::tune();
         let _inherited_by_new_threads = signals::Deferred::new();
         rayon::ThreadPoolBuilder::new()
             .num_threads(job.jobs.map_or(0, usize::from))
+            .use_current_thread()
             .build_global()
             .map_err(|error| {
                 Fault::invalid(format!("cannot start threads (see --jobs): {error}"))

@@ -5,8 +5,7 @@
 //! nothing more is computed from it and a function starts there. Reading stops at the first vendor
 //! operation, which is no error: an expression never changes its length.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use gimli::constants as dw;
 use gimli::{EndianSlice, LittleEndian, Operation};
 

@@ -4,8 +4,7 @@
 //! wider advance first uses up the entry's padding. Pointers are written last, because those of
 //! `.eh_frame` count from their own place, which is known only once the table has its size.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use gimli::constants as dw;
 
 use super::cursor::{Contribution, Cursor, Field, cannot_follow};
@@ -94,7 +93,7 @@ pub fn repair(
     table: &mut Table,
     draft: &mut Draft,
 ) -> Result<()> {
-    let mut cies = HashMap::new();
+    let mut cies = HashMap::default();
     let mut fdes = Vec::new();
     let mut input = table.input.cursor();
     while let Some(mut entry) = input.contribution()? {

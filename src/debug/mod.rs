@@ -19,11 +19,10 @@ mod stretch;
 mod table;
 mod unit;
 
-use std::collections::HashMap;
-
 pub use compression::{Allowance, Stored};
 use cursor::cannot_follow;
 use expression::Expressions;
+use foldhash::HashMap;
 use frame::Flavor;
 use info::Info;
 use lists::Lists;
@@ -154,7 +153,7 @@ struct Sections<'a> {
 
 impl<'a> Sections<'a> {
     fn new(object: &'a Object<'a>, map: &'a AddressMap) -> Self {
-        let mut relocations = HashMap::<_, Vec<_>>::new();
+        let mut relocations = HashMap::<_, Vec<_>>::default();
         for table in &object.relocation_tables {
             if let Some(section) = table.applies_to {
                 relocations.entry(section).or_default().push(table);

@@ -4,7 +4,9 @@
 //! need different values: one function's end and the next one's start, with padding between them,
 //! or a function and a `__shared__` variable with the same number. The later use gets a new entry.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::cursor::{Contribution, Field};
 use super::table::{Input, Table};
@@ -25,8 +27,8 @@ impl<'a> Pool<'a> {
     pub fn new(table: Table<'a>) -> Self {
         Self {
             table,
-            claimed: HashMap::new(),
-            added_indices: HashMap::new(),
+            claimed: HashMap::default(),
+            added_indices: HashMap::default(),
             added: BTreeMap::new(),
         }
     }

@@ -1,9 +1,10 @@
 //! Kernels: each `<name>.kd` symbol with its descriptor, entry and metadata.
 
-// Mangled names run to kilobytes, which the standard hash takes long over.
-use foldhash::{HashMap, HashMapExt};
+use std::cell::LazyCell;
 
-use super::{Descriptor, KernelMetadata, Object, Symbol};
+use foldhash::HashMap;
+
+use super::{Descriptor, KernelMetadata, Metadata, Object, Symbol};
 use crate::error::{Result, invalid, printable};
 
 pub struct Kernel<'a> {
@@ -40,8 +41,37 @@ impl Kernel<'_> {
     }
 }
 
+/// The kernels by the addresses of their descriptors, as yet without metadata.
+pub(super) struct Found<'a> {
+    kernels: Vec<Kernel<'a>>,
+    /// The name of each descriptor symbol, with its kernel's position.
+    names: Vec<(&'a [u8], usize)>,
+}
+
+impl<'a> Found<'a> {
+    /// The finished kernels, by entry.
+    pub(super) fn with_metadata(self, metadata: &Metadata<'a>) -> Vec<Kernel<'a>> {
+        let Self { mut kernels, names } = self;
+        // Names run to kilobytes, and a linker keeps descriptors in the order of the metadata. So
+        // they are hashed only if that guess fails.
+        let by_name = LazyCell::new(|| names.into_iter().rev().collect::<HashMap<_, _>>());
+        let find = |name: &[u8]| by_name.get(name).copied();
+        for (position, entry) in metadata.kernels.iter().enumerate() {
+            let index = match (entry.symbol.strip_suffix(b".kd"), kernels.get(position)) {
+                (Some(name), Some(guess)) if guess.name == name => Some(position),
+                (name, _) => name.and_then(find).or_else(|| find(entry.name)),
+            };
+            if let Some(index) = index {
+                kernels[index].metadata.push(entry.clone());
+            }
+        }
+        kernels.sort_by_key(|kernel| kernel.entry);
+        kernels
+    }
+}
+
 impl<'a> Object<'a> {
-    pub(super) fn find_kernels(&self) -> Result<Vec<Kernel<'a>>> {
+    pub(super) fn find_kernels(&self) -> Result<Found<'a>> {
         // In a relocatable object only a relocation says where the entry is.
         let relocated: HashMap<u64, Option<u64>> = (self.relocations())
             .filter(|(table, _)| {
@@ -50,36 +80,24 @@ impl<'a> Object<'a> {
             })
             .map(|(table, entry)| (self.place_of(table, entry), self.target_of(table, entry)))
             .collect();
-        let mut kernels = Vec::with_capacity(self.metadata.kernels.len());
-        let mut by_address = HashMap::new();
-        let mut by_name = HashMap::with_capacity(self.metadata.kernels.len());
-        for symbol in self.symbols().filter(|symbol| !symbol.is_undefined()) {
-            let Some(name) = symbol.name.strip_suffix(b".kd") else {
-                continue;
-            };
-            let index = *by_address.entry(symbol.address).or_insert(kernels.len());
-            if index == kernels.len() {
-                kernels.push(self.read_kernel(name, symbol, &relocated)?);
-            } else if kernels[index].name == name {
-                continue;
-            }
-            by_name.entry(name).or_insert(index);
+        let descriptors = self.symbols().filter_map(|symbol| {
+            let name = symbol.name.strip_suffix(b".kd")?;
+            (!symbol.is_undefined()).then_some((name, symbol))
+        });
+        let mut descriptors: Vec<_> = descriptors.collect();
+        descriptors.sort_by_cached_key(|(_, symbol)| symbol.address);
+        let (mut kernels, mut names) = (Vec::new(), Vec::with_capacity(descriptors.len()));
+        for aliases in descriptors.chunk_by(|a, b| a.1.address == b.1.address) {
+            names.extend(aliases.iter().map(|alias| (alias.0, kernels.len())));
+            kernels.push(self.read_kernel(aliases[0].0, aliases[0].1, &relocated)?);
         }
-        for entry in &self.metadata.kernels {
-            let by_symbol = (entry.symbol.strip_suffix(b".kd")).and_then(|name| by_name.get(name));
-            if let Some(&index) = by_symbol.or_else(|| by_name.get(entry.name)) {
-                kernels[index].metadata.push(entry.clone());
-            }
-        }
-        kernels.sort_by_cached_key(|kernel| kernel.address);
         let overlap =
             |pair: &&[Kernel]| pair[1].address - pair[0].address < Descriptor::SIZE as u64;
         if let Some(pair) = kernels.windows(2).find(overlap) {
             let [first, second] = [0, 1].map(|i| printable(pair[i].name));
             return Err(invalid!("the descriptors of {first} and {second} overlap"));
         }
-        kernels.sort_by_cached_key(|kernel| kernel.entry);
-        Ok(kernels)
+        Ok(Found { kernels, names })
     }
 
     fn read_kernel(

@@ -132,6 +132,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Steps over one value of any type.
+    #[inline]
     fn value(&mut self) -> Option<(&'a [u8], Place)> {
         let start = self.position();
         let value = self.rest.split_off(..value_size(self.rest)?)?;
@@ -187,10 +188,16 @@ impl<'a> Reader<'a> {
 
 /// The size of the first value. It counts the values still to come, so nesting costs nothing.
 /// `rmp::decode::MessageLen` would do, but panics on extension types.
+#[inline]
 fn value_size(bytes: &[u8]) -> Option<usize> {
     let (mut rest, mut pending) = (bytes, 1u64);
     while pending > 0 {
         let marker = Marker::from_u8(*rest.split_off_first()?);
+        // Most values are keys, and a test is quicker than the jump below.
+        if let Marker::FixStr(size) = marker {
+            (rest, pending) = (rest.get(size.into()..)?, pending - 1);
+            continue;
+        }
         let mut length = |size: usize| {
             let digits = rest.split_off(..size)?.iter();
             Some(digits.fold(0, |length, &digit| length << 8 | u64::from(digit)))

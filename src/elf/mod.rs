@@ -49,6 +49,7 @@ pub struct Object<'a> {
     by_address: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub struct Section<'a> {
     pub name: &'a [u8],
     pub header: SectionHeader,

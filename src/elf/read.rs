@@ -58,14 +58,16 @@ impl<'a> Object<'a> {
         };
         object.index_addresses()?;
         object.check_loaded()?;
-        let (symbol_tables, metadata) = rayon::join(
-            || object.read_symbol_tables(&mut names),
-            || Metadata::read(&object.sections),
-        );
-        object.symbol_tables = symbol_tables?;
-        object.relocation_tables = object.read_relocation_tables()?;
+        let sections = object.sections.clone();
+        let tables = || {
+            object.symbol_tables = object.read_symbol_tables(&mut names)?;
+            object.relocation_tables = object.read_relocation_tables()?;
+            object.find_kernels()
+        };
+        let (kernels, metadata) = rayon::join(tables, || Metadata::read(&sections));
+        let kernels = kernels?;
         object.metadata = metadata?;
-        object.kernels = object.find_kernels()?;
+        object.kernels = kernels.with_metadata(&object.metadata);
         Ok(object)
     }
 

@@ -10,26 +10,19 @@ use super::{Instruction, Op};
 pub(super) const LONGEST: usize = 4;
 
 /// Decodes the instruction that starts `bytes`; `None` if it is unknown or cut short.
-#[inline]
+#[inline(always)]
 pub fn decode(bytes: &[u8]) -> Option<Instruction> {
     match bytes.first_chunk() {
         Some(chunk) => decode_bits(u128::from_le_bytes(*chunk), LONGEST),
-        None => {
-            let words = bytes.as_chunks().0;
-            let word = |index| {
-                words
-                    .get(index)
-                    .map_or(0, |&word| u32::from_le_bytes(word).into())
-            };
-            decode_bits(
-                [0, 1, 2]
-                    .map(word)
-                    .iter()
-                    .rfold(0, |bits, word: &u128| bits << 32 | word),
-                words.len(),
-            )
-        }
+        None => decode_last(bytes),
     }
+}
+
+#[cold]
+fn decode_last(bytes: &[u8]) -> Option<Instruction> {
+    let mut padded = [0; 4 * LONGEST];
+    padded[..bytes.len()].copy_from_slice(bytes);
+    decode_bits(u128::from_le_bytes(padded), bytes.len() / 4)
 }
 
 /// Decodes the instruction that starts `bits`, of which `available` dwords are real.

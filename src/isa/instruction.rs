@@ -103,12 +103,16 @@ impl Instruction {
     /// Sets a field to the low bits of `value`. The opcode and the length stay as they are.
     #[inline]
     #[must_use]
-    pub fn with(self, field: Field, value: u32) -> Instruction {
-        let bits = field.insert(self.bits(), value);
-        Instruction::new(self.op, bits, self.length, self.suffix)
+    pub fn with(mut self, field: Field, value: u32) -> Instruction {
+        let changed = u64::from((self.get(field) ^ value) & field.max()) << (field.low % 32);
+        for (index, changed) in (field.low / 32..).zip([changed as u32, (changed >> 32) as u32]) {
+            self.words[usize::from(index % 4)] ^= changed * u32::from(index < self.length);
+        }
+        self
     }
 
     /// Changes the opcode field alone, to another opcode of the same family.
+    #[inline]
     #[must_use]
     pub fn with_op(self, op: Op) -> Instruction {
         assert_eq!(op.family(), self.family(), "{op:?} is of another family");

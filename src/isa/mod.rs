@@ -20,4 +20,4 @@ pub use field::Field;
 pub use instruction::Instruction;
 pub use opcode::{Family, Op, op};
 pub use operand::{Bank, Operand, Operands, Value};
-pub use skim::Skimmer;
+pub use skim::{Block, SKIM_BLOCK, Skimmer};

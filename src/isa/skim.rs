@@ -4,28 +4,29 @@
 //! processor waiting. So four chains are followed side by side, three of them from a guess. A wrong
 //! guess soon falls in with the true chain, and what it marked until then is taken back.
 
+use std::ops::Range;
+
 use super::decode::LONGEST;
 use super::instruction::Suffix;
 use super::table::{ENTRIES, Entry, GROUPS, Group, Length};
 use super::{Instruction, Op, decode};
 
-/// The source fields within a dword, as their lowest bit and their width. In a set of them, bit `n`
-/// says that field `n` asks for a 32-bit literal, and bit `n + 8` that it is unusual.
-const FIELDS: [(u32, u32); 5] = [(0, 8), (8, 8), (0, 9), (9, 9), (18, 9)];
-/// An instruction has the first three in its first word, and the last three in its second; those
-/// are shifted up to give each of the six a bit of its own.
-const IN_FIRST: u32 = 0x0707;
-const IN_SECOND: u32 = 0x1c1c;
-const SECOND_SHIFT: u32 = 3;
-const LITERALS: u32 = 0xff;
+/// The source fields within the first two dwords, as their lowest bit and their width.
+const FIELDS: [(u32, u32); 6] = [(0, 8), (8, 8), (0, 9), (32, 9), (41, 9), (50, 9)];
+/// The bytes that hold them.
+const SOURCE_BYTES: [usize; 6] = [0, 1, 4, 5, 6, 7];
 
-/// An opcode's summary holds the set of its source fields, then its dwords, class and this bit.
-const WORDS_SHIFT: u32 = 16;
-const CLASS_SHIFT: u32 = 24;
+/// An opcode's summary holds its dwords and its class in a byte each. Then come a bit for each
+/// field that can ask for a 32-bit literal, one for each that can be unusual, and one for an opcode
+/// that always is.
+const LITERAL: u32 = 1 << 16;
+const UNUSUAL_FIELD: u32 = 1 << 24;
 const UNUSUAL: u32 = 1 << 31;
 
 const CHAINS: usize = 4;
 const SUMMARIES: usize = ENTRIES.len().next_power_of_two();
+/// The most dwords that are skimmed at once.
+pub const SKIM_BLOCK: usize = 2048;
 
 /// Gives the class of an instruction that had to be decoded, or of an unknown word.
 type Closely<'a> = &'a dyn Fn(Option<Instruction>) -> u8;
@@ -33,63 +34,73 @@ type Closely<'a> = &'a dyn Fn(Option<Instruction>) -> u8;
 /// The tables lie together, so that one register addresses them all.
 pub struct Skimmer {
     groups: [Group; 512],
-    /// For each byte of a dword and its value, what it allows the fields to be.
-    allowed: [[u16; 256]; 4],
+    /// For each of the source bytes and its value, the bits of a summary that it leaves possible.
+    allowed: [[u32; 256]; SOURCE_BYTES.len()],
     /// Beside `ENTRIES`.
     summaries: [u32; SUMMARIES],
 }
 
-/// The unusual selectors are those of rare suffixes, and the flat-scratch base.
-fn allowed_by(position: u32, byte: u32) -> u16 {
-    let selectors = [
-        (255, 0),
-        (230, 8),
-        (231, 8),
-        (233, 8),
-        (234, 8),
-        (250, 8),
-        (254, 8),
-    ];
-    let mut allowed = 0;
-    for (index, (low, width)) in FIELDS.into_iter().enumerate() {
-        let shared = ((1 << width) - 1) << low & 0xff << (8 * position);
-        for (selector, shift) in selectors {
-            let agrees = (selector << low ^ byte << (8 * position)) & shared == 0;
-            allowed |= u16::from(agrees) << (index + shift);
+/// A copy of some code, and the classes found in it. The fixed size spares checks of indices.
+pub struct Block {
+    code: [[u8; 4]; SKIM_BLOCK + LONGEST],
+    /// The dwords of `code` that are real.
+    length: usize,
+    /// 0 where no instruction starts.
+    pub classes: [u8; SKIM_BLOCK],
+}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self {
+            code: [[0; 4]; _],
+            length: 0,
+            classes: [0; _],
         }
+    }
+}
+
+/// The unusual selectors are those of rare suffixes, and the flat-scratch base.
+fn allowed_by(position: usize, byte: usize) -> u32 {
+    let unusual = [230, 231, 233, 234, 250, 254];
+    let mut allowed = UNUSUAL;
+    for (index, (low, width)) in FIELDS.into_iter().enumerate() {
+        let shared: u64 = ((1 << width) - 1) << low & 0xff << (8 * position);
+        let agrees =
+            |selector: u64| (selector << low ^ (byte as u64) << (8 * position)) & shared == 0;
+        allowed |= (u32::from(agrees(255)) * LITERAL) << index;
+        allowed |= (u32::from(unusual.into_iter().any(agrees)) * UNUSUAL_FIELD) << index;
     }
     allowed
 }
 
 fn summary(entry: &Entry, words: u8, class: u8) -> u32 {
     let field = |low: u8| {
-        let field = (u32::from(low % 32), entry.source_mask.count_ones());
+        let field = (low.into(), entry.source_mask.count_ones());
         let index = FIELDS.iter().position(|known| *known == field);
-        index.map_or(0, |index| {
-            1 << index << (u32::from(low / 32) * SECOND_SHIFT)
-        })
+        index.map_or(0, |index| 1 << index)
     };
-    let fields = entry
-        .source_shifts
-        .iter()
-        .fold(0, |all, &low| all | field(low));
+    let fields = || {
+        entry
+            .source_shifts
+            .iter()
+            .fold(0, |all, &low| all | field(low))
+    };
     let (suffix, asks) = match entry.length {
-        Length::BySources => (Suffix::None, fields),
+        Length::BySources => (Suffix::None, LITERAL),
         Length::Fixed => (Suffix::None, 0),
         Length::WithLiteral32 => (Suffix::Literal32, 0),
         Length::WithLiteral64 | Length::ScalePrefix | Length::Unknown => return UNUSUAL,
     };
-    let words = u32::from(words + suffix.words());
-    asks | fields << 8 | words << WORDS_SHIFT | u32::from(class) << CLASS_SHIFT
+    (fields() * (asks | UNUSUAL_FIELD)) | u32::from(class) << 8 | u32::from(words + suffix.words())
 }
 
 impl Skimmer {
     /// `class_of` gives each opcode a number from 1 to 127.
     pub fn new(class_of: impl Fn(Op) -> u8) -> Box<Self> {
-        let by_byte = |position| std::array::from_fn(|byte| allowed_by(position, byte as u32));
+        let by_byte = |position| std::array::from_fn(|byte| allowed_by(position, byte));
         let mut skimmer = Box::new(Self {
             groups: GROUPS,
-            allowed: [0, 1, 2, 3].map(by_byte),
+            allowed: SOURCE_BYTES.map(by_byte),
             summaries: [0; _],
         });
         for family in GROUPS.chunk_by(|a, b| a.first_entry == b.first_entry) {
@@ -102,90 +113,92 @@ impl Skimmer {
         skimmer
     }
 
+    /// Marks what starts at a position at least `LONGEST` from the end, and returns its dwords.
     #[inline(always)]
-    fn sources(&self, bytes: &[u8]) -> u32 {
-        let allowed = self.allowed.iter().zip(bytes);
-        allowed.fold(u32::MAX, |all, (by_value, &byte)| {
-            all & u32::from(by_value[usize::from(byte)])
-        })
-    }
-
-    /// The class and the dwords of what starts at a position, at least `LONGEST` from the end.
-    #[inline(always)]
-    fn step(&self, code: &[[u8; 4]], index: usize, closely: Closely) -> (u8, usize) {
-        let word = u32::from_le_bytes(code[index]);
+    fn step(&self, block: &mut Block, index: usize, closely: Closely) -> usize {
+        let index = index % SKIM_BLOCK;
+        let word = u32::from_le_bytes(block.code[index]);
         let group = &self.groups[(word >> 23) as usize];
         let opcode = (word >> group.opcode_shift) as usize & usize::from(group.opcode_mask);
         let summary = self.summaries[(usize::from(group.first_entry) + opcode) % SUMMARIES];
-        let first = self.sources(&code[index][..2]) & IN_FIRST;
-        let second = self.sources(&code[index + 1]) & IN_SECOND;
-        let found = summary & (first | second << SECOND_SHIFT | UNUSUAL);
-        if found > LITERALS {
-            return look_closely(code, index, closely);
+        let bytes = block.code[index..index + 2].as_flattened();
+        let allowed = self.allowed.iter().zip(SOURCE_BYTES);
+        let allowed = allowed.fold(u32::MAX, |all, (by_value, at)| {
+            all & by_value[usize::from(bytes[at])]
+        });
+        let found = summary & allowed;
+        if found >= UNUSUAL_FIELD {
+            return look_closely(block, index, closely);
         }
-        let words = (summary >> WORDS_SHIFT) as u8 + u8::from(found != 0);
-        ((summary >> CLASS_SHIFT) as u8, words.into())
+        block.classes[index] = (summary >> 8) as u8;
+        usize::from(summary as u8) + usize::from(found != 0)
     }
 
-    /// Marks the instructions that start in the first dwords of `code` in `classes`, which come as
-    /// zeros. Returns the position behind the last of them.
+    /// Puts the classes of the instructions that start in the first dwords of `code` at `places`
+    /// in the block, and zeros elsewhere. Returns the place behind the last of them.
     #[inline(never)]
-    pub fn run(&self, code: &[[u8; 4]], classes: &mut [u8], closely: Closely) -> usize {
-        let whole = code.len().saturating_sub(LONGEST - 1).min(classes.len());
+    pub fn run(
+        &self,
+        code: &[[u8; 4]],
+        block: &mut Block,
+        places: Range<usize>,
+        closely: Closely,
+    ) -> usize {
+        let code = &code[..code.len().min(places.len() + LONGEST)];
+        block.length = places.start + code.len();
+        block.code[places.start..block.length].copy_from_slice(code);
+        block.classes.fill(0);
+        let whole = code.len().saturating_sub(LONGEST - 1).min(places.len());
         let share = Some(whole / CHAINS)
             .filter(|&share| share > 2 * LONGEST)
             .unwrap_or(0);
-        let mut chains: [usize; CHAINS] = std::array::from_fn(|chain| chain * share);
-        while (1..).zip(chains).all(|(next, at)| at < next * share) {
+        let start = |chain: usize| places.start + chain * share;
+        let mut chains: [usize; CHAINS] = std::array::from_fn(start);
+        while (1..).zip(chains).all(|(next, at)| at < start(next)) {
             for at in &mut chains {
-                let words;
-                (classes[*at], words) = self.step(code, *at, closely);
-                *at += words;
+                *at += self.step(block, *at, closely);
             }
         }
         let mut at = chains[0];
         for (chain, end) in chains.into_iter().enumerate().skip(1) {
-            let guessed = chain * share..end.min((chain + 1) * share);
-            at = self.follow(code, at, guessed.start, classes, closely);
-            classes[guessed.start..at].fill(0);
-            at = self.follow(code, at, guessed.end, classes, closely);
+            let guessed = start(chain)..end.min(start(chain + 1));
+            at = self.follow(block, at, guessed.start, closely);
+            block.classes[guessed.start..at].fill(0);
+            at = self.follow(block, at, guessed.end, closely);
             at = if at < guessed.end { end } else { at };
         }
-        self.follow(code, at, classes.len(), classes, closely)
+        self.follow(block, at, places.end, closely)
     }
 
     /// Follows the true chain to `end`, or to a mark, and takes back the marks that it steps over.
-    fn follow(
-        &self,
-        code: &[[u8; 4]],
-        mut at: usize,
-        end: usize,
-        classes: &mut [u8],
-        closely: Closely,
-    ) -> usize {
-        while at < end && classes[at] == 0 {
-            let (class, words) = match at + LONGEST <= code.len() {
-                true => self.step(code, at, closely),
-                false => look_closely(code, at, closely),
+    fn follow(&self, block: &mut Block, mut at: usize, end: usize, closely: Closely) -> usize {
+        while at < end && block.classes[at] == 0 {
+            let words = match at + LONGEST <= block.length {
+                true => self.step(block, at, closely),
+                false => look_closely(block, at, closely),
             };
-            let own = classes[at..].iter_mut().take(words);
-            own.zip([class, 0, 0, 0])
-                .for_each(|(mark, class)| *mark = class);
+            // Unlike a loop over the words, this takes no branch.
+            for (offset, class) in block.classes[at..]
+                .iter_mut()
+                .enumerate()
+                .take(LONGEST)
+                .skip(1)
+            {
+                *class *= u8::from(offset >= words);
+            }
             at += words;
         }
         at
     }
 }
 
-/// The class and the dwords of what starts at a position. An unknown word stands alone.
+/// Marks what starts at a position, and returns its dwords. An unknown word stands alone.
 #[cold]
 #[inline(never)]
-fn look_closely(code: &[[u8; 4]], index: usize, closely: Closely) -> (u8, usize) {
-    let instruction = decode(code[index..].as_flattened());
-    (
-        closely(instruction),
-        instruction.map_or(1, |known| known.words().len()),
-    )
+fn look_closely(block: &mut Block, index: usize, closely: Closely) -> usize {
+    let instruction = decode(block.code[index..block.length].as_flattened());
+    block.classes[index] = closely(instruction);
+    instruction.map_or(1, |known| known.words().len())
 }
 
 #[cfg(test)]
@@ -201,7 +214,7 @@ mod tests {
         let class_of = |op: Op| (op.index() % 126) as u8 + 1;
         let skimmer = Skimmer::new(class_of);
         let mut random = fastrand::Rng::with_seed(1250);
-        let mut skimmed = 0;
+        let (mut block, mut skimmed) = (Block::default(), 0);
         for row in Op::all().flat_map(|op| [op.row(); 300]) {
             let kept = row.opcode_mask | 0xff << 24;
             let mut bits = row.bits & kept | random.u128(..) & !kept;
@@ -210,15 +223,15 @@ mod tests {
                 .choice([255, 1, 230, 231, 233, 234, 250, 254])
                 .unwrap();
             bits = bits & !(0x1ff << shift) | selector << shift;
-            let (bytes, mut class) = (bits.to_le_bytes(), [0]);
-            let words = skimmer.run(bytes.as_chunks().0, &mut class, &|_| DECODED);
-            if class == [DECODED] {
+            let bytes = bits.to_le_bytes();
+            let words = skimmer.run(bytes.as_chunks().0, &mut block, 0..1, &|_| DECODED);
+            if block.classes[0] == DECODED {
                 continue;
             }
             skimmed += 1;
             let decoded = decode(&bytes).unwrap();
             assert_eq!(
-                (class[0], words),
+                (block.classes[0], words),
                 (class_of(decoded.op()), decoded.words().len())
             );
             let mut wide = decoded.operands().to_vec();
@@ -230,7 +243,7 @@ mod tests {
 
     #[test]
     fn wrong_guesses_leave_no_mark() {
-        let skimmer = Skimmer::new(|_| 1);
+        let (skimmer, mut block) = (Skimmer::new(|_| 1), Block::default());
         let mut random = fastrand::Rng::with_seed(1250);
         // Each word starts an instruction of one to four, so chains can stay apart for long.
         let words = [
@@ -247,14 +260,14 @@ mod tests {
                 .map(|_| kinds[random.usize(..9) / 8])
                 .collect();
             let count = random.usize(..=code.len());
-            let (mut expected, mut end) = (vec![0; count], 0);
+            let first = *random.choice(&[0, 17, SKIM_BLOCK - count]).unwrap();
+            let (mut expected, mut end) = ([0; SKIM_BLOCK], 0);
             while end < count {
-                expected[end] = 1;
+                expected[first + end] = 1;
                 end += decode(code[end..].as_flattened()).map_or(1, |known| known.words().len());
             }
-            let mut classes = vec![0; count];
-            assert_eq!(skimmer.run(&code, &mut classes, &|_| 1), end);
-            assert_eq!(classes, expected);
+            let reached = skimmer.run(&code, &mut block, first..first + count, &|_| 1);
+            assert_eq!((reached, block.classes), (first + end, expected));
         }
     }
 }

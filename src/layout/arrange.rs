@@ -27,8 +27,8 @@ pub struct Arrangement {
 }
 
 impl Arrangement {
+    /// `pieces` are in the order of [`Piece::key`].
     pub fn new(job: Job, mut pieces: Vec<Piece>, home: Home) -> Result<Self> {
-        pieces.sort_by_key(Piece::key);
         let mut islands = Islands::default();
         let plain = lay_out(job, &pieces, home)?;
         let mut with_islands = None;
@@ -125,41 +125,45 @@ fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
 
 fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: u64) -> SectionMap {
     let old = code.addresses.clone();
-    let edits = || job.plan.within(job.program, old.clone());
-    let mut spans: Vec<Span> = Vec::with_capacity(pieces.len() + edits().count());
-    let (mut old_end, mut new_end) = (old.start, start);
-    let mut push = |old: u64, old_size: u32, kind, size: &dyn Fn(u64) -> u32| {
-        let new = new_end + (old - old_end);
-        let span = Span {
-            old,
-            new,
-            old_size,
-            new_size: size(new),
-            kind,
-        };
-        (old_end, new_end) = (span.old_end(), span.new_end());
-        spans.push(span);
+    let lists = || {
+        job.plan
+            .lists_within(job.program, old.clone())
+            .map(|(_, list)| list)
     };
+    let mut spans = Vec::with_capacity(pieces.len() + lists().map(<[_]>::len).sum::<usize>());
+    let mut shift = start.wrapping_sub(old.start);
     let mut pieces = pieces.iter().peekable();
-    edits()
-        .map(|(edit, _)| Some(edit))
-        .chain([None])
-        .for_each(|edit| {
-            while let Some(piece) =
-                pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address))
-            {
-                push(piece.old, piece.old_size, piece.kind(), &|new| {
-                    piece.size_at(new)
-                });
-            }
-            if let Some(edit) = edit {
-                let kind = SpanKind::Rules(edit.rules);
-                push(edit.address, edit.old_size.into(), kind, &|_| {
-                    edit.new_size()
-                });
-            }
-        });
+    let mut edits = lists().flatten();
+    loop {
+        let edit = edits.next();
+        while let Some(piece) = pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address))
+        {
+            let new = piece.old.wrapping_add(shift);
+            let span = Span {
+                old: piece.old,
+                new,
+                old_size: piece.old_size,
+                new_size: piece.size_at(new),
+                kind: piece.kind(),
+            };
+            shift = span.new_end().wrapping_sub(span.old_end());
+            spans.push(span);
+        }
+        let Some(edit) = edit else { break };
+        let span = Span {
+            old: edit.address,
+            new: edit.address.wrapping_add(shift),
+            old_size: edit.old_size.into(),
+            new_size: edit.new_size(),
+            kind: SpanKind::Rules(edit.rules),
+        };
+        shift = span.new_end().wrapping_sub(span.old_end());
+        spans.push(span);
+    }
     // Code that shrinks is padded, so that no segment has to.
-    let end = (new_end + (old.end - old_end)).max(start + (old.end - old.start));
+    let end = old
+        .end
+        .wrapping_add(shift)
+        .max(start + (old.end - old.start));
     SectionMap::new(code.section, old, start..end, spans)
 }

@@ -2,7 +2,7 @@
 //!
 //! A constant that must change takes the widest form at once, so sizes never depend on addresses.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::piece::{Body, Piece};
 use super::{AddressMap, Job};
@@ -15,6 +15,7 @@ const LITERAL_32: u32 = 255;
 /// `s_add_nc_u64` with a 64-bit literal.
 const WIDE_ADD_SIZE: u32 = 12;
 
+#[derive(Clone)]
 pub struct Correction {
     instruction: Instruction,
     kind: Kind,

@@ -126,10 +126,16 @@ fn write_chunk(
     mut window: Window,
 ) {
     let source = job.program.object.sections[section.section].data;
-    let copy = |window: &mut Window, from: Range<u64>, to: u64| {
+    let mut jumps = islands::branches(job, old.clone()).peekable();
+    // A replacement that ends with a branch has it aimed with the copy behind it.
+    let mut copy = |window: &mut Window, from: Range<u64>, to: u64| {
         let offset = |address| (address - section.old.start) as usize;
         let bytes = &source[offset(from.start)..offset(from.end)];
         window.at(to, bytes.len()).copy_from_slice(bytes);
+        while let Some(jump) = jumps.next_if(|jump| jump.next <= from.end) {
+            let destination = (arrangement.islands).destination(&arrangement.map, &jump);
+            window.aim(to + (jump.next - from.start), destination);
+        }
     };
     let spans = &section.spans[section.spans_before(old.start)..section.spans_before(old.end)];
     let mut edits = job.plan.within(job.program, old.clone());
@@ -144,10 +150,6 @@ fn write_chunk(
         (old_end, new_end) = (span.old_end(), span.new_end());
     }
     copy(&mut window, old_end..old.end, new_end);
-    for jump in islands::branches(job, old) {
-        let destination = (arrangement.islands).destination(&arrangement.map, &jump);
-        window.aim(section.end(jump.next), destination);
-    }
 }
 
 fn write_piece(job: Job, arrangement: &Arrangement, piece: &Piece, span: &Span, to: &mut Window) {

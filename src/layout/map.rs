@@ -10,8 +10,11 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 /// Old bytes per entry of the index that makes a look-up take constant time.
 const INDEX_STEP: u64 = 256;
+const STEPS_PER_TASK: usize = 1 << 14;
 
 /// Why a span differs from the input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +53,7 @@ impl Span {
     }
 
     fn is_before(&self, old: u64) -> bool {
-        self.old < old && self.old_end() <= old
+        self.old + u64::from(self.old_size.max(1)) <= old
     }
 }
 
@@ -69,15 +72,28 @@ pub struct SectionMap {
 
 impl SectionMap {
     pub fn new(section: usize, old: Range<u64>, new: Range<u64>, spans: Vec<Span>) -> Self {
-        let mut before = 0;
-        let steps = (old.start..=old.end).step_by(INDEX_STEP as usize);
-        let index = steps.map(|address| {
-            before += count_before(&spans[before..], address);
-            before as u32
+        let mut index = vec![0; ((old.end - old.start) / INDEX_STEP + 1) as usize];
+        let tasks = index.par_chunks_mut(STEPS_PER_TASK).enumerate();
+        tasks.for_each(|(task, index)| {
+            let start = old.start + (task * STEPS_PER_TASK) as u64 * INDEX_STEP;
+            // Each span counts from the first step that it lies before.
+            let first = spans.partition_point(|span| span.is_before(start));
+            for span in &spans[first..] {
+                let passed = span.old_end().max(span.old + 1) - start;
+                match index.get_mut(passed.div_ceil(INDEX_STEP) as usize) {
+                    Some(count) => *count += 1,
+                    None => break,
+                }
+            }
+            let mut before = first as u32;
+            for count in index {
+                before += *count;
+                *count = before;
+            }
         });
         Self {
             section,
-            index: index.collect(),
+            index,
             old,
             new,
             spans,
@@ -85,6 +101,7 @@ impl SectionMap {
     }
 
     /// How many spans lie wholly before an address in this section or at its end.
+    #[inline]
     pub fn spans_before(&self, old: u64) -> usize {
         let before = self.index[((old - self.old.start) / INDEX_STEP) as usize] as usize;
         before + count_before(&self.spans[before..], old)
@@ -115,6 +132,7 @@ impl SectionMap {
     }
 
     /// The new address of `old`, behind the insertions there that come before `first_kept`.
+    #[inline]
     fn skipping(&self, old: u64, first_kept: SpanKind) -> u64 {
         let before = self.spans_before(old);
         let mut new = match before.checked_sub(1).map(|last| &self.spans[last]) {

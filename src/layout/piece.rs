@@ -3,12 +3,14 @@
 use super::SpanKind;
 use super::corrections::Correction;
 
+#[derive(Clone)]
 pub struct Piece {
     pub old: u64,
     pub old_size: u32,
     pub body: Body,
 }
 
+#[derive(Clone)]
 pub enum Body {
     /// Fill up to a multiple of `alignment`, in place of the fill that was there.
     Padding {

@@ -103,23 +103,24 @@ fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
 fn lay_out_again(job: Job, has_prologues: bool) -> Result<Arrangement> {
     let object = job.program.object;
     check_movable(job)?;
-    let pieces = || -> Result<Vec<Piece>> {
-        let mut pieces = entry_pieces(job, has_prologues);
-        pieces.extend(padding::pieces(job, has_prologues));
-        pieces.extend(corrections::pieces(job)?);
-        Ok(pieces)
-    };
-    let arrange = |home, mapped| -> Result<Arrangement> {
-        let mut arrangement = Arrangement::new(job, pieces()?, home)?;
+    let (padding, corrections) = rayon::join(
+        || padding::pieces(job, has_prologues),
+        || corrections::pieces(job),
+    );
+    let mut pieces = entry_pieces(job, has_prologues);
+    pieces.extend(padding.into_iter().chain(corrections?));
+    pieces.sort_by_key(Piece::key);
+    let arrange = |pieces, home, mapped| -> Result<Arrangement> {
+        let mut arrangement = Arrangement::new(job, pieces, home)?;
         let starts_in_line = |entry: &Entry| has_prologues || entry.missing.is_none();
         let ends = padding::prefetch_ends(job, &arrangement.map, starts_in_line);
         arrangement.pad_for(job, &ends, mapped)?;
         Ok(arrangement)
     };
-    let staying = may_stay(job).then(|| arrange(Home::Same, object.image_end()));
+    let staying = may_stay(job).then(|| arrange(pieces.clone(), Home::Same, object.image_end()));
     let arrangement = match staying {
         Some(Ok(arrangement)) if arrangement.fits(job) => arrangement,
-        _ => arrange(Home::Behind, 0)?,
+        _ => arrange(pieces, Home::Behind, 0)?,
     };
     check_unknown_words(job, &arrangement)?;
     check_linked_branches(job, &arrangement.map)?;

@@ -2,8 +2,7 @@
 //!
 //! The tables for debug and unwind sections are left to the repair of those sections.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use object::elf;
 
 use super::islands::Jump;

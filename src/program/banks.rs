@@ -119,19 +119,13 @@ impl Analysis<'_> {
         let program = self.program;
         let ranges = program.units[self.unit].ranges.iter();
         let mut exits = (ranges.flat_map(|range| program.transfers_in(range)))
-            .filter(|&&address| {
-                let flow = program
-                    .text
-                    .fetch(address)
-                    .map(|i| program.flow(address, &i));
-                !matches!(flow.map(|flow| flow.transfer), Some(Transfer::Jump(_)))
-            })
+            .filter(|site| !matches!(site.transfer, Transfer::Jump(_)))
             .peekable();
         if exits.peek().is_none() || !self.writes_banks() {
             return true;
         }
         let solution = self.solve_modes(Modes::ZERO);
-        exits.all(|&address| *solution.at(address) == Modes::ZERO)
+        exits.all(|site| *solution.at(site.address) == Modes::ZERO)
     }
 
     fn solve_modes(&self, at_calls: Modes) -> Solution<Modes> {

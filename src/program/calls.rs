@@ -3,14 +3,16 @@
 //! One extra node stands for every pointer. Calls and jumps that do not resolve lead to it, and it
 //! leads to all code whose address is taken.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::OnceLock;
+
+use foldhash::{HashMap, HashSet};
 
 use super::flow::Transfer;
 use super::functions::Groups;
 use super::{Analysis, Program, Registers};
 use crate::elf::Symbol;
-use crate::isa::{Instruction, Value, op};
+use crate::isa::{Value, op};
 
 /// Where compilers keep the return address.
 pub(super) const LINK_REGISTER: Value = Value::Scalar(30);
@@ -144,17 +146,16 @@ impl Program<'_> {
     }
 
     fn call_edges(&self) -> Vec<(usize, usize)> {
-        let transfers =
-            || (self.transfers.iter()).filter_map(|&at| Some((at, self.text.fetch(at)?)));
-        let is_call = |call: &Instruction| matches!(call.op(), op::S_CALL_I64 | op::S_SWAP_PC_I64);
+        let callee =
+            |target: Option<u64>| target.map_or(self.pointer_node(), |at| self.unit_at(at));
         // Each node with a register in which it is given a return address.
-        let links = transfers().filter(|(_, i)| is_call(i)).map(|(at, call)| {
-            let callee = match self.flow(at, &call).transfer {
-                Transfer::Call(Some(callee)) => self.unit_at(callee),
-                _ => self.pointer_node(),
-            };
-            (callee, call.operands()[0].value)
-        });
+        let links = self
+            .transfers
+            .iter()
+            .filter_map(|site| match site.transfer {
+                Transfer::Call(target) => Some((callee(target), site.register())),
+                _ => None,
+            });
         let links: HashSet<(usize, Value)> = links.collect();
         let [callable, taken]: [HashSet<usize>; 2] = [&self.callable, &self.taken]
             .map(|all| all.iter().map(|&at| self.unit_at(at)).collect());
@@ -163,18 +164,17 @@ impl Program<'_> {
                 || links.contains(&(unit, register))
                 || (taken.contains(&unit) && links.contains(&(self.pointer_node(), register)))
         };
-        let mut edges = Vec::new();
-        for (address, transfer) in transfers() {
-            let unit = self.unit_at(address);
+        let edges = self.transfers.iter().filter_map(|site| {
+            let unit = self.unit_at(site.address);
             let is_return =
-                transfer.op() == op::S_SET_PC_I64 && is_link(unit, transfer.operands()[0].value);
-            match self.flow(address, &transfer).transfer {
-                Transfer::Call(Some(callee)) => edges.push((unit, self.unit_at(callee))),
-                Transfer::Call(None) => edges.push((unit, self.pointer_node())),
-                Transfer::Unknown if !is_return => edges.push((unit, self.pointer_node())),
-                _ => {}
+                || site.instruction.op() == op::S_SET_PC_I64 && is_link(unit, site.register());
+            match site.transfer {
+                Transfer::Call(target) => Some((unit, callee(target))),
+                Transfer::Unknown if !is_return() => Some((unit, self.pointer_node())),
+                _ => None,
             }
-        }
+        });
+        let mut edges: Vec<_> = edges.collect();
         if edges.iter().any(|edge| edge.1 == self.pointer_node()) {
             edges.extend((self.taken.iter()).map(|&at| (self.pointer_node(), self.unit_at(at))));
         }
@@ -203,7 +203,7 @@ impl Program<'_> {
             (self.taken.iter()).filter(|_| self.object.is_relocatable() || !follows_pointers);
         let exported = self.exported().chain(escaping.copied());
         let exported = exported.filter(|&address| !self.is_kernel_entry(address));
-        let mut roots = HashMap::new();
+        let mut roots = HashMap::default();
         for (unit, owners) in kernels.chain(exported.map(|at| (self.unit_at(at), exposed))) {
             let known = roots.entry(unit).or_insert(Owners::NONE);
             *known = known.join(&owners);

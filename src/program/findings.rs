@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::flow::{Transfer, falls_through, short_target};
+use super::banks::mode_after;
+use super::flow::{Transfer, TransferSite, falls_through, short_target};
+use super::marks::Marks;
 use super::text::{Code, S_BRANCH, Text, is_fill};
 use super::{Function, Obstacle};
 use crate::isa::op;
@@ -19,9 +21,17 @@ pub struct Findings {
     pub undecodable: Vec<u64>,
     pub obstacles: Vec<Obstacle>,
     pub gaps: Vec<Range<u64>>,
-    pub transfers: Vec<u64>,
-    /// Branches to other functions that are yet to be followed.
+    pub transfers: Vec<TransferSite>,
+    pub bank_writes: Vec<BankWrite>,
+    /// Long jumps, and branches to other functions, which wait until all code is scanned.
     leaving: Vec<u64>,
+}
+
+/// An instruction that may select a VGPR bank other than 0.
+pub struct BankWrite {
+    pub address: u64,
+    /// Whether the banks come from a constant, and not from a register.
+    pub is_known: bool,
 }
 
 impl Findings {
@@ -33,13 +43,17 @@ impl Findings {
         self.obstacles.append(&mut later.obstacles);
         self.gaps.append(&mut later.gaps);
         self.transfers.append(&mut later.transfers);
+        self.bank_writes.append(&mut later.bank_writes);
         self
     }
 
     /// Notes the fill behind an instruction that ends a path, and returns where that ends.
     fn note_gap(&mut self, code: &Code, start: u64, limit: u64) -> u64 {
-        let words = (start..limit / 4 * 4).step_by(4);
-        let end = start + 4 * words.take_while(|&at| is_fill(code.word(at))).count() as u64;
+        let words = code.bytes(start..limit.max(start)).as_chunks().0.iter();
+        let end = start
+            + 4 * words
+                .take_while(|&&word| is_fill(u32::from_le_bytes(word)))
+                .count() as u64;
         if (end > start || end.is_multiple_of(CACHE_LINE)) && end < code.addresses.end {
             self.gaps.push(start..end);
         }
@@ -53,8 +67,12 @@ impl Findings {
 
 const BAD_TARGET: &str = "its target is not the start of an instruction";
 
+/// Whether a word with a 16-bit distance is a call. All other branches are of one family.
+fn is_call(word: u32) -> bool {
+    word >> 23 != S_BRANCH >> 23
+}
+
 /// Labels a branch's target, once that has been scanned.
-#[inline]
 fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
     let word = code.word(address);
     let target = short_target(address, word);
@@ -63,14 +81,15 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
         false => text.at(target),
     };
     let is_linked = text.linked_branches.contains_key(&address);
-    // All other branches are of one family.
-    let is_call = word >> 23 != S_BRANCH >> 23;
-    if is_linked || is_call {
-        found.transfers.push(address);
+    if is_linked || is_call(word) {
+        (found.transfers).extend(
+            code.fetch(address)
+                .map(|branch| TransferSite::new(address, branch)),
+        );
     }
     match home.filter(|home| home.starts.has(target)) {
         _ if is_linked => code.branches.remove(address),
-        Some(_) if is_call => {}
+        Some(_) if is_call(word) => {}
         Some(home) => home.labels.add(target),
         None => {
             code.branches.remove(address);
@@ -79,59 +98,79 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
     }
 }
 
-/// Looks at a function's branches while it is in the cache. Those that leave it are only listed.
-pub fn examine_branches(text: &Text, function: &mut Function) -> Findings {
+/// Looks at a function while it is in the cache. Jumps that may leave it are only listed.
+pub fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
     let (code, range) = (text.of(function.range.start), &function.range);
-    let mut found = Findings::default();
+    let is_plain = |address, word| !is_call(word) && !text.linked_branches.contains_key(&address);
+    let listed = found.leaving.len();
     for address in code.branches.within(range.clone()) {
         let word = code.word(address);
-        match range.contains(&short_target(address, word)) {
-            true => follow_branch(text, code, address, &mut found),
+        let target = short_target(address, word);
+        match range.contains(&target) {
+            true if is_plain(address, word) && code.starts.has(target) => {
+                code.labels.add_bits(target, Marks::bit(target), range)
+            }
+            true => follow_branch(text, code, address, found),
             false => found.leaving.push(address),
         }
         if word >> 16 == S_BRANCH >> 16 {
             found.note_gap(code, address + 4, range.end);
         }
     }
-    function.keeps_branches = found.leaving.is_empty();
-    found
-}
-
-/// Adds what needs all functions scanned.
-pub fn examine(text: &Text, range: Range<u64>, mut found: Findings) -> Findings {
-    let code = text.of(range.start);
-    for address in std::mem::take(&mut found.leaving) {
-        follow_branch(text, code, address, &mut found);
-    }
-    let mut filled_to = 0;
-    for address in code.events.within(range.clone()) {
-        if address < filled_to {
-            continue;
-        }
+    function.keeps_branches = found.leaving.len() == listed;
+    let mut next = range.start;
+    while let Some(address) = code.events.within(next..range.end).next() {
+        next = address + 4;
         let Some(instruction) = code.fetch(address) else {
             found.undecodable.push(address);
             continue;
         };
-        match (instruction.op(), text.flow(address, &instruction).transfer) {
-            (op::S_GET_PC_I64, _) => found.get_pcs.push(address),
-            (op::S_PREFETCH_INST_PC_REL | op::S_PREFETCH_DATA_PC_REL, _) => {
-                found.prefetches.push(address);
+        match instruction.op() {
+            op::S_GET_PC_I64 => found.get_pcs.push(address),
+            op::S_PREFETCH_INST_PC_REL | op::S_PREFETCH_DATA_PC_REL => {
+                found.prefetches.push(address)
             }
-            (op::S_ADD_PC_I64, Transfer::Jump(target)) => {
-                found.long_jumps.push((address, target));
-                text.add_label(target);
+            op::S_ADD_PC_I64 => found.leaving.push(address),
+            op::S_SET_PC_I64 | op::S_SWAP_PC_I64 | op::S_RFE_I64 => {
+                found
+                    .transfers
+                    .push(TransferSite::new(address, instruction));
             }
-            (op::S_ADD_PC_I64, _) => found.refuse(address, "its target is not a known instruction"),
-            (_, Transfer::Unknown | Transfer::Call(_)) => found.transfers.push(address),
-            _ => {}
+            _ => match mode_after(&instruction, Some(0)) {
+                Some(0) => {}
+                mode => found.bank_writes.push(BankWrite {
+                    address,
+                    is_known: mode.is_some(),
+                }),
+            },
         }
         if !falls_through(instruction.op()) {
             // A fill word that ends a path stays, so that a path that ran into it still ends.
-            filled_to = found.note_gap(code, address + instruction.size() as u64, range.end);
+            next = found.note_gap(code, address + instruction.size() as u64, range.end);
         }
     }
-    found.transfers.sort_unstable();
-    found.gaps.sort_by_key(|gap| (gap.end, gap.start));
-    found.gaps.dedup_by_key(|gap| gap.end);
-    found
+}
+
+impl Findings {
+    /// Adds what needs all functions scanned, and puts the lists in order.
+    pub fn complete(mut self, text: &Text) -> Self {
+        for address in std::mem::take(&mut self.leaving) {
+            let code = text.of(address);
+            if code.branches.has(address) {
+                follow_branch(text, code, address, &mut self);
+            } else if let Some(Transfer::Jump(target)) = code
+                .fetch(address)
+                .map(|jump| text.flow(address, &jump).transfer)
+            {
+                self.long_jumps.push((address, target));
+                text.add_label(target);
+            } else {
+                self.refuse(address, "its target is not a known instruction");
+            }
+        }
+        self.transfers.sort_by_key(|site| site.address);
+        self.gaps.sort_by_key(|gap| (gap.end, gap.start));
+        self.gaps.dedup_by_key(|gap| gap.end);
+        self
+    }
 }

@@ -1,5 +1,7 @@
 //! Where control goes after an instruction.
 
+use rayon::prelude::*;
+
 use super::Program;
 use super::text::{Code, S_NOP_0, Text};
 use crate::isa::{Instruction, Op, Value, field, op};
@@ -19,6 +21,36 @@ pub enum Transfer {
     Call(Option<u64>),
     /// A return, or a jump to a place that is not known.
     Unknown,
+}
+
+/// A call, a return, a computed jump, or a branch that the linker will aim.
+#[derive(Debug, Clone, Copy)]
+pub struct TransferSite {
+    pub address: u64,
+    pub instruction: Instruction,
+    /// [`Transfer::Unknown`] until the program's computed addresses are resolved.
+    pub transfer: Transfer,
+}
+
+impl TransferSite {
+    pub(super) fn new(address: u64, instruction: Instruction) -> Self {
+        Self {
+            address,
+            instruction,
+            transfer: Transfer::Unknown,
+        }
+    }
+
+    /// Whether it goes through a register to a place that is not known.
+    pub(super) fn is_unresolved(&self) -> bool {
+        matches!(self.transfer, Transfer::Unknown | Transfer::Call(None))
+            && !has_short_distance(self.instruction.op())
+    }
+
+    /// The register that a call links in, or that a jump goes through.
+    pub(super) fn register(&self) -> Value {
+        self.instruction.operands()[0].value
+    }
 }
 
 /// Whether an opcode holds a 16-bit distance in dwords.
@@ -129,6 +161,14 @@ impl Text<'_> {
 }
 
 impl Program<'_> {
+    /// Works out where each of the transfers leads, from what is code by now.
+    pub(super) fn resolve_transfers(&mut self) {
+        let mut sites = std::mem::take(&mut self.transfers);
+        (sites.par_iter_mut())
+            .for_each(|site| site.transfer = self.flow(site.address, &site.instruction).transfer);
+        self.transfers = sites;
+    }
+
     /// The flow of an instruction, with computed jumps and calls resolved where they can be.
     pub fn flow(&self, address: u64, instruction: &Instruction) -> Flow {
         let mut flow = self.text.flow(address, instruction);

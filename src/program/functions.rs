@@ -1,16 +1,14 @@
 //! Cuts the code into functions, and groups those that jump into each other into units.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::Program;
-use super::banks::mode_after;
-use super::flow::{Transfer, short_target};
+use super::findings::BankWrite;
+use super::flow::{Transfer, TransferSite, short_target};
 use super::text::{Text, is_fill};
 use crate::elf::Object;
-use crate::isa::op;
 
 /// A stretch of an executable section, up to the next function.
 #[derive(Clone)]
@@ -49,7 +47,15 @@ impl Unit {
     }
 }
 
-impl Function<'_> {
+impl<'a> Function<'a> {
+    fn named(start: u64, name: &'a [u8], declared_size: u64) -> Self {
+        Self {
+            name: Some(name),
+            declared_size,
+            ..Self::at(start, false)
+        }
+    }
+
     fn at(start: u64, is_data: bool) -> Self {
         Self {
             range: start..start,
@@ -64,7 +70,7 @@ impl Function<'_> {
 
 /// The functions and data that symbols and descriptors show.
 pub(super) fn named<'a>(object: &'a Object, text: &Text) -> Vec<Function<'a>> {
-    let mut starts = BTreeMap::new();
+    let mut starts = Vec::new();
     let mut data = Vec::new();
     for symbol in object.symbols() {
         let home = text.at(symbol.address);
@@ -73,37 +79,39 @@ pub(super) fn named<'a>(object: &'a Object, text: &Text) -> Vec<Function<'a>> {
         };
         let size = symbol.raw.st_size.min(code.addresses.end - symbol.address);
         if symbol.is_function() && symbol.address.is_multiple_of(4) {
-            let function = (starts.entry(symbol.address))
-                .or_insert_with(|| Function::at(symbol.address, false));
-            function.name.get_or_insert(symbol.name);
-            function.declared_size = function.declared_size.max(size);
+            starts.push(Function::named(symbol.address, symbol.name, size));
         } else if symbol.is_data() && size > 0 {
             data.push(symbol.address / 4 * 4..(symbol.address + size).next_multiple_of(4));
         }
     }
-    for kernel in &object.kernels {
-        let function = (starts.entry(kernel.entry)).or_insert(Function::at(kernel.entry, false));
-        function.name.get_or_insert(kernel.name);
-    }
+    starts.extend(
+        (object.kernels.iter()).map(|kernel| Function::named(kernel.entry, kernel.name, 0)),
+    );
     data.sort_by_key(|range| range.start);
     let mut data_end = 0;
     for (index, range) in data.iter().enumerate() {
         // One inside another starts nothing, or padding would come between them.
         if range.start >= data_end {
-            (starts.entry(range.start)).or_insert(Function::at(range.start, true));
+            starts.push(Function::at(range.start, true));
         }
         data_end = data_end.max(range.end);
         let is_last = data.get(index + 1).is_none_or(|next| next.start > data_end);
         if is_last && text.at(data_end).is_some() {
-            (starts.entry(data_end)).or_insert(Function::at(data_end, false));
+            starts.push(Function::at(data_end, false));
         }
     }
-    for start in text.sections.iter().map(|code| code.addresses.start) {
-        starts.entry(start).or_insert(Function::at(start, false));
-    }
-    let mut functions: Vec<_> = starts.into_values().collect();
-    close_ranges(&mut functions, text);
-    functions
+    starts.extend((text.sections.iter()).map(|code| Function::at(code.addresses.start, false)));
+    // Of those at one address, the first gives the name and the kind.
+    starts.sort_by_cached_key(|function| function.range.start);
+    starts.dedup_by(|later, first| {
+        let is_same = later.range.start == first.range.start;
+        if is_same {
+            first.declared_size = first.declared_size.max(later.declared_size);
+        }
+        is_same
+    });
+    close_ranges(&mut starts, text);
+    starts
 }
 
 fn close_ranges(functions: &mut [Function], text: &Text) {
@@ -176,63 +184,59 @@ impl Program<'_> {
         };
         let leaving = (code.branches.within(unsure))
             .filter(|&address| !range.contains(&short_target(address, code.word(address))));
-        let events = (code.events.within(range.clone())).filter(|&at| !is_fill(code.word(at)));
-        let linked = self.transfers_in(range).iter().copied();
-        let jumps = leaving.chain(events).chain(linked).filter_map(|address| {
-            match self.flow(address, &code.fetch(address)?).transfer {
-                Transfer::Jump(target) if !range.contains(&target) => Some(target),
-                _ => None,
-            }
+        let long = within(&self.long_jumps, range, |jump| jump.0)
+            .iter()
+            .map(|jump| jump.0);
+        let direct = (leaving.chain(long))
+            .filter_map(|address| Some(self.flow(address, &code.fetch(address)?).transfer));
+        let others = self.transfers_in(range).iter().map(|site| site.transfer);
+        let jumps = direct.chain(others).filter_map(|transfer| match transfer {
+            Transfer::Jump(target) if !range.contains(&target) => Some(target),
+            _ => None,
         });
         let falls = range.end < code.addresses.end && code.is_fallen_into(range.end);
         jumps.chain(falls.then_some(range.end)).collect()
     }
 
     /// The calls, returns and computed jumps in a range.
-    pub fn transfers_in(&self, range: &Range<u64>) -> &[u64] {
-        let before = |end| self.transfers.partition_point(|&address| address < end);
-        &self.transfers[before(range.start)..before(range.end)]
+    pub fn transfers_in(&self, range: &Range<u64>) -> &[TransferSite] {
+        within(&self.transfers, range, |site| site.address)
     }
 
-    /// Whether a function sets a bank other than 0, and whether it sets them from a register.
-    fn bank_writes(&self, function: &Function) -> (bool, bool) {
-        let code = self.text.of(function.range.start);
-        let events =
-            (code.events.within(function.range.clone())).filter(|&at| !is_fill(code.word(at)));
-        let instructions = events.filter_map(|address| code.fetch(address));
-        instructions.fold(
-            (false, false),
-            |(switches, loses), instruction| match mode_after(&instruction, Some(0)) {
-                Some(mode) => (switches || mode != 0, loses),
-                None => (switches, loses || instruction.op() == op::S_SETREG_B32),
-            },
-        )
-    }
-
-    pub(super) fn form_units(&mut self) {
-        let facts: Vec<_> = (self.functions.par_iter())
-            .map(|function| (self.exits(function), self.bank_writes(function)))
+    pub(super) fn form_units(&mut self, bank_writes: &[BankWrite]) {
+        let exits: Vec<_> = (self.functions.par_iter())
+            .map(|function| self.exits(function))
             .collect();
         let data = self.functions.iter().filter(|function| function.is_data);
         self.data = data.map(|data| data.range.start).collect();
         let mut groups = Groups::new(self.functions.len());
-        for (position, (exits, _)) in facts.iter().enumerate() {
+        for (position, exits) in exits.iter().enumerate() {
             for &target in exits {
                 groups.join(position, self.position_of(target));
             }
         }
         let (numbers, count) = groups.number();
         self.units.resize_with(count, Unit::default);
-        for ((function, number), (_, (switches, loses))) in
-            self.functions.iter_mut().zip(numbers).zip(facts)
-        {
+        let mut writes = (bank_writes
+            .iter()
+            .filter(|write| self.text.is_start(write.address)))
+        .peekable();
+        for (function, number) in self.functions.iter_mut().zip(numbers) {
             function.unit = number;
             let unit = &mut self.units[number];
             unit.ranges.push(function.range.clone());
-            unit.switches_banks |= switches;
-            unit.loses_banks |= loses;
+            while let Some(write) = writes.next_if(|write| write.address < function.range.end) {
+                unit.switches_banks |= write.is_known;
+                unit.loses_banks |= !write.is_known;
+            }
         }
     }
+}
+
+/// The items of a list by address that lie in a range.
+fn within<'a, T>(list: &'a [T], range: &Range<u64>, address: fn(&T) -> u64) -> &'a [T] {
+    let before = |end| list.partition_point(|item| address(item) < end);
+    &list[before(range.start)..before(range.end)]
 }
 
 /// Disjoint sets, each led by its lowest member.

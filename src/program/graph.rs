@@ -1,8 +1,10 @@
 //! The control-flow graph of a unit, and forward data flow over it.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::banks::Modes;
 use super::flow::Transfer;
@@ -186,7 +188,7 @@ impl<'a> Analysis<'a> {
         program: &Program,
         mut addresses: impl Iterator<Item = u64>,
     ) -> Option<usize> {
-        let mut analyses = HashMap::new();
+        let mut analyses = HashMap::default();
         addresses.position(|address| {
             let unit = program.unit_at(address);
             let analysis = analyses

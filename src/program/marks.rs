@@ -35,17 +35,21 @@ impl Marks {
         &self.groups[((address - self.base) / GROUP) as usize]
     }
 
-    /// Marks `bits` in the group of `address`.
+    /// Marks `bits` in the group of `address`, while no other thread marks anything in `own`.
     #[inline]
-    pub fn add_bits(&self, address: u64, bits: u64) {
-        if bits != 0 {
-            self.group(address).fetch_or(bits, Relaxed);
+    pub fn add_bits(&self, address: u64, bits: u64, own: &Range<u64>) {
+        let (group, start) = (self.group(address), address / GROUP * GROUP);
+        if own.start <= start && start + GROUP <= own.end {
+            // Several times quicker than the atomic operation.
+            group.store(group.load(Relaxed) | bits, Relaxed);
+        } else {
+            group.fetch_or(bits, Relaxed);
         }
     }
 
     #[inline]
     pub fn add(&self, address: u64) {
-        self.add_bits(address, Self::bit(address));
+        self.group(address).fetch_or(Self::bit(address), Relaxed);
     }
 
     pub fn remove(&self, address: u64) {

@@ -21,9 +21,10 @@ mod survey;
 mod text;
 mod zero_halves;
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::OnceLock;
+
+use foldhash::HashMap;
 
 pub use addresses::{Form, Reference, Trace, Usage};
 pub use banks::{Modes, bank_of, is_mode_write, mode_after, physical, with_bank};
@@ -74,8 +75,8 @@ pub struct Program<'a> {
     pub offsets_from_data: Vec<u64>,
     /// Where each stretch of data among the code starts, sorted.
     data: Vec<u64>,
-    /// Calls, returns and computed jumps.
-    transfers: Vec<u64>,
+    /// By address.
+    transfers: Vec<flow::TransferSite>,
     /// The targets of computed jumps and calls, by the address of the instruction.
     resolved: HashMap<u64, u64>,
     /// Code addresses that are held as values, sorted.
@@ -90,15 +91,12 @@ pub struct Program<'a> {
 impl<'a> Program<'a> {
     /// Decodes an object, marking the instructions that `watch` picks.
     pub fn new(object: &'a Object, watch: &Watch) -> Self {
-        survey::survey(object, |code, range| code.scan(range, watch))
+        survey::survey(object, Some(watch))
     }
 
     /// The functions that symbols show, for a rewrite that needs no instruction: it has none.
     pub fn undecoded(object: &'a Object) -> Self {
-        Self {
-            is_decoded: false,
-            ..survey::survey(object, |_, _| {})
-        }
+        survey::survey(object, None)
     }
 
     /// Where a `s_prefetch_*_pc_rel` starts, and whether that is a place in the object.

@@ -4,7 +4,7 @@
 //! in `.text`, and linking leaves no trace of what was meant. Such an address must stay when the
 //! code moves. Hand-written code folds nothing, but takes the addresses of its labels.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::addresses::{Form, Usage};
 use super::calls::LINK_REGISTER;
@@ -140,17 +140,9 @@ impl Program<'_> {
     }
 
     fn evidence(&self) -> Evidence {
-        let unknown = self
-            .transfers
-            .iter()
-            .filter(|address| !self.resolved.contains_key(address));
-        let mut unknown = (unknown
-            .filter_map(|&address| Some((address, self.text.fetch(address)?))))
-        .filter(|(_, transfer)| transfer.op() != op::S_CALL_I64)
-        .peekable();
-        let has_unknown_transfer = unknown.peek().is_some();
-        let jumps = unknown.filter(|(_, jump)| {
-            jump.op() == op::S_SET_PC_I64 && jump.operands()[0].value != LINK_REGISTER
+        let unknown = || self.transfers.iter().filter(|site| site.is_unresolved());
+        let jumps = unknown().filter(|site| {
+            site.instruction.op() == op::S_SET_PC_I64 && site.register() != LINK_REGISTER
         });
         let symbols = self
             .object
@@ -160,8 +152,8 @@ impl Program<'_> {
             is_compiled: self.is_compiled_and_linked(),
             has_data_in_code: !self.undecodable.is_empty()
                 || self.functions.iter().any(|f| f.is_data),
-            has_unknown_transfer,
-            pointer_jumps: jumps.map(|(address, _)| address).collect(),
+            has_unknown_transfer: unknown().next().is_some(),
+            pointer_jumps: jumps.map(|site| site.address).collect(),
             symbols: symbols.map(|symbol| symbol.address).collect(),
         }
     }

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use wide::u8x16;
+
 use super::flow::{has_short_distance, is_other_transfer};
-use super::marks::GROUP;
+use super::marks::{GROUP, Marks};
 use super::text::Code;
-use crate::isa::{Instruction, Op, Skimmer, op};
+use crate::isa::{Block, Instruction, Op, SKIM_BLOCK, Skimmer, op};
 
 /// The bits of a dword's class, by position.
 const START: u8 = 0;
@@ -13,9 +15,6 @@ const BRANCH: u8 = 1;
 const EVENT: u8 = 2;
 const SITE: u8 = 3;
 const UNKNOWN: u8 = 4;
-
-/// The groups of marks that are skimmed at once.
-const BLOCK: usize = 32;
 
 /// Which instructions to mark as sites.
 pub struct Watch {
@@ -58,16 +57,21 @@ fn is_event(op: Op) -> bool {
 /// One bit of each of 64 classes.
 #[inline]
 fn gather(classes: &[u8; 64], bit: u8) -> u64 {
-    let eights = classes.as_chunks().0.iter().rev();
-    eights.fold(0, |bits, eight| {
-        let spread = u64::from_le_bytes(*eight) >> bit & 0x0101_0101_0101_0101;
-        bits << 8 | spread.wrapping_mul(0x0102_0408_1020_4080) >> 56
+    let sixteens = classes.as_chunks().0.iter().rev();
+    sixteens.fold(0, |bits, sixteen: &[u8; 16]| {
+        let mask = u8x16::splat(1 << bit);
+        bits << 16
+            | u64::from(
+                (u8x16::from_array(*sixteen) & mask)
+                    .simd_eq(mask)
+                    .to_bitmask(),
+            )
     })
 }
 
 impl Code<'_> {
     /// Marks a range that starts with an instruction.
-    pub(super) fn scan(&self, range: Range<u64>, watch: &Watch) {
+    pub(super) fn scan(&self, range: Range<u64>, watch: &Watch, block: &mut Block) {
         let closely = |instruction: Option<Instruction>| match instruction {
             Some(known) => {
                 watch.classes[known.op().index()] | u8::from((watch.also)(&known)) << SITE
@@ -78,22 +82,20 @@ impl Code<'_> {
         while next < end {
             let base = next / GROUP * GROUP;
             let dwords = |address: u64| ((address - base) / 4) as usize;
-            let count = dwords(end).min(BLOCK * 64);
-            let mut groups = [[0; 64]; BLOCK];
-            let classes = &mut groups.as_flattened_mut()[dwords(next)..count];
+            let places = dwords(next)..dwords(end).min(SKIM_BLOCK);
+            let count = places.end.div_ceil(64);
             let code = self.bytes(next..end).as_chunks().0;
-            next += 4 * watch.skimmer.run(code, classes, &closely) as u64;
-            for (address, classes) in (base..)
-                .step_by(GROUP as usize)
-                .zip(&groups[..count.div_ceil(64)])
-            {
-                let events = gather(classes, EVENT);
-                self.starts.add_bits(address, gather(classes, START));
-                self.branches.add_bits(address, gather(classes, BRANCH));
-                self.sites.add_bits(address, gather(classes, SITE));
-                if events != 0 {
-                    self.events.add_bits(address, events);
-                    self.unknown.add_bits(address, gather(classes, UNKNOWN));
+            next = base + 4 * watch.skimmer.run(code, block, places, &closely) as u64;
+            let groups = block.classes.as_chunks().0;
+            for (address, classes) in (base..).step_by(GROUP as usize).zip(&groups[..count]) {
+                let add =
+                    |marks: &Marks, bit| marks.add_bits(address, gather(classes, bit), &range);
+                add(&self.starts, START);
+                add(&self.branches, BRANCH);
+                add(&self.sites, SITE);
+                if classes.iter().fold(0, |all, class| all | class) >> EVENT & 1 != 0 {
+                    add(&self.events, EVENT);
+                    add(&self.unknown, UNKNOWN);
                 }
             }
         }

@@ -3,8 +3,7 @@
 //! A reference is followed only so far, and a return address not at all. So each jump is also
 //! looked at from its own end: if arithmetic made its target, a trace must have seen that.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::addresses::Usage;
@@ -34,8 +33,8 @@ impl Program<'_> {
     pub(super) fn stray_uses(&self) -> Vec<Obstacle> {
         let followed = self.traces.iter().flat_map(|trace| &trace.followed);
         let followed: HashSet<u64> = followed.copied().collect();
-        let jumps = self.transfers.par_iter().filter_map(|&address| {
-            let jump = self.text.fetch(address)?;
+        let jumps = self.transfers.par_iter().filter_map(|site| {
+            let (address, jump) = (site.address, site.instruction);
             let reason = match jump.op() {
                 op::S_CALL_I64 if short_target(address, jump.words()[0]) == address + 4 => {
                     let is_linked = self.text.linked_branches.contains_key(&address);

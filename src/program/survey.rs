@@ -1,19 +1,19 @@
 //! Builds a [`Program`]: scans, then works out what is data and where control can arrive.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::addresses::{self, Reference, Usage};
-use super::findings::{Findings, examine, examine_branches};
+use super::findings::{Findings, examine};
 use super::flow::Transfer;
-use super::text::{Code, Text, is_fill};
-use super::{Obstacle, Program, functions};
+use super::text::{Text, is_fill};
+use super::{Obstacle, Program, Watch, functions};
 use crate::elf::relocation::{self, Base};
 use crate::elf::{Object, Symbol};
-use crate::isa::op;
+use crate::isa::{Block, op};
 
 /// The code addresses that relocations put into memory.
 fn relocated_pointers<'a>(object: &'a Object) -> impl Iterator<Item = u64> + 'a {
@@ -30,22 +30,27 @@ fn relocated_pointers<'a>(object: &'a Object) -> impl Iterator<Item = u64> + 'a 
     })
 }
 
-pub(super) fn survey<'a>(
-    object: &'a Object,
-    scan: impl Fn(&Code, Range<u64>) + Sync,
-) -> Program<'a> {
+/// With no `watch`, nothing is decoded.
+pub(super) fn survey<'a>(object: &'a Object, watch: Option<&Watch>) -> Program<'a> {
     let text = Text::new(object);
     let mut functions = functions::named(object, &text);
-    let scanned = (functions
+    let code = functions
         .par_iter_mut()
-        .filter(|function| !function.is_data))
-    .map(|function| {
-        scan(text.of(function.range.start), function.range.clone());
-        (function.range.clone(), examine_branches(&text, function))
+        .filter(|function| !function.is_data);
+    let start = || (Findings::default(), Box::<Block>::default());
+    let scanned = code.fold(start, |(mut found, mut block), function| {
+        if let Some(watch) = watch {
+            (text.of(function.range.start)).scan(function.range.clone(), watch, &mut block);
+            examine(&text, function, &mut found);
+        }
+        (found, block)
     });
-    let mut found = (scanned.collect::<Vec<_>>().into_par_iter())
-        .map(|(range, found)| examine(&text, range, found))
-        .reduce(Findings::default, Findings::append);
+    let mut found = (scanned
+        .map(|(found, _)| found)
+        .collect::<Vec<_>>()
+        .into_par_iter())
+    .map(|found| found.complete(&text))
+    .reduce(Findings::default, Findings::append);
     // Fill in front of a branch target belongs to its function.
     (found.gaps).retain(|gap| !text.of(gap.end).labels.has(gap.end));
 
@@ -55,14 +60,16 @@ pub(super) fn survey<'a>(
         text.add_label(address);
     }
     let (traces, resolved) = addresses::trace_all(object, &text, &found.get_pcs);
-    let counter_uses = [&found.get_pcs, &found.prefetches, &found.transfers];
-    let counter_use = (counter_uses.iter().filter_map(|uses| uses.first().copied()))
-        .chain(found.long_jumps.first().map(|jump| jump.0))
-        .min();
+    let first_uses = [
+        found.get_pcs.first().copied(),
+        found.prefetches.first().copied(),
+        found.transfers.first().map(|site| site.address),
+        found.long_jumps.first().map(|jump| jump.0),
+    ];
     let mut program = Program {
         object,
         text,
-        is_decoded: true,
+        is_decoded: watch.is_some(),
         functions,
         units: Vec::new(),
         traces,
@@ -71,7 +78,7 @@ pub(super) fn survey<'a>(
         undecodable: found.undecodable,
         obstacles: found.obstacles,
         gaps: found.gaps,
-        counter_use,
+        counter_use: first_uses.into_iter().flatten().min(),
         offsets_from_data: Vec::new(),
         data: Vec::new(),
         transfers: found.transfers,
@@ -81,12 +88,13 @@ pub(super) fn survey<'a>(
         reentered: Vec::new(),
         calls: OnceLock::new(),
     };
+    program.resolve_transfers();
     program.set_tables_apart();
     program.find_offsets_from_data();
     taken.extend(program.follow_references());
     program.find_entries(taken);
     program.split_unnamed();
-    program.form_units();
+    program.form_units(&found.bank_writes);
     program.find_reentered();
     program
 }
@@ -102,13 +110,14 @@ impl Program<'_> {
             .iter()
             .filter(|r| matches!(r.usage, Usage::Transfer(_))))
         .map(|reference| reference.target);
-        let called = self.transfers.iter().filter_map(|&address| {
-            match self.flow(address, &self.text.fetch(address)?).transfer {
+        let called = self
+            .transfers
+            .iter()
+            .filter_map(|site| match site.transfer {
                 Transfer::Call(target) => target,
                 Transfer::Jump(target) => Some(target),
                 _ => None,
-            }
-        });
+            });
         (jumped_to.chain(called)).for_each(|target| self.text.add_label(target));
 
         let mut starts: Vec<u64> = loads.iter().map(|load| load.target / 4 * 4).collect();
@@ -151,26 +160,27 @@ impl Program<'_> {
             gap.start <= gap.end && text.of(gap.end).before(gap.start).is_some()
         });
         self.obstacles.retain(|found| text.is_start(found.address));
-        for addresses in [
-            &mut self.prefetches,
-            &mut self.undecodable,
-            &mut self.transfers,
-        ] {
+        self.transfers.retain(|site| text.is_start(site.address));
+        for addresses in [&mut self.prefetches, &mut self.undecodable] {
             addresses.retain(|&address| text.is_start(address));
         }
         let cuts = tables
             .iter()
             .flat_map(|t| [(t.start, true), (t.end, false)]);
         self.split_functions(cuts.collect());
+        self.resolve_transfers();
     }
 
     fn is_call(&self, site: u64) -> bool {
-        (self.text.fetch(site)).is_some_and(|i| i.op() == op::S_SWAP_PC_I64)
+        let sites = self.transfers_in(&(site..site + 4));
+        sites
+            .iter()
+            .any(|site| site.instruction.op() == op::S_SWAP_PC_I64)
     }
 
     fn calls_pointers(&self) -> bool {
-        let mut unresolved = (self.transfers.iter()).filter(|at| !self.resolved.contains_key(at));
-        unresolved.any(|&site| self.is_call(site))
+        (self.transfers.iter())
+            .any(|site| site.instruction.op() == op::S_SWAP_PC_I64 && site.is_unresolved())
     }
 
     /// Notes what the traces stumbled on, and returns the code addresses that they leave as values.
@@ -207,11 +217,10 @@ impl Program<'_> {
 
     fn find_entries(&mut self, mut taken: Vec<u64>) {
         let mut has_unknown = self.object.is_relocatable();
-        for &address in &self.transfers {
-            let flow = self.text.fetch(address).map(|i| self.flow(address, &i));
-            match flow.map(|flow| flow.transfer) {
-                Some(Transfer::Call(Some(callee))) => self.callable.push(callee),
-                Some(Transfer::Jump(_)) => {}
+        for site in &self.transfers {
+            match site.transfer {
+                Transfer::Call(Some(callee)) => self.callable.push(callee),
+                Transfer::Jump(_) => {}
                 _ => has_unknown = true,
             }
         }
@@ -246,11 +255,8 @@ impl Program<'_> {
         if entries.is_empty() {
             return;
         }
-        let jumps = self.transfers.iter().filter(|&&address| {
-            let flow = self.text.fetch(address).map(|i| self.flow(address, &i));
-            flow.is_some_and(|flow| flow.transfer == Transfer::Unknown)
-        });
-        let units: HashSet<usize> = jumps.map(|&address| self.unit_at(address)).collect();
+        let jumps = (self.transfers.iter()).filter(|site| site.transfer == Transfer::Unknown);
+        let units: HashSet<usize> = jumps.map(|site| self.unit_at(site.address)).collect();
         entries.retain(|&entry| units.contains(&self.unit_at(entry)));
         self.reentered = entries;
     }

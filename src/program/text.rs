@@ -1,8 +1,9 @@
 //! The executable sections, with what one decoding pass found out about each dword.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::marks::Marks;
 use crate::elf::Object;
@@ -128,7 +129,7 @@ impl<'a> Text<'a> {
         });
         let mut text = Self {
             sections: sections.collect(),
-            linked_branches: HashMap::new(),
+            linked_branches: HashMap::default(),
         };
         if object.is_relocatable() {
             text.link(object);

@@ -66,16 +66,23 @@ fn rewrite(
         names_stubs: request.stub_symbols || !request.is_b0_to_b0(),
     };
 
-    let mut entries = entry::survey(object);
+    let decode = || Program::new(object, rules.watch());
+    let (decoded, mut entries) = rayon::join(
+        || (!rules.is_empty()).then(decode),
+        || entry::survey(object),
+    );
     let found = summary::prologues(&entries);
     if !demand.prologues {
         entries.iter_mut().for_each(entry::Entry::leave_alone);
     }
     // With no rule to run and no code to move, only the entries are ever decoded.
-    let program = match rules.is_empty() && !layout::needs_instructions(object, &entries, choice) {
-        true => Program::undecoded(object),
-        false => Program::new(object, rules.watch()),
-    };
+    let program =
+        decoded.unwrap_or_else(
+            || match layout::needs_instructions(object, &entries, choice) {
+                true => decode(),
+                false => Program::undecoded(object),
+            },
+        );
     let describe = || summary::describe_input(&program, &entries, &found, report);
     let plan = rayon::join(|| rules.plan(&program), describe).0?;
     let job = Job {
@@ -83,25 +90,32 @@ fn rewrite(
         plan: &plan,
         entries: &entries,
     };
-    summary::describe_plan(job, report);
     let mut metadata = kernels::retag(object, demand.retag, report)?;
     let changes_entries =
         (entries.iter()).any(|entry| entry.missing.is_some() || entry.repair.is_some());
-    if plan.any().is_none() && !changes_entries && metadata.is_empty() {
-        return Ok(None);
-    }
+    let is_changed = plan.any().is_some() || changes_entries || !metadata.is_empty();
 
     let mut draft = Draft::new(object);
-    let layout = Layout::new(job, choice, &mut draft)?;
+    let lay_out = || is_changed.then(|| Layout::new(job, choice, &mut draft));
+    let Some(layout) = rayon::join(lay_out, || summary::describe_plan(job, report))
+        .0
+        .transpose()?
+    else {
+        return Ok(None);
+    };
     let updates = kernels::update(job, &layout, &mut metadata);
     metadata.apply(&mut draft);
     if layout.moves_code() {
         crate::debug::repair(layout.map(), &mut draft)?;
     }
     let mut image = draft.write()?;
-    layout.write(&mut image);
-    kernels::write(object, &layout, &updates, &mut image);
-    summary::describe_result(job, &layout, &updates, report);
+    let write = || {
+        layout.write(&mut image);
+        kernels::write(object, &layout, &updates, &mut image);
+    };
+    rayon::join(write, || {
+        summary::describe_result(job, &layout, &updates, report)
+    });
     if request.list_patches {
         report.patches = summary::patches(job, &layout, &mut image);
     }

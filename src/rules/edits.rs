@@ -1,8 +1,8 @@
 //! What the rules decided: for each patched instruction, the words that replace it.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::isa::Instruction;
@@ -120,15 +120,32 @@ impl Plan {
         program: &'a Program,
         range: Range<u64>,
     ) -> impl Iterator<Item = (&'a Edit, &'a [u32])> {
+        (self.lists_within(program, range))
+            .flat_map(|(edits, list)| list.iter().map(|edit| (edit, edits.words(edit))))
+    }
+
+    /// The same edits by function, each list with its unit's.
+    pub fn lists_within<'a>(
+        &'a self,
+        program: &'a Program,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = (&'a Edits, &'a [Edit])> {
         let first = (program.functions).partition_point(|f| f.range.end <= range.start);
         let functions = program.functions[first..].iter();
         let functions = functions.take_while(move |function| function.range.start < range.end);
-        functions.flat_map(move |function| {
+        functions.map(move |function| {
             let edits = &self.0[function.unit];
-            let before = |end| edits.list.partition_point(|edit| edit.address < end);
+            let before = |end| match (edits.list.first(), edits.list.last()) {
+                // Most units are one function, and need no search.
+                (Some(first), _) if end <= first.address => 0,
+                (_, Some(last)) if last.address < end => edits.list.len(),
+                _ => edits.list.partition_point(|edit| edit.address < end),
+            };
             let start = before(function.range.start.max(range.start));
-            let list = &edits.list[start..before(function.range.end.min(range.end))];
-            list.iter().map(move |edit| (edit, edits.words(edit)))
+            (
+                edits,
+                &edits.list[start..before(function.range.end.min(range.end))],
+            )
         })
     }
 

@@ -12,7 +12,7 @@
 //! matrix instruction that reads the result other than as its accumulator. Code that is not known,
 //! behind a call or a return, counts as one.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::matrix::{BF8, Body, F8F6F4, is_low_precision};
 use super::{Edits, Rule, waits};

@@ -66,6 +66,7 @@ struct Half {
 }
 
 impl Half {
+    #[inline(always)]
     fn of(pair: &Instruction, form: Form, index: usize, mode: u8) -> Self {
         let first = |number, bank| 256 * u16::from(bank_of(mode, bank)) + pair.get(number) as u16;
         let tuple = |first: u16, exists| first..first + u16::from(exists) * form.dwords;
@@ -83,7 +84,9 @@ impl Half {
     }
 
     fn overwrites(&self, other: &Self) -> bool {
-        (self.result.clone()).any(|number| number == other.address || other.data.contains(&number))
+        let meets =
+            |read: &Range<u16>| read.start.max(self.result.start) < read.end.min(self.result.end);
+        meets(&(other.address..other.address + 1)) || meets(&other.data)
     }
 
     /// Whether it can be written without a bank switch or a new address.
@@ -117,7 +120,12 @@ fn apply(site: &mut Site) -> Outcome {
     let Some(form) = form(pair.op()) else {
         return Ok(());
     };
-    let halves = |mode| [0, 1].map(|index| Half::of(&pair, form, index, mode));
+    let halves = |mode| {
+        [
+            Half::of(&pair, form, 0, mode),
+            Half::of(&pair, form, 1, mode),
+        ]
+    };
     let is_same_place = pair.get(field::DS_OFFSET0) == pair.get(field::DS_OFFSET1);
     if is_same_place && form.has_data && form.has_result {
         return Err("what an exchange of one address with two values does is not documented");

@@ -158,22 +158,11 @@ pub fn check_data(pair: &Pair, fields: &Fields) -> Check {
             SHT_SYMTAB | SHT_DYNSYM | SHT_RELA => true,
             SHT_STRTAB => new_bytes.starts_with(old_bytes),
             _ if before.sh_size != after.sh_size => false,
-            _ => {
-                let mut changes = differences(old_bytes, new_bytes);
-                changes.all(|offset| fields.covers(index, offset))
-            }
+            _ => fields
+                .first_unexplained(index, 0, old_bytes, new_bytes)
+                .is_none(),
         };
         ensure!(is_same, "the contents of {} changed", name());
     }
     Ok(())
-}
-
-/// The offsets of the bytes that differ between two slices of one length.
-pub fn differences<'a>(old: &'a [u8], new: &'a [u8]) -> impl Iterator<Item = u64> + 'a {
-    const BLOCK: usize = 4096;
-    let blocks = old.chunks(BLOCK).zip(new.chunks(BLOCK)).enumerate();
-    (blocks.filter(|(_, (old, new))| old != new)).flat_map(|(block, (old, new))| {
-        let bytes = old.iter().zip(new).enumerate();
-        (bytes.filter(|(_, (old, new))| old != new)).map(move |(at, _)| (block * BLOCK + at) as u64)
-    })
 }

@@ -1,7 +1,8 @@
 //! Checks each kernel's descriptor, entry, prologue or stub, and register allocation.
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::moves::Side;
 use super::{Check, Claim, Demand, Pair, ensure};
@@ -133,7 +134,10 @@ fn check_kernel(
 
 /// Every kernel that reaches a replacement must own, and declare, the VGPRs that it uses.
 pub fn check_allocations(pair: &Pair, claim: &Claim) -> Check {
-    let mut needs: HashMap<usize, Needs> = HashMap::new();
+    if claim.scratch.is_empty() {
+        return Ok(());
+    }
+    let mut needs: HashMap<usize, Needs> = HashMap::default();
     for (&address, scratch) in &claim.scratch {
         ensure!(
             pair.old.text.is_start(address),

@@ -2,7 +2,7 @@
 
 use goblin::elf::section_header::SHT_NOTE;
 
-use super::{Check, Demand, Pair, ensure};
+use super::{Check, Demand, Pair, common_prefix, ensure};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 /// The longest MessagePack value that we replace.
@@ -40,17 +40,6 @@ fn skip_values<'a>(key: &[u8], old: &mut &'a [u8], new: &mut &'a [u8]) -> Option
     let is_count = key.ends_with(b"\xab.sgpr_count") || key.ends_with(b"\xab.vgpr_count");
     let [before, after] = [old, new].map(|bytes| rmp::decode::read_int::<u64, _>(bytes).ok());
     (is_count && before? < after?).then_some(())
-}
-
-fn common_prefix(old: &[u8], new: &[u8]) -> usize {
-    const BLOCK: usize = 32;
-    let blocks = old.as_chunks::<BLOCK>().0.iter().zip(new.as_chunks().0);
-    let same = BLOCK * blocks.take_while(|(a, b)| a == b).count();
-    same + old[same..]
-        .iter()
-        .zip(&new[same..])
-        .take_while(|(a, b)| a == b)
-        .count()
 }
 
 fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8]) -> bool {

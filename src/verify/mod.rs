@@ -16,8 +16,7 @@ mod replacements;
 mod spans;
 mod tables;
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::elf::Object;
@@ -90,22 +89,25 @@ fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
     let (old_file, new_file) = (File::parse(old.object.bytes)?, File::parse(output)?);
     image::check_headers(&old_file, &new_file)?;
     let object = Object::parse(output).map_err(|error| format!("it cannot be read: {error}"))?;
-    let moves = Moves::new(old.object, &object, &claim.map)?;
-    let new = &match demand.rules.is_empty() && !moves.moves_code {
-        true => Program::undecoded(&object),
-        false => Program::new(&object, demand.rules.watch()),
+    let read = || match old.is_decoded || !demand.rules.is_empty() {
+        true => Program::new(&object, demand.rules.watch()),
+        false => Program::undecoded(&object),
     };
+    let (new, moves) = rayon::join(read, || Moves::new(old.object, &object, &claim.map));
     let pair = Pair {
         old,
-        new,
+        new: &new,
         old_file,
         new_file,
-        moves,
+        moves: moves?,
     };
-    let (stubs, fields) = rayon::join(|| kernels::check(&pair, demand), || tables::check(&pair));
+    let (stubs, (fields, hops)) = rayon::join(
+        || kernels::check(&pair, demand),
+        || (tables::check(&pair), references::Hops::new(&pair)),
+    );
     let (stubs, fields) = (stubs?, fields?);
-    let hops = references::Hops::new(&pair);
     let checks: [&(dyn Fn() -> Check + Sync); _] = [
+        &|| tables::check_symbols(&pair),
         &|| image::check_data(&pair, &fields),
         &|| metadata::check(&pair, demand),
         &|| spans::check(&pair, claim, &hops, &fields, &stubs),
@@ -116,7 +118,7 @@ fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
     // These take for granted that the spans hold the code.
     let (references, triggers) = rayon::join(
         || references::check(&pair, &hops),
-        || check_triggers(new, demand.rules),
+        || check_triggers(&new, demand.rules),
     );
     references.and(triggers)
 }
@@ -124,6 +126,18 @@ fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
 /// The same flaw, whichever thread finds one first.
 fn first_flaw(checks: impl ParallelIterator<Item = Check>) -> Check {
     checks.find_first(Result::is_err).unwrap_or(Ok(()))
+}
+
+/// How many bytes two slices start with alike.
+fn common_prefix(old: &[u8], new: &[u8]) -> usize {
+    const BLOCK: usize = 32;
+    let blocks = old.as_chunks::<BLOCK>().0.iter().zip(new.as_chunks().0);
+    let same = BLOCK * blocks.take_while(|(a, b)| a == b).count();
+    same + old[same..]
+        .iter()
+        .zip(&new[same..])
+        .take_while(|(a, b)| a == b)
+        .count()
 }
 
 fn check_triggers(new: &Program, rules: &RuleSet) -> Check {

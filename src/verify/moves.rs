@@ -51,13 +51,40 @@ impl Stretch<'_> {
         } else {
             self.spans.len()
         };
-        start + self.spans[start..end].partition_point(|span| span.old < old)
+        let spans = &self.spans[start..end];
+        // Counting asks for all of a block's cache lines at once.
+        start
+            + match spans.len() <= BLOCK {
+                true => spans.iter().filter(|span| span.old < old).count(),
+                false => spans.partition_point(|span| span.old < old),
+            }
     }
 
     /// The new address for an old one in this stretch or at its end.
     #[inline]
     pub fn place(&self, old: u64, side: Side) -> u64 {
-        let (earlier, later) = self.spans.split_at(self.count_before(old));
+        self.place_behind(self.count_before(old), old, side)
+    }
+
+    /// [`place`](Self::place) for addresses that each lie near the one before.
+    #[inline]
+    pub fn cursor(&self) -> impl FnMut(u64, Side) -> u64 {
+        let mut count = 0;
+        move |old, side| {
+            let is_before = |index: usize| self.spans.get(index).map(|span| span.old < old);
+            count += usize::from(is_before(count) == Some(true));
+            count += usize::from(is_before(count) == Some(true));
+            if is_before(count) == Some(true) || is_before(count.wrapping_sub(1)) == Some(false) {
+                count = self.count_before(old);
+            }
+            self.place_behind(count, old, side)
+        }
+    }
+
+    /// The new address for an old one that `count` spans start before.
+    #[inline(always)]
+    fn place_behind(&self, count: usize, old: u64, side: Side) -> u64 {
+        let (earlier, later) = self.spans.split_at(count);
         let reached = match earlier.last() {
             Some(span) if old < span.old_end() => {
                 return self.new_of(span) + (old - span.old).min(span.new_size.into());
@@ -112,7 +139,9 @@ impl<'a> Moves<'a> {
                 "{name} is not where the spans say"
             );
             let (mut old_end, mut new_end) = (before.address, claimed.new.start);
-            for span in &claimed.spans {
+            let mut blocks = Vec::with_capacity(claimed.spans.len().div_ceil(BLOCK));
+            for (position, span) in claimed.spans.iter().enumerate() {
+                blocks.extend(position.is_multiple_of(BLOCK).then_some(span.old));
                 let copied = span.old.checked_sub(old_end);
                 ensure!(
                     copied.is_some()
@@ -135,12 +164,7 @@ impl<'a> Moves<'a> {
                 section: index,
                 old: before.addresses(),
                 spans: &claimed.spans,
-                blocks: claimed
-                    .spans
-                    .iter()
-                    .step_by(BLOCK)
-                    .map(|span| span.old)
-                    .collect(),
+                blocks,
                 new_start: after.address,
                 shift: after.address.wrapping_sub(claimed.new.start),
             });

@@ -1,8 +1,8 @@
 //! Checks that branches, computed addresses and prefetches lead to the corresponding places.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::moves::{Side, Stretch};
@@ -109,13 +109,14 @@ pub fn check_branches(pair: &Pair, hops: &Hops, part: &Stretch) -> Check {
         .new
         .text
         .of(pair.new.object.sections[part.section].address);
+    let (mut place_site, mut place_target) = (part.cursor(), part.cursor());
     for site in old.branches.within(range.clone()) {
         let target = short_target(site, old.word(site));
         let goal = match range.contains(&target) {
-            true => part.place(target, Side::Landing),
+            true => place_target(target, Side::Landing),
             false => pair.moves.place(target, Side::Landing),
         };
-        let address = part.place(site + 4, Side::End) - 4;
+        let address = place_site(site + 4, Side::End) - 4;
         let destination = short_target(address, new.word(address));
         ensure!(
             old.word(site) >> 16 == new.word(address) >> 16
@@ -125,9 +126,9 @@ pub fn check_branches(pair: &Pair, hops: &Hops, part: &Stretch) -> Check {
         );
     }
     // A branch that the linker will aim has its target in a relocation.
-    for &site in pair.old.transfers_in(range) {
-        let address = part.place(site + 4, Side::End) - 4;
+    for site in pair.old.transfers_in(range).iter().map(|site| site.address) {
         if let Some(target) = pair.old.text.linked_target(site) {
+            let address = part.place(site + 4, Side::End) - 4;
             let goal = pair.moves.place(target, Side::Landing);
             let is_true =
                 !pair.new.is_decoded || pair.new.text.linked_target(address) == Some(goal);

@@ -57,12 +57,15 @@ fn check_copies(pair: &Pair, part: &Stretch, fields: &Fields) -> Check {
             .within(range.clone())
             .map(|at| (at - range.start) as usize);
         for end in skipped.chain([before.len()]) {
-            if before[start..end] != after[start..end] {
-                let changes = super::image::differences(&before[start..end], &after[start..end]);
-                let mut changes = changes.map(|offset| range.start + start as u64 + offset);
-                if let Some(at) = changes.find(|at| !fields.covers(part.section, at - old_base)) {
-                    return Err(format!("{}: copied bytes changed", pair.old.describe(at)));
-                }
+            let (before, after) = (&before[start..end], &after[start..end]);
+            let offset = range.start + start as u64 - old_base;
+            if before != after
+                && let Some(at) = fields.first_unexplained(part.section, offset, before, after)
+            {
+                return Err(format!(
+                    "{}: copied bytes changed",
+                    pair.old.describe(old_base + at)
+                ));
             }
             start = end + 2;
         }

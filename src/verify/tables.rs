@@ -1,14 +1,15 @@
 //! Checks that symbols and relocations name the corresponding places.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
 use goblin::elf::section_header::{SHT_DYNAMIC, SHT_DYNSYM, SHT_RELA, SHT_SYMTAB};
 use goblin::elf::sym::STT_SECTION;
 use goblin::elf::{Reloc, Sym, Symtab};
 
 use super::file::File;
 use super::moves::Side;
-use super::{Check, Pair, ensure};
+use super::{Check, Pair, common_prefix, ensure};
 use crate::debug::describes_code;
 use crate::elf::relocation::{Base, Bits, R_AMDGPU_RELATIVE64, formula};
 use crate::elf::{Descriptor, Object};
@@ -24,17 +25,38 @@ pub struct Fields(BTreeMap<(usize, u64), u64>);
 
 impl Fields {
     fn add(&mut self, section: usize, offset: u64, size: usize) {
-        if !self.covers(section, offset) {
+        if self.end_of(section, offset).is_none() {
             self.0.insert((section, offset), size as u64);
         }
     }
 
-    pub fn covers(&self, section: usize, offset: u64) -> bool {
-        let last = self.0.range((section, 0)..=(section, offset)).next_back();
-        last.is_some_and(|((_, start), size)| offset - start < *size)
+    /// The end of the field that holds a byte.
+    fn end_of(&self, section: usize, offset: u64) -> Option<u64> {
+        let ((_, start), size) = self.0.range((section, 0)..=(section, offset)).next_back()?;
+        (offset - start < *size).then_some(start + size)
+    }
+
+    /// The first offset outside all fields at which two versions of the bytes from `start` differ.
+    pub fn first_unexplained(
+        &self,
+        section: usize,
+        start: u64,
+        old: &[u8],
+        new: &[u8],
+    ) -> Option<u64> {
+        let mut at = 0;
+        while at < old.len() {
+            at += common_prefix(&old[at..], &new[at..]);
+            match self.end_of(section, start + at as u64) {
+                Some(end) => at = (end - start) as usize,
+                None => return (at < old.len()).then_some(start + at as u64),
+            }
+        }
+        None
     }
 }
 
+/// Checks the relocations, the dynamic section and `e_entry`.
 pub fn check(pair: &Pair) -> Check<Fields> {
     let object = pair.old.object;
     let mut fields = Fields::default();
@@ -46,7 +68,6 @@ pub fn check(pair: &Pair) -> Check<Fields> {
     let entry_fields: HashSet<u64> = entry_fields.collect();
     for (index, section) in pair.old_file.sections.iter().enumerate() {
         match section.sh_type {
-            SHT_SYMTAB | SHT_DYNSYM => check_symbols(pair, index)?,
             SHT_RELA => check_relocations(pair, index, &entry_fields, &mut fields)?,
             SHT_DYNAMIC => check_dynamic(pair, index, &mut fields)?,
             _ => {}
@@ -73,7 +94,14 @@ fn locate(file: &File, object: &Object, symbol: &Sym) -> (Option<usize>, u64) {
     )
 }
 
-fn check_symbols(pair: &Pair, table: usize) -> Check {
+pub fn check_symbols(pair: &Pair) -> Check {
+    let sections = pair.old_file.sections.iter().enumerate();
+    let mut tables =
+        sections.filter(|(_, section)| matches!(section.sh_type, SHT_SYMTAB | SHT_DYNSYM));
+    tables.try_for_each(|(index, _)| check_symbol_table(pair, index))
+}
+
+fn check_symbol_table(pair: &Pair, table: usize) -> Check {
     let (old, new) = (pair.old_file.symbols(table)?, pair.new_file.symbols(table)?);
     let strings = pair.new_file.sections[table].sh_link as usize;
     let name = |symbol: &Sym| pair.new_file.string(strings, symbol.st_name);
@@ -95,13 +123,14 @@ fn check_symbols(pair: &Pair, table: usize) -> Check {
         } else {
             Side::Start
         };
+        let new_start = place(start, side);
         let size = match before.st_size {
             size if size == 0 || !is_code => size,
-            size => place(start.wrapping_add(size), Side::End).saturating_sub(place(start, side)),
+            size => place(start.wrapping_add(size), Side::End).saturating_sub(new_start),
         };
         let address = locate(&pair.new_file, pair.new.object, &after).1;
         ensure!(
-            kind(&before) == kind(&after) && (address, after.st_size) == (place(start, side), size),
+            kind(&before) == kind(&after) && (address, after.st_size) == (new_start, size),
             "symbol {} does not name what it named",
             printable(name(&after))
         );
@@ -109,7 +138,7 @@ fn check_symbols(pair: &Pair, table: usize) -> Check {
     let kernels = pair.new.object.kernels.iter();
     let entries: HashMap<_, _> = match old.len() < new.len() {
         true => kernels.map(|kernel| (kernel.entry, kernel.name)).collect(),
-        false => HashMap::new(),
+        false => HashMap::default(),
     };
     for added in new.iter().skip(old.len()) {
         let address = locate(&pair.new_file, pair.new.object, &added).1;

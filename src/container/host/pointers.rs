@@ -7,8 +7,7 @@
 //! | An executable that is not PIE | the field, and no relocation names it |
 //! | An object file, or `-fgpu-rdc` code | the symbol and addend of `R_X86_64_64` |
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex};
@@ -122,7 +121,7 @@ pub(super) fn repairs(
         elf,
         loads: segments.iter().copied().filter(Segment::is_load).collect(),
         moved: moved.to_vec(),
-        symbols: HashMap::new(),
+        symbols: HashMap::default(),
         repairs: Vec::new(),
     };
     search.moved.sort_by_key(|moved| moved.section.address);

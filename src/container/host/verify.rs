@@ -1,7 +1,6 @@
 //! Reads a rebuilt host file back as a loader or linker would, with another ELF parser.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
 use goblin::elf::section_header::{

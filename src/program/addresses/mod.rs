@@ -9,10 +9,10 @@
 mod path;
 mod step;
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::Obstacle;
@@ -120,7 +120,7 @@ pub(super) fn trace_all(
             None => trace,
         }
     };
-    let none = HashMap::new();
+    let none = HashMap::default();
     let mut traces: Vec<Trace> = sites.par_iter().map(|&at| trace(at, &none)).collect();
     // A counter that is parked across a computed jump can be followed once that is resolved.
     let jumps = resolved(text, &traces);

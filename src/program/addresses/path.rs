@@ -1,7 +1,8 @@
 //! Walks the paths from one `s_get_pc_i64`, and collects what happens to its value.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use foldhash::{HashMap, HashSet};
 
 use super::{Form, Reference, Trace, Usage};
 use crate::elf::Object;
@@ -148,7 +149,7 @@ impl<'a> Tracer<'a> {
                 is_cut_short: false,
             },
             pending: Vec::new(),
-            visited: HashSet::new(),
+            visited: HashSet::default(),
             escape: None,
             followed: Vec::new(),
         }

@@ -104,8 +104,8 @@ impl Tracer<'_> {
             // The sign extension that gfx1200 needs changes nothing here.
             op::S_SEXT_I32_I16 => (read(path, &operands[1], 0) == Some(Word::High))
                 .then(|| write(path, &operands[0], 0, Some(Word::High))),
-            op::S_ADD_NC_U64 => self.add_wide(path, instruction, false),
-            op::S_SUB_NC_U64 => self.add_wide(path, instruction, true),
+            op::S_ADD_NC_U64 => self.add_wide(path, instruction, &operands, false),
+            op::S_SUB_NC_U64 => self.add_wide(path, instruction, &operands, true),
             op::S_ADD_CO_U32 | op::S_ADD_CO_I32 => self.add_low(path, instruction, false),
             op::S_SUB_CO_U32 | op::S_SUB_CO_I32 => self.add_low(path, instruction, true),
             op::S_ADD_CO_CI_U32 => self.add_high(path, instruction, false),
@@ -123,13 +123,12 @@ impl Tracer<'_> {
             _ => None,
         };
         if is_followed.is_none() {
-            self.step_other(path, instruction);
+            self.step_other(path, instruction, &operands);
         }
     }
 
     /// Any instruction that makes no pointer: it uses those it reads, and ends what it writes.
-    fn step_other(&mut self, path: &mut Path, instruction: &Instruction) {
-        let operands = instruction.operands();
+    fn step_other(&mut self, path: &mut Path, instruction: &Instruction, operands: &[Operand]) {
         let source = |index| number(read(path, operands.get(index)?, 0)).map(|v| v as i32);
         let [first, second, third] = [0, 1, 2].map(source);
         let compare = |holds: fn(&i32, &i32) -> bool| Some(holds(&first?, &second?));
@@ -208,9 +207,14 @@ impl Tracer<'_> {
         }
     }
 
-    fn add_wide(&mut self, path: &mut Path, add: &Instruction, subtracts: bool) -> Option<()> {
-        let operands = add.operands();
-        let (base, addend) = split(&operands, subtracts, |o| pointer(path, o).is_some())?;
+    fn add_wide(
+        &mut self,
+        path: &mut Path,
+        add: &Instruction,
+        operands: &[Operand],
+        subtracts: bool,
+    ) -> Option<()> {
+        let (base, addend) = split(operands, subtracts, |o| pointer(path, o).is_some())?;
         let [low, high] = [0, 1].map(|half| number(read(path, addend, half)));
         let delta = low.zip(high).map(|(low, high)| join(low, high, subtracts));
         let base = pointer(path, base)?;

@@ -1,9 +1,9 @@
 //! Lists all that DWARF and unwind tables say about code addresses.
 
-use std::collections::HashSet;
 use std::convert::Infallible;
 use std::iter::{from_fn, successors};
 
+use foldhash::HashSet;
 use gimli::constants as dw;
 use gimli::{
     AttributeValue, BaseAddresses, CallFrameInstruction, CieOrFde, DebugAranges, DebugFrame,
@@ -180,7 +180,7 @@ impl<'a> Units<'a> {
             facts.add(position.map_or(u64::MAX, |position| position as u64), 0, 0);
             self.budget = self.budget.saturating_sub(header.header_length());
         }
-        let (mut seen_ranges, mut seen_locations) = (HashSet::new(), HashSet::new());
+        let (mut seen_ranges, mut seen_locations) = (HashSet::default(), HashSet::default());
         let mut entries = unit.entries();
         while let Some(entry) = entries.next_dfs()?.filter(|_| self.budget > 0) {
             let known = facts.list.len();
