@@ -28,30 +28,46 @@ pub(super) fn md5_pair(buffers: [&[u8]; 2]) -> [[u8; 16]; 2] {
 }
 
 fn compress_pair(states: &mut [State; 2], blocks: [&Block; 2], sines: &[u32; 64]) {
+    let mut sums = *states;
+    round::<0>(&mut sums, blocks, sines);
+    round::<1>(&mut sums, blocks, sines);
+    round::<2>(&mut sums, blocks, sines);
+    round::<3>(&mut sums, blocks, sines);
+    for (state, sum) in (states.as_flattened_mut().iter_mut()).zip(sums.as_flattened()) {
+        *state = state.wrapping_add(*sum);
+    }
+}
+
+/// Inlined, the rounds run out of registers and take a sixth longer.
+#[inline(never)]
+fn round<const ROUND: usize>(states: &mut [State; 2], blocks: [&Block; 2], sines: &[u32; 64]) {
+    let (stride, skew, turns) = [
+        (1, 0, [7, 12, 17, 22]),
+        (5, 1, [5, 9, 14, 20]),
+        (3, 5, [4, 11, 16, 23]),
+        (7, 0, [6, 10, 15, 21]),
+    ][ROUND];
+    let mix = |b: u32, c: u32, d: u32| match ROUND {
+        0 => d ^ (b & (c ^ d)),
+        1 => (c & !d).wrapping_add(b & d),
+        2 => b ^ (c ^ d),
+        _ => c ^ (b | !d),
+    };
     let [mut first, mut second] = *states;
-    // Written out by macros, so that every index and rotation is a constant.
+    // Written out by a macro, so that every index and rotation is a constant.
     macro_rules! steps {
-        ($mix:expr, $stride:literal, $skew:literal, $turns:expr; $($step:literal)*) => {$(
+        ($($step:literal)*) => {$(
             let advance = |[a, b, c, d]: State, block: &Block| {
-                let word = block.as_chunks().0[($step * $stride + $skew) % 16];
-                let ready = a.wrapping_add(u32::from_le_bytes(word)).wrapping_add(sines[$step]);
-                let turned = ready.wrapping_add($mix(b, c, d)).rotate_left($turns[$step % 4]);
+                let word = u32::from_le_bytes(block.as_chunks().0[($step * stride + skew) % 16]);
+                let ready = a.wrapping_add(word).wrapping_add(sines[16 * ROUND + $step]);
+                let turned = ready.wrapping_add(mix(b, c, d)).rotate_left(turns[$step % 4]);
                 [d, turned.wrapping_add(b), b, c]
             };
             (first, second) = (advance(first, blocks[0]), advance(second, blocks[1]));
         )*};
     }
-    steps!(|b, c, d| d ^ (b & (c ^ d)), 1, 0, [7, 12, 17, 22];
-        0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-    steps!(|b, c, d: u32| u32::wrapping_add(c & !d, b & d), 5, 1, [5, 9, 14, 20];
-        16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
-    steps!(|b, c, d| b ^ (c ^ d), 3, 5, [4, 11, 16, 23];
-        32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47);
-    steps!(|b, c, d: u32| c ^ (b | !d), 7, 0, [6, 10, 15, 21];
-        48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63);
-    for (state, sums) in states.iter_mut().zip([first, second]) {
-        *state = std::array::from_fn(|word| state[word].wrapping_add(sums[word]));
-    }
+    steps!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+    *states = [first, second];
 }
 
 /// The digest of `buffer`, given the state after its first `done` blocks.

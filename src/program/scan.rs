@@ -1,6 +1,7 @@
 //! The one pass over every instruction, which marks those that are looked at again.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use wide::u8x16;
 
@@ -93,9 +94,13 @@ impl Code<'_> {
                 add(&self.starts, START);
                 add(&self.branches, BRANCH);
                 add(&self.sites, SITE);
-                if classes.iter().fold(0, |all, class| all | class) >> EVENT & 1 != 0 {
+                let any = classes.iter().fold(0, |any, class| any | class);
+                if any >> EVENT & 1 != 0 {
                     add(&self.events, EVENT);
+                }
+                if any >> UNKNOWN & 1 != 0 {
                     add(&self.unknown, UNKNOWN);
+                    self.has_unknown.store(true, Relaxed);
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
@@ -38,6 +39,7 @@ pub struct Code<'a> {
     pub(super) events: Marks,
     /// Words that start no instruction, or one that runs into the next function.
     pub(super) unknown: Marks,
+    pub(super) has_unknown: AtomicBool,
 }
 
 pub struct Text<'a> {
@@ -64,7 +66,11 @@ impl Code<'_> {
     /// The instruction at one of `starts`; `None` for an undecodable word.
     #[inline]
     pub fn fetch(&self, address: u64) -> Option<Instruction> {
-        isa::decode(self.bytes(address..self.addresses.end)).filter(|_| !self.unknown.has(address))
+        // Most code has no unknown word, and the test would miss the cache.
+        if self.has_unknown.load(Relaxed) && self.unknown.has(address) {
+            return None;
+        }
+        isa::decode(self.bytes(address..self.addresses.end))
     }
 
     /// Each instruction or undecodable word in a range, with its address.
@@ -124,6 +130,7 @@ impl<'a> Text<'a> {
                 sites: Marks::new(&addresses),
                 events: Marks::new(&addresses),
                 unknown: Marks::new(&addresses),
+                has_unknown: AtomicBool::new(false),
                 addresses,
             }
         });

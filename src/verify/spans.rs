@@ -111,13 +111,20 @@ fn check_additions(pair: &Pair, stubs: &[Range<u64>]) -> Check {
 }
 
 /// The instructions of a range; `None` where the rest is none.
-fn instructions(code: &Code, mut range: Range<u64>) -> impl Iterator<Item = Option<Instruction>> {
-    std::iter::from_fn(move || {
-        let rest = (!range.is_empty()).then(|| code.bytes(range.start..code.addresses.end))?;
-        let instruction = isa::decode(rest).filter(|i| range.start + i.size() as u64 <= range.end);
-        range.start = instruction.map_or(range.end, |known| range.start + known.size() as u64);
-        Some(instruction)
-    })
+fn instructions(code: &Code, range: Range<u64>) -> impl Iterator<Item = Option<Instruction>> {
+    let mut rest = code.bytes(range.start..code.addresses.end);
+    let mut left = (range.end - range.start) as usize;
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let instruction = (left > 0)
+                .then(|| isa::decode(rest))?
+                .filter(|i| i.size() <= left);
+            let size = instruction.map_or(left, |known| known.size());
+            (rest, left) = (rest.get(size..)?, left - size);
+            Some(instruction)
+        },
+    )
 }
 
 fn words(code: &Code, range: Range<u64>) -> impl Iterator<Item = u32> {

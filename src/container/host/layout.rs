@@ -49,8 +49,9 @@ pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Vec<u8>> {
 
     let moved: Vec<_> = layout.moved.iter().map(|(moved, _)| *moved).collect();
     let repairs = pointers::repairs(elf, &segments, &moved)?;
-    instructions::check_none_addresses(elf, &moved)?;
-    layout.finish(&repairs)
+    let check = || instructions::check_none_addresses(elf, &moved);
+    let (output, checked) = rayon::join(|| layout.finish(&repairs), check);
+    checked.and(output)
 }
 
 impl<'a> Layout<'a> {
