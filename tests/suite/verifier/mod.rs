@@ -1,13 +1,15 @@
 //! Plants each kind of fault that the verifier claims to catch in a result, and sees it refuse.
 
+mod output;
+
 use std::sync::LazyLock;
 
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_NOTE, PT_PHDR};
-use goblin::elf::{Elf, SectionHeader};
-use hotswap_rewrite::testing::{Claim, Span, SpanKind, rewrite_tampered};
+use hotswap_rewrite::testing::{Span, SpanKind, rewrite_tampered};
 use hotswap_rewrite::{EntryPlacement, Error, Request};
 
 use crate::support::{compile, main_request};
+use output::Output;
 
 const S_NOP: u32 = 0xBF80_0000;
 const S_ENDPGM: u32 = 0xBFB0_0000;
@@ -15,7 +17,6 @@ const V_NOP: u32 = 0x7E00_0000;
 
 /// Each label is a symbol, by which a test finds the instruction behind it.
 const SOURCE: &str = r#"
-.include "kernel.inc"
 .cfi_sections .eh_frame, .debug_frame
 kernel first, sgprs=32, vgprs=16, keys=".gfx1250_revision: B0"
   .cfi_startproc
@@ -56,93 +57,22 @@ end last
 .data
 table: .quad helper
 datum: .long 7
-metadata
 "#;
 
-static INPUT: LazyLock<Vec<u8>> = LazyLock::new(|| {
+static INPUT: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(SOURCE, &["-g", "-Wl,-init,last"]));
+
+fn assemble(source: &str, options: &[&str]) -> Vec<u8> {
     let includes = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/lit/Inputs");
-    compile("in.s", SOURCE, &[includes, "-g", "-Wl,-init,last"])
-});
-
-/// A result that is about to be verified.
-struct Output<'a> {
-    bytes: &'a mut Vec<u8>,
-    claim: &'a mut Claim,
-}
-
-impl Output<'_> {
-    fn elf(&self) -> Elf<'_> {
-        Elf::parse(self.bytes).unwrap()
-    }
-
-    fn section(&self, name: &str) -> (usize, SectionHeader) {
-        let elf = self.elf();
-        let mut sections = elf.section_headers.iter().cloned().enumerate();
-        (sections.find(|(_, section)| &elf.shdr_strtab[section.sh_name] == name)).unwrap()
-    }
-
-    fn start_of(&self, section: &str) -> usize {
-        self.section(section).1.sh_offset as usize
-    }
-
-    fn header_of(&self, section: &str) -> usize {
-        self.elf().header.e_shoff as usize + 64 * self.section(section).0
-    }
-
-    /// The header of the last segment of a type.
-    fn segment(&self, kind: u32) -> usize {
-        let elf = self.elf();
-        let index = elf.program_headers.iter().rposition(|s| s.p_type == kind);
-        elf.header.e_phoff as usize + 56 * index.unwrap()
-    }
-
-    /// The file offsets of a symbol's entry, and of what it names.
-    fn symbol(&self, name: &str) -> (usize, usize) {
-        let elf = self.elf();
-        let mut symbols = elf.syms.iter().enumerate();
-        let (index, symbol) = symbols
-            .find(|(_, s)| &elf.strtab[s.st_name] == name)
-            .unwrap();
-        let section = &elf.section_headers[symbol.st_shndx];
-        let offset = symbol.st_value - section.sh_addr + section.sh_offset;
-        (self.start_of(".symtab") + 24 * index, offset as usize)
-    }
-
-    fn at(&self, symbol: &str) -> usize {
-        self.symbol(symbol).1
-    }
-
-    fn find(&self, from: usize, bytes: &[u8]) -> usize {
-        from + memchr::memmem::find(&self.bytes[from..], bytes).unwrap()
-    }
-
-    fn span(&mut self, is_it: fn(&Span) -> bool) -> &mut Span {
-        let mut spans = self.claim.map.sections[0].spans.iter_mut();
-        spans.find(|span| is_it(span)).unwrap()
-    }
-
-    /// The file offset of the first span of a kind that has bytes.
-    fn span_at(&mut self, is_it: fn(&Span) -> bool) -> usize {
-        let text = self.section(".text").1;
-        (self.span(is_it).new - text.sh_addr + text.sh_offset) as usize
-    }
-
-    fn put(&mut self, at: usize, word: u32) {
-        self.bytes[at..at + 4].copy_from_slice(&word.to_le_bytes());
-    }
-
-    fn add(&mut self, at: usize, amount: i32) {
-        let word = u32::from_le_bytes(*self.bytes[at..].first_chunk().unwrap());
-        self.put(at, word.wrapping_add_signed(amount));
-    }
+    let source = format!(".include \"kernel.inc\"\n{source}\nmetadata\n");
+    compile("in.s", &source, &[&[includes], options].concat())
 }
 
 /// What to damage, and words that the verifier must then say.
 type Fault = (fn(&mut Output), &'static str);
 
-fn assert_caught_in(request: &Request, faults: &[Fault]) {
+fn assert_caught_in(input: &[u8], request: &Request, faults: &[Fault]) {
     assert!(
-        rewrite_tampered(&INPUT, request, &|_, _| {})
+        rewrite_tampered(input, request, &|_, _| {})
             .unwrap()
             .is_some()
     );
@@ -150,7 +80,7 @@ fn assert_caught_in(request: &Request, faults: &[Fault]) {
         .iter()
         .enumerate()
         .filter_map(|(index, (plant, words))| {
-            let result = rewrite_tampered(&INPUT, request, &|bytes, claim| {
+            let result = rewrite_tampered(input, request, &|bytes, claim| {
                 plant(&mut Output { bytes, claim });
             });
             match result.map(drop) {
@@ -163,7 +93,7 @@ fn assert_caught_in(request: &Request, faults: &[Fault]) {
 }
 
 fn assert_caught(faults: &[Fault]) {
-    assert_caught_in(&main_request(), faults);
+    assert_caught_in(&INPUT, &main_request(), faults);
 }
 
 #[test]
@@ -172,6 +102,10 @@ fn spans_and_copies() {
         (|o| o.add(o.at("copied"), 1), "copied bytes changed"),
         (|o| o.span(|s| s.old_size == 8).new += 4, "do not tile"),
         (|o| o.claim.map.sections.clear(), "leave out a section"),
+        (
+            |o| o.claim.map.sections[0].spans.last_mut().unwrap().new_size += 1 << 20,
+            "do not fit",
+        ),
         (
             |o| o.claim.map.sections[0].new.start += 256,
             "not where the spans say",
@@ -291,7 +225,17 @@ fn kernels() {
         output.find(output.start_of(".note"), key) + key.len()
     }
     assert_caught(&[
-        (|o| o.put(o.at("first") + 12, S_NOP), "no prologue"),
+        (
+            |o| o.put(o.at("first") + 12, S_NOP),
+            "in front of it is no prologue",
+        ),
+        (|o| o.rename("last.kd"), "the number of kernels changed"),
+        (
+            |o| {
+                o.claim.scratch.insert(1, Default::default());
+            },
+            "scratch is declared for no instruction",
+        ),
         (
             |o| o.add(o.at("first.kd") + 16, 256),
             "neither its code nor a stub",
@@ -340,8 +284,17 @@ fn stubs() {
             |o| o.add(o.symbol("first.stub").0 + 8, 256),
             "does not name its kernel's entry",
         ),
+        (
+            |o| {
+                let stub = o.at("first.stub");
+                o.bytes.copy_within(stub..stub + 40, stub + 4);
+                o.add(stub + 28, -4);
+                o.add(o.at("first.kd") + 16, 4);
+            },
+            "its entry is not a multiple of 256",
+        ),
     ];
-    assert_caught_in(&request, &faults);
+    assert_caught_in(&INPUT, &request, &faults);
 }
 
 #[test]
@@ -370,6 +323,14 @@ fn symbols_relocations_and_data() {
         (|o| o.add(o.at("datum"), 1), "the contents of .data changed"),
         (|o| o.add(24, 4), "e_entry"),
         (
+            |o| o.add(o.header_of(".symtab") + 32, -24),
+            "a symbol is gone",
+        ),
+        (
+            |o| o.add(o.header_of(".symtab") + 32, -1),
+            "it cannot be read",
+        ),
+        (
             |o| o.add(o.find(o.start_of(".dynamic"), &12u64.to_le_bytes()) + 8, 4),
             "DT_INIT or DT_FINI did not follow",
         ),
@@ -380,6 +341,11 @@ fn symbols_relocations_and_data() {
 fn the_loaders_rules() {
     assert_caught(&[
         (|o| o.add(48, 1), "identity"),
+        (|o| o.add(60, -1), "a section is gone"),
+        (
+            |o| o.add(o.segment(PT_LOAD) + 32, 1 << 20),
+            "past the section header table",
+        ),
         (
             |o| o.add(o.header_of(".data") + 8, -1),
             "the header of .data changed",
@@ -417,6 +383,95 @@ fn the_loaders_rules() {
             "breaks its alignment",
         ),
     ]);
+}
+
+#[test]
+fn a_prologue_that_is_left_out() {
+    let input = assemble("kernel k\nglobal_wb\nnop: v_nop\ns_clause 1\ns_endpgm", &[]);
+    let fault: Fault = (|o| o.put(o.at("nop"), S_NOP), "it has no prologue");
+    assert_caught_in(&input, &main_request(), &[fault]);
+}
+
+#[test]
+fn a_replacement_for_two_instructions() {
+    let input = assemble("kernel k\ns_clause 1\ns_nop 1\ns_endpgm", &[]);
+    let widen = |o: &mut Output| {
+        let span = o.span(|span| span.old_size == 4);
+        (span.old_size, span.new_size) = (8, 8);
+    };
+    assert_caught_in(
+        &input,
+        &main_request(),
+        &[(widen, "does not stand for one instruction")],
+    );
+}
+
+#[test]
+fn a_prefetch_past_the_image() {
+    let source = "kernel k\n.rept 400\nds_load_2addr_b32 v[2:3], v0 offset1:1\n.endr\n\
+                  s_prefetch_inst_pc_rel 0x2000, null, 31\ns_endpgm\nend k";
+    let cut_short = |o: &mut Output| {
+        let (section, segment) = (o.header_of(".text"), o.segment(PT_LOAD));
+        for size in [section + 32, segment + 32, segment + 40] {
+            o.add(size, -4);
+        }
+    };
+    let fault: Fault = (cut_short, "a prefetch ends outside the image");
+    assert_caught_in(&assemble(source, &[]), &main_request(), &[fault]);
+}
+
+#[test]
+fn a_branch_to_another_section() {
+    let source = "kernel k\ns_branch far\n.section .text.far, \"ax\"\nfar: s_nop 1\ns_endpgm";
+    let fault: Fault = (
+        |o| o.add(o.start_of(".rela.text") + 16, 4),
+        "its relocation does not lead where it did",
+    );
+    assert_caught_in(&assemble(source, &["-c"]), &main_request(), &[fault]);
+}
+
+#[test]
+fn code_that_runs_on_into_padding() {
+    let source = "kernel k\nds_load_2addr_b32 v[2:3], v0 offset1:1\nkernel next\ns_endpgm";
+    let fault: Fault = (
+        |o| {
+            let at = o.span_at(|span| span.kind == SpanKind::Padding);
+            o.put(at, S_NOP);
+        },
+        "code that ran on now runs into padding or a prologue",
+    );
+    assert_caught_in(&assemble(source, &[]), &main_request(), &[fault]);
+}
+
+#[test]
+fn code_that_must_not_move() {
+    /// Claims that the last word, which is fill, was dropped.
+    fn shrink(output: &mut Output) {
+        let code = &mut output.claim.map.sections[0];
+        code.spans.push(Span {
+            old: code.old.end - 4,
+            new: code.new.end - 4,
+            old_size: 4,
+            new_size: 0,
+            kind: SpanKind::Padding,
+        });
+    }
+    let source =
+        "kernel k\ns_get_pc_i64 s[2:3]\nv_mov_b32 v0, s2\ns_endpgm\nend k\ns_code_end\ns_code_end";
+    let input = assemble(source, &[]);
+    assert_caught_in(
+        &input,
+        &main_request(),
+        &[(shrink, "code moved although this cannot follow it")],
+    );
+    let b0 = || "gfx1250-b0".parse().unwrap();
+    let mut entry_only = Request::new(b0(), b0()).unwrap();
+    entry_only.entry_trampolines = true;
+    assert_caught_in(
+        &input,
+        &entry_only,
+        &[(shrink, "code moved that was not decoded")],
+    );
 }
 
 #[test]
