@@ -200,6 +200,38 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_index_agrees_with_a_search_across_tasks() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let task = STEPS_PER_TASK as u64 * INDEX_STEP;
+        let old = 0x104..0x104 + 2 * task + 40;
+        // Spans crowd around the places where one task ends and the next begins.
+        for _ in 0..20 {
+            let (mut spans, mut probes) = (Vec::new(), vec![old.start, old.end]);
+            for cut in [old.start + task, old.start + 2 * task] {
+                let mut at = cut - 600;
+                while at < old.end.min(cut + 600) - 16 {
+                    let old_size = 4 * random.u32(..4);
+                    spans.push(Span {
+                        old: at,
+                        new: at,
+                        old_size,
+                        new_size: old_size,
+                        kind: SpanKind::Padding,
+                    });
+                    at += u64::from(old_size) + 4 * random.u64(..3);
+                }
+                probes.extend(cut - 700..old.end.min(cut + 700));
+            }
+            let map = SectionMap::new(1, old.clone(), old.clone(), spans);
+            for at in probes {
+                let expected =
+                    (map.spans).partition_point(|span| span.old < at && span.old_end() <= at);
+                assert_eq!(map.spans_before(at), expected);
+            }
+        }
+    }
+
+    #[test]
     fn each_question_skips_its_own_insertions() {
         let span = |old, old_size, new, new_size, kind| Span {
             old,
