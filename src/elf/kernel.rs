@@ -97,6 +97,17 @@ impl<'a> Object<'a> {
             let [first, second] = [0, 1].map(|i| printable(pair[i].name));
             return Err(invalid!("the descriptors of {first} and {second} overlap"));
         }
+        let starts_in_descriptor = |kernel: &&Kernel| {
+            let before = kernels.partition_point(|other| other.address <= kernel.entry);
+            (kernels[..before].last())
+                .is_some_and(|other| kernel.entry - other.address < Descriptor::SIZE as u64)
+        };
+        if let Some(kernel) = kernels.iter().find(starts_in_descriptor) {
+            let name = printable(kernel.name);
+            return Err(invalid!(
+                "kernel {name}: its entry lies inside a descriptor"
+            ));
+        }
         Ok(Found { kernels, names })
     }
 

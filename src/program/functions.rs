@@ -8,7 +8,7 @@ use super::Program;
 use super::findings::BankWrite;
 use super::flow::{Transfer, TransferSite, short_target};
 use super::text::{Text, is_fill};
-use crate::elf::Object;
+use crate::elf::{Descriptor, Object};
 
 /// A stretch of an executable section, up to the next function.
 #[derive(Clone)]
@@ -87,6 +87,12 @@ pub(super) fn named<'a>(object: &'a Object, text: &Text) -> Vec<Function<'a>> {
     starts.extend(
         (object.kernels.iter()).map(|kernel| Function::named(kernel.entry, kernel.name, 0)),
     );
+    // A descriptor among the code is data, whatever its symbol says.
+    let descriptors =
+        (object.kernels.iter()).filter(|kernel| object.sections[kernel.section].is_code());
+    data.extend(descriptors.map(|kernel| {
+        kernel.address / 4 * 4..(kernel.address + Descriptor::SIZE as u64).next_multiple_of(4)
+    }));
     data.sort_by_key(|range| range.start);
     let mut data_end = 0;
     for (index, range) in data.iter().enumerate() {

@@ -190,10 +190,10 @@ impl Program<'_> {
         let (own, jumps) = (&self.function_at(target).range, &evidence.pointer_jumps);
         if is_start && !is_used_as_data && evidence.has_unknown_transfer {
             let jump = jumps.get(jumps.partition_point(|&jump| jump < own.start));
-            let is_label = jump
-                .into_iter()
-                .chain(&get_pc)
-                .any(|address| own.contains(address));
+            // A label's address is of use only to a jump through a pointer.
+            let formed_at = get_pc.filter(|_| !jumps.is_empty());
+            let is_label =
+                (jump.into_iter().chain(&formed_at)).any(|address| own.contains(address));
             return if is_label {
                 Meaning::Code
             } else {
