@@ -125,45 +125,33 @@ fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
 
 fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: u64) -> SectionMap {
     let old = code.addresses.clone();
-    let lists = || {
-        job.plan
-            .lists_within(job.program, old.clone())
-            .map(|(_, list)| list)
-    };
+    let lists = || (job.plan.lists_within(job.program, old.clone())).map(|(_, list)| list);
     let mut spans = Vec::with_capacity(pieces.len() + lists().map(<[_]>::len).sum::<usize>());
     let mut shift = start.wrapping_sub(old.start);
+    let mut push = |shift: &mut u64, old: u64, old_size: u32, new_size: u32, kind| {
+        let new = old.wrapping_add(*shift);
+        *shift = shift.wrapping_add_signed(i64::from(new_size) - i64::from(old_size));
+        spans.push(Span {
+            old,
+            new,
+            old_size,
+            new_size,
+            kind,
+        });
+    };
     let mut pieces = pieces.iter().peekable();
-    let mut edits = lists().flatten();
-    loop {
-        let edit = edits.next();
-        while let Some(piece) = pieces.next_if(|piece| edit.is_none_or(|e| piece.old <= e.address))
-        {
-            let new = piece.old.wrapping_add(shift);
-            let span = Span {
-                old: piece.old,
-                new,
-                old_size: piece.old_size,
-                new_size: piece.size_at(new),
-                kind: piece.kind(),
-            };
-            shift = span.new_end().wrapping_sub(span.old_end());
-            spans.push(span);
+    for edit in lists().flatten().map(Some).chain([None]) {
+        let is_due = |piece: &&Piece| edit.is_none_or(|edit| piece.old <= edit.address);
+        while let Some(piece) = pieces.next_if(is_due) {
+            let size = piece.size_at(piece.old.wrapping_add(shift));
+            push(&mut shift, piece.old, piece.old_size, size, piece.kind());
         }
-        let Some(edit) = edit else { break };
-        let span = Span {
-            old: edit.address,
-            new: edit.address.wrapping_add(shift),
-            old_size: edit.old_size.into(),
-            new_size: edit.new_size(),
-            kind: SpanKind::Rules(edit.rules),
-        };
-        shift = span.new_end().wrapping_sub(span.old_end());
-        spans.push(span);
+        if let Some(edit) = edit {
+            let (size, kind) = (edit.new_size(), SpanKind::Rules(edit.rules));
+            push(&mut shift, edit.address, edit.old_size.into(), size, kind);
+        }
     }
     // Code that shrinks is padded, so that no segment has to.
-    let end = old
-        .end
-        .wrapping_add(shift)
-        .max(start + (old.end - old.start));
+    let end = (old.end.wrapping_add(shift)).max(start + (old.end - old.start));
     SectionMap::new(code.section, old, start..end, spans)
 }

@@ -1,13 +1,15 @@
-//! Looks again at a function's branches and rare instructions, once they are marked.
+//! Scans each function, and looks again at the branches and rare instructions that this marks.
 
 use std::ops::Range;
+
+use rayon::prelude::*;
 
 use super::banks::mode_after;
 use super::flow::{Transfer, TransferSite, falls_through, short_target};
 use super::marks::Marks;
 use super::text::{Code, S_BRANCH, Text, is_fill};
-use super::{Function, Obstacle};
-use crate::isa::op;
+use super::{Function, Obstacle, Watch};
+use crate::isa::{Block, op};
 
 /// Compilers start functions on instruction cache lines.
 const CACHE_LINE: u64 = 128;
@@ -35,7 +37,44 @@ pub struct BankWrite {
 }
 
 impl Findings {
-    pub fn append(mut self, mut later: Self) -> Self {
+    /// Scans and examines every function that is not data.
+    pub fn of(text: &Text, functions: &mut [Function], watch: &Watch) -> Self {
+        let code = functions.par_iter_mut().filter(|f| !f.is_data);
+        let start = || (Self::default(), Box::<Block>::default());
+        let parts = code.fold(start, |(mut found, mut block), function| {
+            let range = function.range.clone();
+            text.of(range.start).scan(range, watch, &mut block);
+            examine(text, function, &mut found);
+            (found, block)
+        });
+        let parts: Vec<_> = parts.map(|(found, _)| found).collect();
+        let complete = parts.into_par_iter().map(|found| found.complete(text));
+        complete.reduce(Self::default, Self::append)
+    }
+
+    /// Adds what needs all functions scanned, and puts the lists in order.
+    fn complete(mut self, text: &Text) -> Self {
+        for address in std::mem::take(&mut self.leaving) {
+            let code = text.of(address);
+            if code.branches.has(address) {
+                follow_branch(text, code, address, &mut self);
+            } else if let Some(Transfer::Jump(target)) = code
+                .fetch(address)
+                .map(|jump| text.flow(address, &jump).transfer)
+            {
+                self.long_jumps.push((address, target));
+                text.add_label(target);
+            } else {
+                self.refuse(address, "its target is not a known instruction");
+            }
+        }
+        self.transfers.sort_by_key(|site| site.address);
+        self.gaps.sort_by_key(|gap| (gap.end, gap.start));
+        self.gaps.dedup_by_key(|gap| gap.end);
+        self
+    }
+
+    fn append(mut self, mut later: Self) -> Self {
         self.get_pcs.append(&mut later.get_pcs);
         self.long_jumps.append(&mut later.long_jumps);
         self.prefetches.append(&mut later.prefetches);
@@ -50,10 +89,8 @@ impl Findings {
     /// Notes the fill behind an instruction that ends a path, and returns where that ends.
     fn note_gap(&mut self, code: &Code, start: u64, limit: u64) -> u64 {
         let words = code.bytes(start..limit.max(start)).as_chunks().0.iter();
-        let end = start
-            + 4 * words
-                .take_while(|&&word| is_fill(u32::from_le_bytes(word)))
-                .count() as u64;
+        let fill = words.take_while(|&&word| is_fill(u32::from_le_bytes(word)));
+        let end = start + 4 * fill.count() as u64;
         if (end > start || end.is_multiple_of(CACHE_LINE)) && end < code.addresses.end {
             self.gaps.push(start..end);
         }
@@ -82,10 +119,8 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
     };
     let is_linked = text.linked_branches.contains_key(&address);
     if is_linked || is_call(word) {
-        (found.transfers).extend(
-            code.fetch(address)
-                .map(|branch| TransferSite::new(address, branch)),
-        );
+        let site = |branch| TransferSite::new(address, branch);
+        found.transfers.extend(code.fetch(address).map(site));
     }
     match home.filter(|home| home.starts.has(target)) {
         _ if is_linked => code.branches.remove(address),
@@ -99,7 +134,7 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
 }
 
 /// Looks at a function while it is in the cache. Jumps that may leave it are only listed.
-pub fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
+fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
     let (code, range) = (text.of(function.range.start), &function.range);
     let is_plain = |address, word| !is_call(word) && !text.linked_branches.contains_key(&address);
     let listed = found.leaving.len();
@@ -132,9 +167,7 @@ pub fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
             }
             op::S_ADD_PC_I64 => found.leaving.push(address),
             op::S_SET_PC_I64 | op::S_SWAP_PC_I64 | op::S_RFE_I64 => {
-                found
-                    .transfers
-                    .push(TransferSite::new(address, instruction));
+                (found.transfers).push(TransferSite::new(address, instruction));
             }
             _ => match mode_after(&instruction, Some(0)) {
                 Some(0) => {}
@@ -148,29 +181,5 @@ pub fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
             // A fill word that ends a path stays, so that a path that ran into it still ends.
             next = found.note_gap(code, address + instruction.size() as u64, range.end);
         }
-    }
-}
-
-impl Findings {
-    /// Adds what needs all functions scanned, and puts the lists in order.
-    pub fn complete(mut self, text: &Text) -> Self {
-        for address in std::mem::take(&mut self.leaving) {
-            let code = text.of(address);
-            if code.branches.has(address) {
-                follow_branch(text, code, address, &mut self);
-            } else if let Some(Transfer::Jump(target)) = code
-                .fetch(address)
-                .map(|jump| text.flow(address, &jump).transfer)
-            {
-                self.long_jumps.push((address, target));
-                text.add_label(target);
-            } else {
-                self.refuse(address, "its target is not a known instruction");
-            }
-        }
-        self.transfers.sort_by_key(|site| site.address);
-        self.gaps.sort_by_key(|gap| (gap.end, gap.start));
-        self.gaps.dedup_by_key(|gap| gap.end);
-        self
     }
 }

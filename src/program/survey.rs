@@ -4,16 +4,15 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::HashSet;
-use rayon::prelude::*;
 
 use super::addresses::{self, Reference, Usage};
-use super::findings::{Findings, examine};
+use super::findings::Findings;
 use super::flow::Transfer;
 use super::text::{Text, is_fill};
 use super::{Obstacle, Program, Watch, functions};
 use crate::elf::relocation::{self, Base};
 use crate::elf::{Object, Symbol};
-use crate::isa::{Block, op};
+use crate::isa::op;
 
 /// The code addresses that relocations put into memory.
 fn relocated_pointers<'a>(object: &'a Object) -> impl Iterator<Item = u64> + 'a {
@@ -34,23 +33,8 @@ fn relocated_pointers<'a>(object: &'a Object) -> impl Iterator<Item = u64> + 'a 
 pub(super) fn survey<'a>(object: &'a Object, watch: Option<&Watch>) -> Program<'a> {
     let text = Text::new(object);
     let mut functions = functions::named(object, &text);
-    let code = functions
-        .par_iter_mut()
-        .filter(|function| !function.is_data);
-    let start = || (Findings::default(), Box::<Block>::default());
-    let scanned = code.fold(start, |(mut found, mut block), function| {
-        if let Some(watch) = watch {
-            (text.of(function.range.start)).scan(function.range.clone(), watch, &mut block);
-            examine(&text, function, &mut found);
-        }
-        (found, block)
-    });
-    let mut found = (scanned
-        .map(|(found, _)| found)
-        .collect::<Vec<_>>()
-        .into_par_iter())
-    .map(|found| found.complete(&text))
-    .reduce(Findings::default, Findings::append);
+    let scan = |watch| Findings::of(&text, &mut functions, watch);
+    let mut found = watch.map(scan).unwrap_or_default();
     // Fill in front of a branch target belongs to its function.
     (found.gaps).retain(|gap| !text.of(gap.end).labels.has(gap.end));
 

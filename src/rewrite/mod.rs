@@ -76,13 +76,11 @@ fn rewrite(
         entries.iter_mut().for_each(entry::Entry::leave_alone);
     }
     // With no rule to run and no code to move, only the entries are ever decoded.
-    let program =
-        decoded.unwrap_or_else(
-            || match layout::needs_instructions(object, &entries, choice) {
-                true => decode(),
-                false => Program::undecoded(object),
-            },
-        );
+    let program = match decoded {
+        Some(program) => program,
+        None if layout::needs_instructions(object, &entries, choice) => decode(),
+        None => Program::undecoded(object),
+    };
     let describe = || summary::describe_input(&program, &entries, &found, report);
     let plan = rayon::join(|| rules.plan(&program), describe).0?;
     let job = Job {
@@ -97,10 +95,8 @@ fn rewrite(
 
     let mut draft = Draft::new(object);
     let lay_out = || is_changed.then(|| Layout::new(job, choice, &mut draft));
-    let Some(layout) = rayon::join(lay_out, || summary::describe_plan(job, report))
-        .0
-        .transpose()?
-    else {
+    let (layout, ()) = rayon::join(lay_out, || summary::describe_plan(job, report));
+    let Some(layout) = layout.transpose()? else {
         return Ok(None);
     };
     let updates = kernels::update(job, &layout, &mut metadata);
@@ -113,9 +109,8 @@ fn rewrite(
         layout.write(&mut image);
         kernels::write(object, &layout, &updates, &mut image);
     };
-    rayon::join(write, || {
-        summary::describe_result(job, &layout, &updates, report)
-    });
+    let describe = || summary::describe_result(job, &layout, &updates, report);
+    rayon::join(write, describe);
     if request.list_patches {
         report.patches = summary::patches(job, &layout, &mut image);
     }
