@@ -7,6 +7,7 @@ use object::elf::{self, FileHeader64, Rela64, Sym64};
 use object::read::elf::{FileHeader as _, SectionHeader as _};
 use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, Rel, SectionHeader, Sym};
 
+use super::segments::{FILE_HEADER_SIZE, PROGRAM_HEADER_SIZE, SECTION_HEADER_SIZE};
 use super::{
     Metadata, Object, PAGE, Relocation, RelocationTable, SECTION_GAP, Section, Symbol, SymbolTable,
 };
@@ -56,6 +57,7 @@ impl<'a> Object<'a> {
             metadata: Metadata::default(),
             by_address: Vec::new(),
         };
+        object.check_headers_are_apart()?;
         object.index_addresses()?;
         object.check_loaded()?;
         let sections = object.sections.clone();
@@ -69,6 +71,37 @@ impl<'a> Object<'a> {
         object.metadata = metadata?;
         object.kernels = kernels.with_metadata(&object.metadata);
         Ok(object)
+    }
+
+    /// The headers are written afresh, which would change a section that shares their bytes.
+    fn check_headers_are_apart(&self) -> Result<()> {
+        let table =
+            |start: u64, count: usize, size| start..start.saturating_add(count as u64 * size);
+        let headers = [
+            0..FILE_HEADER_SIZE,
+            table(
+                self.layout.e_phoff,
+                self.segments.len(),
+                PROGRAM_HEADER_SIZE,
+            ),
+            table(
+                self.layout.e_shoff,
+                self.sections.len(),
+                SECTION_HEADER_SIZE,
+            ),
+        ];
+        let overlaps = |section: &&Section| {
+            let stored = table(section.header.sh_offset, section.data.len(), 1);
+            (headers.iter())
+                .any(|header| header.start.max(stored.start) < header.end.min(stored.end))
+        };
+        match self.sections.iter().find(overlaps) {
+            Some(section) => Err(invalid!(
+                "section {} overlaps the file's headers",
+                printable(section.name)
+            )),
+            None => Ok(()),
+        }
     }
 
     fn index_addresses(&mut self) -> Result<()> {

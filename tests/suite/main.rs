@@ -2,6 +2,7 @@
 
 mod cli;
 mod containers;
+mod damaged;
 mod debug;
 mod fuzz;
 mod isa;
