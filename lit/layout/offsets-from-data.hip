@@ -9,6 +9,15 @@
 // RUN: diff %t.before %t.after
 // RUN: test $(wc -l < %t.inside) -ge 30
 
+// With --emit-relocs that holds for every dword of the code, the starts of functions included.
+// RUN: %clang -x hip --offload-arch=gfx1250 --cuda-device-only --no-gpu-bundle-output \
+// RUN:   -nogpulib -nogpuinc -O2 -DEVERY_DWORD -Xoffload-linker --emit-relocs -c %s -o %t.elf
+// RUN: hotswap-rewrite %t.elf %b0-to-a0 --entry-trampolines --entry-placement inline \
+// RUN:   --check-idempotent --output %t.out
+// RUN: %llvm-readelf -r %t.elf | grep RELATIVE64 > %t.before
+// RUN: %llvm-readelf -r %t.out | grep RELATIVE64 | diff %t.before -
+// RUN: python3 %S/Inputs/formed.py %t.elf | grep by_lane
+
 #define DEVICE __attribute__((device))
 #define KERNEL __attribute__((global))
 
@@ -28,3 +37,10 @@ template <int N> KERNEL void passed_on(int **out) { *out = table - N; }
 
 FOLD(2411) FOLD(2503) FOLD(2617) FOLD(2699) FOLD(2767) FOLD(2833)
 FOLD(2887) FOLD(3011) FOLD(3079) FOLD(3209) FOLD(3331) FOLD(3463)
+
+#ifdef EVERY_DWORD
+template <class, int... N> struct Offsets {
+  int *each[sizeof...(N)] = {(table - 2000 - N)...};
+};
+DEVICE __make_integer_seq<Offsets, int, 2000> offsets;
+#endif

@@ -1,8 +1,8 @@
 //! Tells pointers to code from pointers to data that merely fall into it.
 //!
 //! A compiler folds the constant of `table[i - 5000]` into the table's address, which may then lie
-//! in `.text`, and linking leaves no trace of what was meant. Such an address must stay when the
-//! code moves. Hand-written code folds nothing, but takes the addresses of its labels.
+//! in `.text`, and only `--emit-relocs` leaves a trace of what was meant. Such an address must stay
+//! when the code moves. Hand-written code folds nothing, but takes the addresses of its labels.
 
 use foldhash::HashSet;
 
@@ -10,6 +10,7 @@ use super::addresses::{Form, Usage};
 use super::calls::LINK_REGISTER;
 use super::text::{Code, is_fill};
 use super::{Obstacle, Program};
+use crate::elf::relocation::formula;
 use crate::isa::op;
 
 /// `s_wait_loadcnt_dscnt 0` and `s_wait_kmcnt 0`, with which LLVM opens every callable function.
@@ -31,8 +32,8 @@ struct Pointer {
     get_pc: Option<u64>,
     target: u64,
     usage: Usage,
-    /// Whether it is formed in a way that no compiler uses.
-    is_handwritten: bool,
+    /// The literal or field that the linker filled in. Only hand-written code has none.
+    place: Option<u64>,
 }
 
 /// What is known about the whole object.
@@ -80,7 +81,10 @@ impl Program<'_> {
                 get_pc: Some(trace.get_pc),
                 target: reference.target,
                 usage: reference.usage,
-                is_handwritten: reference.form == Form::Behind,
+                place: match reference.form {
+                    Form::Wide(addition) | Form::Halves(addition, _) => Some(addition + 4),
+                    Form::Behind => None,
+                },
             })
         });
         let stored = self
@@ -92,24 +96,32 @@ impl Program<'_> {
                 get_pc: None,
                 target: self.object.target_of(table, entry)?,
                 usage: Usage::Unseen,
-                is_handwritten: false,
+                place: Some(self.object.place_of(table, entry)),
             })
         });
         let pointers = formed.chain(stored);
-        let doubtful = pointers.filter(|&Pointer { target, usage, .. }| {
+        let in_code = pointers.filter(|&Pointer { target, usage, .. }| {
             !matches!(usage, Usage::Transfer(_) | Usage::Prefetch)
-                && self.text.at(target).is_some()
-                && !self.function_at(target).is_data
-                && (usage >= Usage::Indexed || !self.is_named_function(target))
+                && (self.text.at(target).is_some() || self.is_end_of_code(target))
         });
-        let mut evidence = None;
-        let judge = |pointer| {
-            (
-                pointer,
-                self.meaning(evidence.get_or_insert_with(|| self.evidence()), pointer),
-            )
+        let (mut evidence, mut linked_to_data) = (None, None);
+        let judge = |pointer: Pointer| {
+            let Pointer { target, usage, .. } = pointer;
+            let places = linked_to_data.get_or_insert_with(|| self.places_linked_to_data());
+            let meaning = if pointer.place.is_some_and(|place| places.contains(&place)) {
+                Meaning::Data
+            } else if self.is_end_of_code(target) {
+                self.meaning_of_end(evidence.get_or_insert_with(|| self.evidence()), pointer)
+            } else if self.function_at(target).is_data
+                || (usage < Usage::Indexed && self.is_named_function(target))
+            {
+                Meaning::Code
+            } else {
+                self.meaning(evidence.get_or_insert_with(|| self.evidence()), pointer)
+            };
+            (pointer, meaning)
         };
-        let judged: Vec<_> = doubtful.map(judge).collect();
+        let judged: Vec<_> = in_code.map(judge).collect();
         let offsets = judged
             .iter()
             .filter(|(_, meaning)| *meaning == Meaning::Data);
@@ -123,9 +135,30 @@ impl Program<'_> {
         }
     }
 
+    /// The places at which a relocation that the linker kept names a symbol in data.
+    fn places_linked_to_data(&self) -> HashSet<u64> {
+        let object = self.object;
+        let is_loaded = |index: usize| object.sections[index].is_allocated();
+        let kept = object.relocations().filter(|(table, entry)| {
+            let home = || object.symbol_of(table, entry)?.section;
+            !object.is_relocatable()
+                && table.applies_to.is_some_and(is_loaded)
+                && formula(entry.kind).is_some()
+                && home().is_some_and(|home| !object.sections[home].is_code())
+        });
+        kept.map(|(table, entry)| object.place_of(table, entry))
+            .collect()
+    }
+
+    /// The address behind a code section follows that section, unless another one starts there.
+    fn is_end_of_code(&self, address: u64) -> bool {
+        self.text.at(address.wrapping_sub(1)).is_some() && self.object.section_at(address).is_none()
+    }
+
     fn doubt_about(&self, pointer: Pointer) -> Obstacle {
+        let inside = pointer.target - u64::from(self.is_end_of_code(pointer.target));
         Obstacle {
-            address: (pointer.get_pc).unwrap_or(self.function_at(pointer.target).range.start),
+            address: (pointer.get_pc).unwrap_or(self.function_at(inside).range.start),
             reason: match (pointer.get_pc, pointer.usage) {
                 (_, Usage::Load) => "something is loaded through an address among instructions",
                 (Some(_), _) => "the address that it forms may be in code or an offset from data",
@@ -134,7 +167,7 @@ impl Program<'_> {
         }
     }
 
-    fn is_named_function(&self, address: u64) -> bool {
+    pub(super) fn is_named_function(&self, address: u64) -> bool {
         let function = self.function_at(address);
         function.name.is_some() && function.range.start == address
     }
@@ -158,6 +191,19 @@ impl Program<'_> {
         }
     }
 
+    /// A compiler takes the end of no function, but that of a table may be meant.
+    fn meaning_of_end(&self, evidence: &Evidence, pointer: Pointer) -> Meaning {
+        let is_marked = evidence.symbols.contains(&pointer.target)
+            || self.function_at(pointer.target - 1).is_data;
+        if !evidence.is_compiled || pointer.place.is_none() || is_marked {
+            Meaning::Code
+        } else if evidence.has_data_in_code {
+            Meaning::Unclear
+        } else {
+            Meaning::Data
+        }
+    }
+
     fn meaning(&self, evidence: &Evidence, pointer: Pointer) -> Meaning {
         let Pointer {
             get_pc,
@@ -167,7 +213,7 @@ impl Program<'_> {
         } = pointer;
         let code = self.text.of(target);
         let is_start = code.starts.has(target);
-        if !evidence.is_compiled || pointer.is_handwritten {
+        if !evidence.is_compiled || pointer.place.is_none() {
             let is_in_flow = || !is_start || code.is_fallen_into(target);
             return match usage {
                 Usage::Load => Meaning::Unclear,

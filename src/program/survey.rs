@@ -218,7 +218,11 @@ impl Program<'_> {
             let functions = exports.filter(|symbol| symbol.is_function() && !is_kernel(symbol));
             taken.extend(functions.map(|symbol| symbol.address));
         }
-        taken.retain(|&address| self.text.is_start(address) && !self.is_offset_from_data(address));
+        // A function on which an offset from data falls may still be reached by its symbol.
+        taken.retain(|&address| {
+            self.text.is_start(address)
+                && (!self.is_offset_from_data(address) || self.is_named_function(address))
+        });
         taken.sort_unstable();
         taken.dedup();
         if has_unknown {
