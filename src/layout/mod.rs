@@ -68,6 +68,7 @@ impl<'a> Layout<'a> {
         layout.arrangement.place(job, draft);
         symbols::follow(layout.map(), draft);
         if placed.uses_stubs {
+            obstacles::check_stubbed_entries(job)?;
             layout.place_stubs(draft, choice.names_stubs);
         }
         layout.fields = layout.follow_relocations(draft)?;

@@ -1,4 +1,6 @@
-//! The reasons for which code cannot be laid out again.
+//! The reasons for which code cannot be laid out again, or given stubs.
+
+use foldhash::HashSet;
 
 use super::arrange::Arrangement;
 use super::islands::distance;
@@ -53,6 +55,34 @@ pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
         )),
         None => Ok(()),
     }
+}
+
+/// Once a descriptor leads to a stub, only a function symbol still shows where the kernel's code
+/// starts. Without one, data or an instruction that covers the entry would hide that code.
+pub fn check_stubbed_entries(job: Job) -> Result<()> {
+    let (program, object) = (job.program, job.program.object);
+    let data = object.symbols().filter(|symbol| symbol.is_data());
+    let data = data.filter(|symbol| program.text.at(symbol.address).is_some());
+    let data = data.map(|data| data.address..data.address.saturating_add(data.raw.st_size));
+    let cut = (program.cut_short()).map(|word| word + 1..program.function_at(word).range.end + 1);
+    let mut covers = data.chain(cut).peekable();
+    if !program.is_decoded || covers.peek().is_none() {
+        return Ok(());
+    }
+    let functions = object.symbols().filter(|symbol| symbol.is_function());
+    let named: HashSet<u64> = functions.map(|symbol| symbol.address).collect();
+    let stubbed = job.entries.iter().filter(|entry| entry.missing.is_some());
+    let mut unnamed: Vec<u64> = stubbed.map(|entry| entry.address).collect();
+    unnamed.retain(|entry| !named.contains(entry));
+    let hidden = covers.find_map(|cover| {
+        let entry = unnamed.get(unnamed.partition_point(|&entry| entry < cover.start));
+        entry.filter(|entry| cover.contains(entry))
+    });
+    hidden.map_or(Ok(()), |&entry| {
+        let reason = "its entry has no function symbol and lies in data or inside an instruction, \
+                      so it can have no stub";
+        Err(program.refuse(entry, reason))
+    })
 }
 
 /// No island can serve a branch that the linker aims. It puts sections in their order, if nothing

@@ -78,16 +78,17 @@ impl Program<'_> {
         }
     }
 
-    /// Whether an undecodable word starts an instruction that the next function's start cuts short.
-    fn is_cut_short(&self, word: u64) -> bool {
-        let code = self.text.of(word);
-        isa::decode(code.bytes(word..code.addresses.end)).is_some()
+    /// The undecodable words that start an instruction which the next function's start cuts short.
+    pub fn cut_short(&self) -> impl Iterator<Item = u64> {
+        self.undecodable.iter().copied().filter(|&word| {
+            let code = self.text.of(word);
+            isa::decode(code.bytes(word..code.addresses.end)).is_some()
+        })
     }
 
     /// Refuses a program that can run bytes of a code section which were not decoded as they run.
     pub fn check_all_is_seen(&self) -> Result<()> {
-        let mut cut = self.undecodable.clone();
-        cut.retain(|&word| self.is_cut_short(word));
+        let cut: Vec<u64> = self.cut_short().collect();
         if let Some(position) = Analysis::first_reachable(self, cut.iter().copied()) {
             return Err(self.refuse(
                 cut[position],

@@ -146,5 +146,6 @@ pub(super) fn in_the_way(
 }
 
 fn is_movable(section: &Section) -> bool {
-    section.is_allocated() && (MOVABLE.contains(&section.kind()) || section.name == b".interp")
+    let is_interpreter = section.name == b".interp" && !section.is_code();
+    section.is_allocated() && (MOVABLE.contains(&section.kind()) || is_interpreter)
 }

@@ -189,6 +189,11 @@ impl<'a> Image<'a> {
         };
         let mut values: HashMap<_, _> = places.iter().map(|p| (address(p), field(p))).collect();
         if let Some(Dynamic { info, .. }) = Dynamic::parse(self.bytes, &self.segments, CONTEXT)? {
+            let is_table =
+                |s: &SectionHeader| s.sh_type == SHT_RELA && s.sh_offset as usize == info.rela;
+            if info.relasz > 0 && !self.sections.iter().any(is_table) {
+                return Err("DT_RELA names no section of relocations".into());
+            }
             let relocations =
                 RelocSection::parse(self.bytes, info.rela, info.relasz, true, CONTEXT)?;
             for relocation in &relocations {

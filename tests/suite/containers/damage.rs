@@ -64,6 +64,23 @@ fn bombs_are_refused_as_a_whole() {
 }
 
 #[test]
+fn a_host_section_of_the_wrong_kind_is_named() {
+    const TYPE: usize = 4;
+    const FLAGS: usize = 8;
+    let program = Folder::for_linking(&FIRST, &SECOND).link("-pie main.o first.o second.o");
+    let elf = goblin::elf::Elf::parse(&program).unwrap();
+    let damaged = |name, field, bits: u8| {
+        let mut sections = elf.section_headers.iter();
+        let index = sections.position(|section| &elf.shdr_strtab[section.sh_name] == name);
+        let mut bytes = program.clone();
+        bytes[elf.header.e_shoff as usize + 64 * index.unwrap() + field] ^= bits;
+        bytes
+    };
+    assert_invalid(&damaged(".rela.dyn", TYPE, 7), "DT_RELA names no section");
+    assert_refused(&damaged(".interp", FLAGS, 4), ".interp is in the way");
+}
+
+#[test]
 fn no_damage_causes_a_panic_or_a_wrong_result() {
     let folder = Folder::for_linking(&FIRST, &COMPRESSED);
     folder.run("ar rcs gnu.a first.o second.o");
