@@ -123,7 +123,8 @@ impl<'a> Draft<'a> {
         let section = &mut self.sections[index];
         let fits = match section.appended {
             true => size <= section.header.sh_size,
-            false => !old.is_allocated() || old.address + size <= self.object.room_behind(index),
+            false if size <= old.header.sh_size || !old.is_allocated() => true,
+            false => old.address + size <= self.object.room_behind(index),
         };
         section.header.sh_size = size;
         if !fits && !self.object.is_relocatable() {

@@ -89,7 +89,15 @@ impl<'a> Object<'a> {
         let (mut kernels, mut names) = (Vec::new(), Vec::with_capacity(descriptors.len()));
         for aliases in descriptors.chunk_by(|a, b| a.1.address == b.1.address) {
             names.extend(aliases.iter().map(|alias| (alias.0, kernels.len())));
-            kernels.push(self.read_kernel(aliases[0].0, aliases[0].1, &relocated)?);
+            let (name, symbol) = aliases[0];
+            // One that names another section would go elsewhere when that section moves.
+            let stray = aliases
+                .iter()
+                .find(|alias| alias.1.section != symbol.section);
+            if let Some(&(name, stray)) = stray {
+                self.read_kernel(name, stray, &relocated)?;
+            }
+            kernels.push(self.read_kernel(name, symbol, &relocated)?);
         }
         let overlap =
             |pair: &&[Kernel]| pair[1].address - pair[0].address < Descriptor::SIZE as u64;

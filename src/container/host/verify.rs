@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
 use goblin::elf::section_header::{
-    SHN_XINDEX, SHT_NOBITS, SHT_NULL, SHT_PROGBITS, SHT_RELA, SHT_SYMTAB,
+    SHN_XINDEX, SHT_DYNSYM, SHT_NOBITS, SHT_NULL, SHT_PROGBITS, SHT_RELA, SHT_SYMTAB,
 };
 use goblin::elf::sym::sym64::SIZEOF_SYM;
 use goblin::elf::{Dynamic, ProgramHeader, Reloc, RelocSection, SectionHeader, Symtab};
@@ -189,10 +189,15 @@ impl<'a> Image<'a> {
         };
         let mut values: HashMap<_, _> = places.iter().map(|p| (address(p), field(p))).collect();
         if let Some(Dynamic { info, .. }) = Dynamic::parse(self.bytes, &self.segments, CONTEXT)? {
-            let is_table =
-                |s: &SectionHeader| s.sh_type == SHT_RELA && s.sh_offset as usize == info.rela;
-            if info.relasz > 0 && !self.sections.iter().any(is_table) {
+            // The repair finds these tables by their sections.
+            let is_section = |kind, offset: usize| {
+                (self.sections.iter()).any(|s| (s.sh_type, s.sh_offset) == (kind, offset as u64))
+            };
+            if info.relasz > 0 && !is_section(SHT_RELA, info.rela) {
                 return Err("DT_RELA names no section of relocations".into());
+            }
+            if info.symtab > 0 && !is_section(SHT_DYNSYM, info.symtab) {
+                return Err("DT_SYMTAB names no section of symbols".into());
             }
             let relocations =
                 RelocSection::parse(self.bytes, info.rela, info.relasz, true, CONTEXT)?;

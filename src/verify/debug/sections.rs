@@ -26,15 +26,14 @@ pub struct Sections<'a>(BTreeMap<usize, Section<'a>>);
 
 impl<'a> Sections<'a> {
     pub fn read(file: &File<'a>, object: &Object<'a>) -> Check<Self> {
-        const READ: [&str; 6] = ["abbrev", "addr", "aranges", "frame", "info", "line"];
-        const LISTS: [&str; 4] = ["loc", "loclists", "ranges", "rnglists"];
+        const READ: [&str; 4] = ["aranges", "frame", "info", "line"];
+        const FOR_UNITS: [&str; 6] = ["abbrev", "addr", "loc", "loclists", "ranges", "rnglists"];
+        let has_units = (object.sections.iter())
+            .any(|section| plain_name(section.name) == b"debug_info" && !section.data.is_empty());
         let is_read = |name: &[u8]| {
             let kind = name.strip_prefix(b"debug_").unwrap_or_default();
-            name == b"eh_frame"
-                || READ
-                    .iter()
-                    .chain(&LISTS)
-                    .any(|read| read.as_bytes() == kind)
+            let is_among = |kinds: &[&str]| kinds.iter().any(|read| read.as_bytes() == kind);
+            name == b"eh_frame" || is_among(&READ) || (has_units && is_among(&FOR_UNITS))
         };
         let mut allowance = Allowance::for_file(file.bytes);
         let mut sections = BTreeMap::new();

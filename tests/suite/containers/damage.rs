@@ -77,6 +77,7 @@ fn a_host_section_of_the_wrong_kind_is_named() {
         bytes
     };
     assert_invalid(&damaged(".rela.dyn", TYPE, 7), "DT_RELA names no section");
+    assert_invalid(&damaged(".dynsym", TYPE, 64), "DT_SYMTAB names no section");
     assert_refused(&damaged(".interp", FLAGS, 4), ".interp is in the way");
 }
 

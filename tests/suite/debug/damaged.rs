@@ -80,6 +80,15 @@ fn a_declared_size_is_limited_and_checked() {
 }
 
 #[test]
+fn lists_that_no_unit_uses_are_copied_unread() {
+    let input = linked(".section .zdebug_ranges\n.ascii \"ZLIB and no stream\"\n");
+    let (output, report) = super::rewrite(&input, None);
+    assert!(report.new_bytes > report.old_bytes);
+    let lists = |object| section(object, ".zdebug_ranges").unwrap().1;
+    assert_eq!(lists(&output), lists(&input));
+}
+
+#[test]
 fn mutated_sections_never_cause_a_panic() {
     let compiled = unit(
         "-O2 -funwind-tables -gdwarf-aranges -fstack-size-section",
