@@ -166,7 +166,13 @@ impl<'a> Draft<'a> {
     pub fn add_function(&mut self, name: &[&[u8]], section: usize, offset: u64, size: u64) {
         let mut tables = self.object.symbol_tables.iter();
         let header = |section: usize| &self.object.sections[section].header;
-        let Some(table) = tables.rposition(|t| header(t.section).sh_type == elf::SHT_SYMTAB) else {
+        let is_loaded = |section: usize| self.object.sections[section].is_allocated();
+        // A table that is loaded is data, and must not grow.
+        let Some(table) = tables.rposition(|table| {
+            header(table.section).sh_type == elf::SHT_SYMTAB
+                && !is_loaded(table.section)
+                && !is_loaded(header(table.section).sh_link as usize)
+        }) else {
             return;
         };
         let strings = header(self.object.symbol_tables[table].section).sh_link;

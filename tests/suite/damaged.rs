@@ -1,8 +1,8 @@
 //! Code objects that are damaged or past a limit are turned down with the cause.
 
 use goblin::elf::Elf;
-use goblin::elf::section_header::SHT_RELA;
-use hotswap_rewrite::Error;
+use goblin::elf::section_header::{SHF_ALLOC, SHT_RELA};
+use hotswap_rewrite::{EntryPlacement, Error};
 
 use crate::support::main_request;
 
@@ -10,6 +10,7 @@ const SAMPLE: &[u8] = include_bytes!("../sample/stencil.co");
 
 /// Fields of a section header.
 const TYPE: usize = 4;
+const FLAGS: usize = 8;
 const ADDRESS: usize = 16;
 const OFFSET: usize = 24;
 const SIZE: usize = 32;
@@ -76,6 +77,24 @@ fn a_descriptor_whose_symbols_disagree_on_its_section_is_named() {
         matches!(&result, Err(Error::Invalid(why)) if why.contains("outside its section")),
         "{result:?}"
     );
+}
+
+#[test]
+fn a_loaded_symbol_table_gets_no_stub_symbols() {
+    let elf = Elf::parse(SAMPLE).unwrap();
+    let index = index_of(&elf, ".symtab");
+    let header = elf.header.e_shoff as usize + 64 * index;
+    let mut bytes = SAMPLE.to_vec();
+    for (field, value) in [(FLAGS, u64::from(SHF_ALLOC)), (SIZE, 0)] {
+        bytes[header + field..][..8].copy_from_slice(&value.to_le_bytes());
+    }
+    let mut request = main_request();
+    request.entry_placement = Some(EntryPlacement::Stub);
+    let output = hotswap_rewrite::rewrite(&bytes, &request).result;
+    let output = output.unwrap().unwrap();
+    let sections = Elf::parse(&output).unwrap().section_headers;
+    assert_eq!(sections.len(), elf.section_headers.len() + 1);
+    assert_eq!(sections[index].sh_size, 0);
 }
 
 #[test]

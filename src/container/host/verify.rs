@@ -2,12 +2,13 @@
 
 use foldhash::HashMap;
 use goblin::container::{Container, Ctx, Endian};
-use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
+use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_PHDR};
 use goblin::elf::section_header::{
-    SHN_XINDEX, SHT_DYNSYM, SHT_NOBITS, SHT_NULL, SHT_PROGBITS, SHT_RELA, SHT_SYMTAB,
+    SHN_LORESERVE, SHN_XINDEX, SHT_DYNAMIC, SHT_DYNSYM, SHT_NOBITS, SHT_NULL, SHT_PROGBITS,
+    SHT_RELA, SHT_SYMTAB,
 };
 use goblin::elf::sym::sym64::SIZEOF_SYM;
-use goblin::elf::{Dynamic, ProgramHeader, Reloc, RelocSection, SectionHeader, Symtab};
+use goblin::elf::{Dynamic, ProgramHeader, Reloc, RelocSection, SectionHeader, Sym, Symtab};
 
 use super::elf::Elf;
 use super::{Rewritten, WRAPPER_HEAD, WRAPPERS};
@@ -193,6 +194,10 @@ impl<'a> Image<'a> {
             let is_section = |kind, offset: usize| {
                 (self.sections.iter()).any(|s| (s.sh_type, s.sh_offset) == (kind, offset as u64))
             };
+            let mut tags = self.segments.iter().filter(|s| s.p_type == PT_DYNAMIC);
+            if !tags.all(|tags| is_section(SHT_DYNAMIC, tags.p_offset as usize)) {
+                return Err("PT_DYNAMIC names no dynamic section".into());
+            }
             if info.relasz > 0 && !is_section(SHT_RELA, info.rela) {
                 return Err("DT_RELA names no section of relocations".into());
             }
@@ -206,6 +211,9 @@ impl<'a> Image<'a> {
                     let addend = relocation.r_addend.map(|addend| addend as u64);
                     let symbol = self.symbol(info.symtab, &relocation)?;
                     let is_here = relocation.r_sym == 0 || symbol.st_shndx != 0;
+                    if self.is_out_of_range(&symbol) {
+                        return Err("a wrapper's symbol is out of range".into());
+                    }
                     *value = (addend.filter(|_| is_here)).map(|a| a.wrapping_add(symbol.st_value));
                 }
             }
@@ -253,7 +261,14 @@ impl<'a> Image<'a> {
         Ok(places.iter().map(|place| targets[place]).collect())
     }
 
-    fn symbol(&self, table: usize, relocation: &Reloc) -> Reading<goblin::elf::Sym> {
+    /// Whether a symbol of a linked file names a section that does not hold it.
+    fn is_out_of_range(&self, symbol: &Sym) -> bool {
+        let holds_it = |s: &SectionHeader| symbol.st_value.wrapping_sub(s.sh_addr) <= s.sh_size;
+        (1..SHN_LORESERVE as usize).contains(&symbol.st_shndx)
+            && !self.sections.get(symbol.st_shndx).is_some_and(holds_it)
+    }
+
+    fn symbol(&self, table: usize, relocation: &Reloc) -> Reading<Sym> {
         let symbols = Symtab::parse(self.bytes, table, relocation.r_sym + 1, CONTEXT)?;
         Ok(symbols.get(relocation.r_sym).ok_or("a symbol is missing")?)
     }

@@ -78,7 +78,28 @@ fn a_host_section_of_the_wrong_kind_is_named() {
     };
     assert_invalid(&damaged(".rela.dyn", TYPE, 7), "DT_RELA names no section");
     assert_invalid(&damaged(".dynsym", TYPE, 64), "DT_SYMTAB names no section");
+    assert_invalid(&damaged(".dynamic", TYPE, 64), "PT_DYNAMIC names no");
     assert_refused(&damaged(".interp", FLAGS, 4), ".interp is in the way");
+}
+
+#[test]
+fn a_wrapper_whose_symbol_names_another_section_is_named() {
+    let folder = Folder::new();
+    folder.write("bundle", plain());
+    folder.write(
+        "in.s",
+        ".section .hip_fatbin,\"a\"\n.globl bundle\nbundle: .incbin \"bundle\"\n\
+         .section .hipFatBinSegment,\"aw\"\n.long 0x48495046, 1\n.quad bundle, 0\n",
+    );
+    let mut library = folder.make("clang -shared -nostdlib in.s -o out");
+    rewritten(&library);
+    let elf = goblin::elf::Elf::parse(&library).unwrap();
+    let index = elf.dynrelas.iter().next().unwrap().r_sym;
+    let home = section(&library, ".dynsym").sh_offset as usize + 24 * index + 6;
+    for other in [1, 200] {
+        library[home] = other;
+        assert_invalid(&library, "a wrapper's symbol is out of range");
+    }
 }
 
 #[test]
