@@ -27,6 +27,7 @@ mod file;
 pub mod isa;
 mod layout;
 mod program;
+mod range;
 pub mod report;
 mod request;
 mod rewrite;

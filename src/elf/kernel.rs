@@ -89,15 +89,7 @@ impl<'a> Object<'a> {
         let (mut kernels, mut names) = (Vec::new(), Vec::with_capacity(descriptors.len()));
         for aliases in descriptors.chunk_by(|a, b| a.1.address == b.1.address) {
             names.extend(aliases.iter().map(|alias| (alias.0, kernels.len())));
-            let (name, symbol) = aliases[0];
-            // One that names another section would go elsewhere when that section moves.
-            let stray = aliases
-                .iter()
-                .find(|alias| alias.1.section != symbol.section);
-            if let Some(&(name, stray)) = stray {
-                self.read_kernel(name, stray, &relocated)?;
-            }
-            kernels.push(self.read_kernel(name, symbol, &relocated)?);
+            kernels.push(self.read_kernel(aliases, &relocated)?);
         }
         let overlap =
             |pair: &&[Kernel]| pair[1].address - pair[0].address < Descriptor::SIZE as u64;
@@ -119,17 +111,17 @@ impl<'a> Object<'a> {
         Ok(Found { kernels, names })
     }
 
+    /// `aliases` are the symbols of one descriptor, each with its kernel's name.
     fn read_kernel(
         &self,
-        name: &'a [u8],
-        symbol: &Symbol,
+        aliases: &[(&'a [u8], &Symbol)],
         relocated: &HashMap<u64, Option<u64>>,
     ) -> Result<Kernel<'a>> {
+        let (name, address) = (aliases[0].0, aliases[0].1.address);
         let damaged = |what| invalid!("kernel {}: {what}", printable(name));
-        let address = symbol.address;
         let (section, descriptor) = (self.section_at(address))
             .filter(|&index| {
-                Some(index) == symbol.section
+                aliases.iter().all(|alias| alias.1.section == Some(index))
                     && self.sections[index].header.sh_type == object::elf::SHT_PROGBITS
             })
             .and_then(|index| {

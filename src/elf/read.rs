@@ -12,6 +12,7 @@ use super::{
     Metadata, Object, PAGE, Relocation, RelocationTable, SECTION_GAP, Section, Symbol, SymbolTable,
 };
 use crate::error::{Error, Result, invalid, printable, refused};
+use crate::range::overlap;
 
 /// GPU addresses have 48 bits; staying below that keeps all address sums from overflowing.
 const ADDRESS_LIMIT: u64 = 1 << 48;
@@ -92,8 +93,7 @@ impl<'a> Object<'a> {
         ];
         let overlaps = |section: &&Section| {
             let stored = table(section.header.sh_offset, section.data.len(), 1);
-            (headers.iter())
-                .any(|header| header.start.max(stored.start) < header.end.min(stored.end))
+            headers.iter().any(|header| overlap(header, &stored))
         };
         match self.sections.iter().find(overlaps) {
             Some(section) => Err(invalid!(

@@ -52,8 +52,13 @@ impl Span {
         self.new + u64::from(self.new_size)
     }
 
+    /// The lowest old address that it lies wholly before.
+    fn passed_at(&self) -> u64 {
+        self.old + u64::from(self.old_size.max(1))
+    }
+
     fn is_before(&self, old: u64) -> bool {
-        self.old + u64::from(self.old_size.max(1)) <= old
+        self.passed_at() <= old
     }
 }
 
@@ -79,7 +84,7 @@ impl SectionMap {
             // Each span counts from the first step that it lies before.
             let first = spans.partition_point(|span| span.is_before(start));
             for span in &spans[first..] {
-                let passed = span.old_end().max(span.old + 1) - start;
+                let passed = span.passed_at() - start;
                 match index.get_mut(passed.div_ceil(INDEX_STEP) as usize) {
                     Some(count) => *count += 1,
                     None => break,

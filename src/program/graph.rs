@@ -200,10 +200,7 @@ impl<'a> Analysis<'a> {
 
     /// Whether a path leads to an instruction from an entry or from the start of a named function.
     pub fn is_reachable(&self, address: u64) -> bool {
-        let is_named = |address| {
-            let function = self.program.function_at(address);
-            function.range.start == address && function.name.is_some()
-        };
+        let is_named = |address| self.program.is_named_function(address);
         let solution = self.reachable.get_or_init(|| {
             let step = |reached: bool, address, _: Option<&_>| reached || is_named(address);
             self.solve(|entry| entry != Entry::None, |a, b| a || b, step)

@@ -127,6 +127,12 @@ impl<'a> Program<'a> {
         &self.functions[after - 1]
     }
 
+    /// Whether a function with a name starts at a code address.
+    fn is_named_function(&self, address: u64) -> bool {
+        let function = self.function_at(address);
+        function.name.is_some() && function.range.start == address
+    }
+
     /// The kernel or function that holds a code address, for people.
     pub fn name_at(&self, address: u64) -> String {
         let function = self.function_at(address);

@@ -4,6 +4,8 @@
 //! in `.text`, and only `--emit-relocs` leaves a trace of what was meant. Such an address must stay
 //! when the code moves. Hand-written code folds nothing, but takes the addresses of its labels.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 
 use super::addresses::{Form, Usage};
@@ -104,20 +106,20 @@ impl Program<'_> {
             !matches!(usage, Usage::Transfer(_) | Usage::Prefetch)
                 && (self.text.at(target).is_some() || self.is_end_of_code(target))
         });
-        let (mut evidence, mut linked_to_data) = (None, None);
+        let evidence = LazyCell::new(|| self.evidence());
+        let places = LazyCell::new(|| self.places_linked_to_data());
         let judge = |pointer: Pointer| {
             let Pointer { target, usage, .. } = pointer;
-            let places = linked_to_data.get_or_insert_with(|| self.places_linked_to_data());
             let meaning = if pointer.place.is_some_and(|place| places.contains(&place)) {
                 Meaning::Data
             } else if self.is_end_of_code(target) {
-                self.meaning_of_end(evidence.get_or_insert_with(|| self.evidence()), pointer)
+                self.meaning_of_end(&evidence, pointer)
             } else if self.function_at(target).is_data
                 || (usage < Usage::Indexed && self.is_named_function(target))
             {
                 Meaning::Code
             } else {
-                self.meaning(evidence.get_or_insert_with(|| self.evidence()), pointer)
+                self.meaning(&evidence, pointer)
             };
             (pointer, meaning)
         };
@@ -165,11 +167,6 @@ impl Program<'_> {
                 (None, _) => "a pointer into this function may be an offset from data",
             },
         }
-    }
-
-    pub(super) fn is_named_function(&self, address: u64) -> bool {
-        let function = self.function_at(address);
-        function.name.is_some() && function.range.start == address
     }
 
     fn evidence(&self) -> Evidence {

@@ -112,11 +112,10 @@ impl Program<'_> {
             let Some(code) = self.text.at(start).filter(|_| !is_known) else {
                 continue;
             };
-            let function = self.function_at(start);
-            let is_function = function.name.is_some() && function.range.start == start;
+            let is_function = self.is_named_function(start);
             if code.starts.has(start) && !is_function && !code.is_fallen_into(start) {
-                let mut labels = code.labels.within(start..function.range.end);
-                tables.push(start..labels.next().unwrap_or(function.range.end));
+                let end = self.function_at(start).range.end;
+                tables.push(start..code.labels.within(start..end).next().unwrap_or(end));
             }
         }
         // In compiled code a load from padding or from a function is through an offset from data.

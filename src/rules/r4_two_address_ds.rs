@@ -16,6 +16,7 @@ use super::site::Arg;
 use super::{Outcome, Rule, Site, waits};
 use crate::isa::{Bank, Instruction, Op, field, op};
 use crate::program::bank_of;
+use crate::range::overlap;
 
 pub const RULE: Rule = Rule::new("R4-two-address-ds", |op| form(op).is_some(), apply);
 
@@ -84,9 +85,7 @@ impl Half {
     }
 
     fn overwrites(&self, other: &Self) -> bool {
-        let meets =
-            |read: &Range<u16>| read.start.max(self.result.start) < read.end.min(self.result.end);
-        meets(&(other.address..other.address + 1)) || meets(&other.data)
+        self.result.contains(&other.address) || overlap(&self.result, &other.data)
     }
 
     /// Whether it can be written without a bank switch or a new address.

@@ -12,10 +12,10 @@ use object::{LittleEndian as LE, bytes_of, bytes_of_slice};
 
 use super::elf::{Elf, Section, Segment};
 use super::pointers::{self, Moved};
-use super::segments::{self, overlap};
-use super::{Rewritten, instructions};
+use super::{Rewritten, instructions, segments};
 use crate::container::bytes::{PAGE, Splices, put};
 use crate::error::Result;
+use crate::range::overlap;
 
 /// The result, while it is planned.
 struct Layout<'a> {

@@ -11,6 +11,7 @@ use object::elf::{self, SectionType};
 use super::elf::{Elf, Section, Segment, damaged};
 use crate::container::bytes::PAGE;
 use crate::error::{Result, printable, refused};
+use crate::range::overlap;
 
 /// Room for eight more headers is cleared if it can be. Up to version 0.18, patchelf takes the
 /// first section's new place to mean that all are out of the way, and writes over the next one.
@@ -27,10 +28,6 @@ const MOVABLE: [SectionType; 8] = [
     elf::SHT_GNU_VERDEF,
     elf::SHT_GNU_VERNEED,
 ];
-
-pub(super) fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
-}
 
 /// Splits the segment of `leaving` around it, and returns how many of its bytes can leave the file.
 ///
