@@ -12,12 +12,75 @@ pub enum Error {
     Invalid(String),
     /// The input is sound, but cannot be rewritten.
     #[error("{0}")]
-    Refused(String),
+    Refused(Box<Refusal>),
     /// The result failed its check, so the input is damaged or this tool has a bug.
     #[error(
         "the result failed verification (the input is damaged, or this is a bug to report): {0}"
     )]
     Verification(String),
+    /// The system had no memory for the result, or no thread to spare. A later try may succeed.
+    #[error("{0}")]
+    OutOfResources(String),
+    /// The rewrite panicked, with this message.
+    #[error("internal error (this is a bug to report): {0}")]
+    Internal(String),
+}
+
+/// What cannot be rewritten, and where it is. It dereferences to its message.
+///
+/// The fields that do not apply are `None`, as when a whole section is in the way.
+#[derive(Debug, Clone, Default, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The whole story for people, the other fields included.
+    pub message: String,
+    /// The kernel or function that holds the site.
+    pub kernel: Option<String>,
+    /// The site's address in the input; in a relocatable object, its offset in its section.
+    pub address: Option<u64>,
+    /// The rule that could not patch the site, by the name that reports give it.
+    pub rule: Option<&'static str>,
+}
+
+impl std::ops::Deref for Refusal {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.message
+    }
+}
+
+impl Error {
+    /// Says in which kernel or function a refusal arose, and at which address if there is one.
+    pub(crate) fn at(mut self, kernel: String, address: Option<u64>) -> Self {
+        if let Self::Refused(refusal) = &mut self {
+            (refusal.kernel, refusal.address) = (Some(kernel), address);
+        }
+        self
+    }
+
+    /// Says which rule a refusal comes from.
+    pub(crate) fn by_rule(mut self, rule: &'static str) -> Self {
+        if let Self::Refused(refusal) = &mut self {
+            refusal.message += &format!(" ({rule})");
+            refusal.rule = Some(rule);
+        }
+        self
+    }
+
+    /// The same error with another message.
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        let message = match &mut self {
+            Self::Refused(refusal) => &mut refusal.message,
+            Self::Invalid(message)
+            | Self::Verification(message)
+            | Self::OutOfResources(message)
+            | Self::Internal(message) => message,
+        };
+        *message = reword(message);
+        self
+    }
 }
 
 /// An [`Error::Invalid`] from format arguments.
@@ -27,7 +90,12 @@ macro_rules! invalid {
 
 /// An [`Error::Refused`] from format arguments.
 macro_rules! refused {
-    ($($argument:tt)*) => { $crate::error::Error::Refused(format!($($argument)*)) };
+    ($($argument:tt)*) => {
+        $crate::error::Error::Refused(Box::new($crate::error::Refusal {
+            message: format!($($argument)*),
+            ..Default::default()
+        }))
+    };
 }
 
 pub(crate) use {invalid, refused};

@@ -1,10 +1,10 @@
 //! The entry point: the bytes of a file and a request in, bytes and a report out.
 
-use crate::container;
 use crate::error::Result;
-use crate::report::FileReport;
+use crate::report::{FileReport, Status};
 use crate::request::Request;
 use crate::rewrite::{Interference, check_bare_file, rewrite_object};
+use crate::{container, guest};
 
 /// What [`rewrite`] made of a file.
 #[derive(Debug)]
@@ -22,6 +22,16 @@ pub fn rewrite(input: &[u8], request: &Request) -> Outcome {
     rewrite_with_progress(input, request, &|_| {})
 }
 
+/// [`rewrite`] without the report, which costs time and a copy of every name.
+///
+/// # Errors
+/// Those of [`Outcome::result`].
+pub fn rewrite_bytes(input: &[u8], request: &Request) -> Result<Option<Vec<u8>>> {
+    let mut request = request.clone();
+    (request.wants_report, request.list_patches) = (false, false);
+    rewrite(input, &request).result
+}
+
 /// [`rewrite`], calling `progress` with counts of input bytes as they are finished.
 ///
 /// The counts add up to at most `input.len()`, and may come from any thread.
@@ -37,7 +47,16 @@ pub fn rewrite_with_progress(
         }
         Ok(output)
     };
-    let (result, report) = container::rewrite(input, request.processor(), &rewriter, progress);
+    let work = || container::rewrite(input, request.processor(), &rewriter, progress);
+    let (result, report) = guest::run(input, request, work).unwrap_or_else(|error| {
+        let report = FileReport {
+            kind: "unknown".into(),
+            status: Status::Refused,
+            reason: Some(error.to_string()),
+            ..FileReport::default()
+        };
+        (Err(error), report)
+    });
     Outcome { result, report }
 }
 
@@ -46,5 +65,7 @@ pub fn rewrite_with_progress(
 /// The others (text, images, code for other GPUs, host files with no device code, zip files that
 /// are no wheel) are to be carried over untouched.
 pub fn may_hold_code(input: &[u8], request: &Request) -> bool {
-    container::may_hold_code(input, request.processor())
+    let search = || container::may_hold_code(input, request.processor());
+    // A file that could not be searched goes on to `rewrite`, which names the cause.
+    guest::run(input, request, search).unwrap_or(true)
 }

@@ -1,6 +1,8 @@
 //! Rewrites compiled AMDGPU gfx1250 code without recompiling it.
 //!
-//! [`rewrite()`] takes the bytes of a file and a [`Request`], and gives back bytes and a report.
+//! [`rewrite()`] takes the bytes of a file and a [`Request`], and gives back bytes and a report;
+//! [`rewrite_bytes()`] builds no report. Both are safe to call inside another program: no thread
+//! outlives the call, so the process may `fork` afterwards, and a panic becomes an [`Error`].
 //!
 //! ```
 //! use hotswap_rewrite::{Request, rewrite};
@@ -18,11 +20,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod container;
 mod debug;
 mod elf;
 mod error;
 mod file;
+mod guest;
 #[doc(hidden)]
 pub mod isa;
 mod layout;
@@ -37,7 +42,7 @@ mod target;
 pub mod testing;
 mod verify;
 
-pub use error::{Error, Result, printable};
-pub use file::{Outcome, may_hold_code, rewrite, rewrite_with_progress};
+pub use error::{Error, Refusal, Result, printable};
+pub use file::{Outcome, may_hold_code, rewrite, rewrite_bytes, rewrite_with_progress};
 pub use request::{EntryPlacement, Request};
 pub use target::{Processor, Stepping, Target};

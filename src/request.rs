@@ -1,5 +1,7 @@
 //! What the caller asks for, and the passes that this selects.
 
+use std::num::NonZeroUsize;
+
 use crate::error::{Result, invalid};
 use crate::target::{Processor, Stepping, Target};
 
@@ -28,6 +30,11 @@ pub struct Request {
     pub stub_symbols: bool,
     /// Fill in [`ObjectReport::patches`](crate::report::ObjectReport::patches).
     pub list_patches: bool,
+    /// The most threads that a call starts; `None` stands for one per core. A call that is made
+    /// on a thread of a `rayon` pool starts none, and works in that pool.
+    pub threads: Option<NonZeroUsize>,
+    /// Whether the caller gets the report, without which its kernels and sites are not listed.
+    pub(crate) wants_report: bool,
 }
 
 impl Request {
@@ -52,6 +59,8 @@ impl Request {
             entry_placement: None,
             stub_symbols: false,
             list_patches: false,
+            threads: None,
+            wants_report: true,
         })
     }
 

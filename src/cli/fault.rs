@@ -55,6 +55,7 @@ impl From<hotswap_rewrite::Error> for Fault {
     fn from(error: hotswap_rewrite::Error) -> Self {
         let status = match error {
             hotswap_rewrite::Error::Invalid(_) => Status::InvalidArgument,
+            hotswap_rewrite::Error::OutOfResources(_) => Status::OutOfResources,
             _ => Status::Error,
         };
         Self {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::{Result, refused};
+use crate::error::Result;
 
 /// The page size of x86-64, and the alignment of HIP's bundles and their entries.
 pub(super) const PAGE: usize = 4096;
@@ -35,7 +35,7 @@ pub(super) fn any_overlap(ranges: impl IntoIterator<Item = Range<usize>>) -> boo
 /// Empties `buffer` and makes room for `size` bytes. Pages cost nothing until they are written.
 pub(super) fn make_room(buffer: &mut Vec<u8>, size: usize) -> Result<()> {
     buffer.clear();
-    (buffer.try_reserve_exact(size)).map_err(|_| refused!("out of memory for {size} bytes"))
+    (buffer.try_reserve_exact(size)).map_err(|_| crate::guest::out_of_memory(size))
 }
 
 /// New starts for parts that lay at `old` (ascending) and now have the given sizes.

@@ -249,7 +249,7 @@ impl Scope<'_> {
     }
 
     fn fail(&mut self, error: Error) {
-        let error = reworded(&error, |text| self.under(text));
+        let error = error.reworded(|text| self.under(text));
         self.found.failures.push(error);
     }
 
@@ -265,21 +265,17 @@ impl Findings {
     /// The first of the gravest failures, with a count of the others.
     pub(super) fn failure(&self) -> Option<Error> {
         let gravest = self.failures.iter().min_by_key(|error| match error {
-            Error::Verification(_) => 0,
+            Error::Verification(_) | Error::Internal(_) => 0,
             Error::Invalid(_) => 1,
-            Error::Refused(_) => 2,
+            Error::Refused(_) | Error::OutOfResources(_) => 2,
         })?;
-        Some(reworded(gravest, |text| match self.failures.len() - 1 {
-            0 => text.to_owned(),
-            others => format!("{text} (and {others} more)"),
-        }))
-    }
-}
-
-fn reworded(error: &Error, reword: impl Fn(&str) -> String) -> Error {
-    match error {
-        Error::Invalid(text) => Error::Invalid(reword(text)),
-        Error::Refused(text) => Error::Refused(reword(text)),
-        Error::Verification(text) => Error::Verification(reword(text)),
+        Some(
+            gravest
+                .clone()
+                .reworded(|text| match self.failures.len() - 1 {
+                    0 => text.to_owned(),
+                    others => format!("{text} (and {others} more)"),
+                }),
+        )
     }
 }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::segments::FileLayout;
 use super::{Draft, PADDING_LIMIT};
 use crate::error::{Result, invalid, refused};
+use crate::guest::zeroed;
 
 const COPY_CHUNK: usize = 1 << 20;
 
@@ -57,7 +58,7 @@ impl Draft<'_> {
             size => offset as usize..(offset + size) as usize,
         });
         let mut image = Image {
-            bytes: vec![0; layout.size as usize],
+            bytes: zeroed(layout.size as usize)?,
             stored: stored.collect(),
         };
         for (old, offset) in &layout.loose {

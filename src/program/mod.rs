@@ -155,5 +155,6 @@ impl<'a> Program<'a> {
 
     pub fn refuse(&self, address: u64, reason: impl std::fmt::Display) -> Error {
         refused!("{}: {reason}", self.describe(address))
+            .at(self.name_at(address), Some(self.object.shown(address)))
     }
 }

@@ -19,9 +19,8 @@ pub fn retag(object: &Object, is_wanted: bool, report: &mut ObjectReport) -> Res
     for kernel in kernels.filter(|kernel| is_wanted && kernel.needs_retag()) {
         if !kernel.has_sound_revision() {
             let name = printable(kernel.name);
-            return Err(refused!(
-                "kernel {name}: its .gfx1250_revision is not a string"
-            ));
+            let error = refused!("kernel {name}: its .gfx1250_revision is not a string");
+            return Err(error.at(name, None));
         }
         edits.retag(kernel);
         report.retagged += 1;

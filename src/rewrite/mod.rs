@@ -71,6 +71,7 @@ fn rewrite(
         || (!rules.is_empty()).then(decode),
         || entry::survey(object),
     );
+    let wanted = request.wants_report;
     let found = summary::prologues(&entries);
     if !demand.prologues {
         entries.iter_mut().for_each(entry::Entry::leave_alone);
@@ -81,7 +82,7 @@ fn rewrite(
         None if layout::needs_instructions(object, &entries, choice) => decode(),
         None => Program::undecoded(object),
     };
-    let describe = || summary::describe_input(&program, &entries, &found, report);
+    let describe = || wanted.then(|| summary::describe_input(&program, &entries, &found, report));
     let plan = rayon::join(|| rules.plan(&program), describe).0?;
     let job = Job {
         program: &program,
@@ -95,7 +96,8 @@ fn rewrite(
 
     let mut draft = Draft::new(object);
     let lay_out = || is_changed.then(|| Layout::new(job, choice, &mut draft));
-    let (layout, ()) = rayon::join(lay_out, || summary::describe_plan(job, report));
+    let describe = || wanted.then(|| summary::describe_plan(job, report));
+    let (layout, _) = rayon::join(lay_out, describe);
     let Some(layout) = layout.transpose()? else {
         return Ok(None);
     };
@@ -109,7 +111,7 @@ fn rewrite(
         layout.write(&mut image);
         kernels::write(object, &layout, &updates, &mut image);
     };
-    let describe = || summary::describe_result(job, &layout, &updates, report);
+    let describe = || wanted.then(|| summary::describe_result(job, &layout, &updates, report));
     rayon::join(write, describe);
     if request.list_patches {
         report.patches = summary::patches(job, &layout, &mut image);
@@ -132,7 +134,7 @@ fn rewrite(
 /// AMD's driver takes a file with no code and no `.text` for damaged. In a container it is let be,
 /// since a linker may have dropped the empty section.
 pub fn check_bare_file(bytes: &[u8], report: &mut ObjectReport) -> Result<()> {
-    if report.status != Status::Unchanged || !report.functions.is_empty() {
+    if report.status != Status::Unchanged || report.reason.is_none() {
         return Ok(());
     }
     let object = Object::parse(bytes)?;

@@ -189,9 +189,8 @@ impl RuleSet {
                 let mut site = Site::new(&analysis, code, address, instruction, &mut buffer);
                 for position in positions(rules) {
                     let rule = &RULES[position];
-                    site.run(rule.apply, 1 << position).map_err(|reason| {
-                        program.refuse(address, format_args!("{reason} ({})", rule.name))
-                    })?;
+                    site.run(rule.apply, 1 << position)
+                        .map_err(|reason| program.refuse(address, reason).by_rule(rule.name))?;
                 }
                 site.finish(&mut edits);
             }

@@ -5,6 +5,7 @@ mod containers;
 mod damaged;
 mod debug;
 mod fuzz;
+mod guest;
 mod isa;
 mod machine;
 mod objects;

@@ -74,6 +74,7 @@ pub fn check_rewrite(file: &[u8]) -> Result<bool, String> {
         Ok(None) => Ok(true),
         // The repair and the verifier have a reader each, and damaged debug data can read two ways.
         Err(Error::Verification(why)) if !is_about_debug_data(&why) => Err(why),
+        Err(Error::Internal(panic)) => panic!("{panic}"),
         Err(_) => Ok(false),
     }
 }
