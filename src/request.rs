@@ -79,6 +79,13 @@ impl Request {
         self.strict_mode && matches!(self.steppings(), Some((_, Stepping::B0)))
     }
 
+    /// Whether the rules for hazards of both steppings run: for an A0 target, and in strict mode.
+    pub(crate) fn avoids_hazards(&self) -> bool {
+        self.strict_mode
+            || self.processor == Processor::Gfx1250Strict
+            || matches!(self.steppings(), Some((_, Stepping::A0)))
+    }
+
     /// Whether prologues go straight to stubs, with only the entries decoded.
     pub(crate) fn is_b0_to_b0(&self) -> bool {
         !self.strict_mode && self.steppings() == Some((Stepping::B0, Stepping::B0))

@@ -1,5 +1,5 @@
 // Displacing the first of several kernels would misalign the rest, so each gets a stub. A word
-// that does not decode is no obstacle, since no code moves.
+// that does not decode is no obstacle, since no path reaches it.
 
 // RUN: %assemble %s -o %t.elf
 // RUN: hotswap-rewrite %t.elf %b0-to-a0 --output %t.plain | %FileCheck %s --check-prefix=API
@@ -52,7 +52,7 @@ kernel large, sgprs=66
   s_endpgm
 end large
 kernel odd, sgprs=9
-  .long 0xffffffff
   s_endpgm
+  .long 0xffffffff
 end odd
 metadata

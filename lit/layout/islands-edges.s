@@ -28,9 +28,9 @@ past: s_call_i64 s[30:31], 2f
   s_endpgm
 end k
 function unknown
-  .long 0xffffffff
   nops 11900
   s_endpgm
+  .long 0xffffffff
 end unknown
 function callee
 2:s_sleep 2

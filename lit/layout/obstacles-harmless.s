@@ -18,10 +18,11 @@ end k
 
 // Nothing is inserted into this one.
 kernel slides
-  .long 0xffffffff
   s_endpgm
+  .long 0xffffffff
 end slides
 // CHECK: <slides>:
+// CHECK-NEXT: s_endpgm
 // CHECK-NEXT: .long 0xffffffff
 
 // This branch leads into an instruction, and after the rewrite to the last one of a patch.

@@ -57,7 +57,7 @@ site: s_add_nc_u64 s[2:3], s[2:3], 4
   s_cbranch_execz 1f
 site: .long 0xffffffff
 1:
-// CHECK: k at <site>: `.long 0xffffffff`: this is no known instruction, and its function must be laid out again
+// CHECK: k at <site>: `.long 0xffffffff`: this is no known instruction, so no rule can make it fit for A0
 
 .elseif CASE == 10
   // The counter is copied or not at each of 11 branches, so 2,048 paths run through what follows.

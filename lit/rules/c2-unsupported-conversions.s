@@ -23,10 +23,10 @@ site:
 // CHECK: k at <site>: `v_cvt_scale_pk16_bf16_bf6 {{.*}} scale_sel:4`: A0 has no scale blocks {{.*}}
 .elseif CASE == 4
   v_cvt_pk_fp8_f16 v0.l, v1 clamp
-// CHECK: k at <site>: `v_cvt_pk_fp8_f16 {{.*}}`: what A0 makes of a UE5M3 conversion from f16 is not known (C2-unsupported-conversions)
+// CHECK: k at <site>: `v_cvt_pk_fp8_f16 {{.*}}`: what clamp means on an FP8 conversion from f16 is not known (C2-unsupported-conversions)
 .else
   .long 0xd7748000, 0x02020501 // LLVM has no clamp for this one
-// CHECK: k at <site>: `v_cvt_sr_fp8_f16 {{.*}}`: what A0 makes {{.*}}
+// CHECK: k at <site>: `v_cvt_sr_fp8_f16 {{.*}}`: what clamp means {{.*}}
 .endif
   s_endpgm
 end k

@@ -55,6 +55,35 @@ end constant
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 0x4500
 
+// The conversions keep f16 denormals whatever MODE says.
+.macro product
+  v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[8:23], v[24:39], v[0:3]
+.endm
+kernel flushes, vgprs=48, directive=".amdhsa_float_denorm_mode_16_64 0"
+  product
+  s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 5, 2), 3
+  product
+  s_endpgm
+end flushes
+// CHECK-LABEL: <flushes>:
+// CHECK: s_denorm_mode 12
+// CHECK: v_cvt_f32_f16_e64 {{.*}}
+// CHECK: v_cvt_pk_f16_f32 v3, {{.*}}
+// CHECK-NEXT: s_denorm_mode 0
+// CHECK: s_denorm_mode 14
+// CHECK: s_denorm_mode 6
+
+kernel disagrees, vgprs=64
+  s_cbranch_scc0 1f
+  s_denorm_mode 3
+1:product
+  s_endpgm
+end disagrees
+// CHECK-LABEL: <disagrees>:
+// CHECK: s_denorm_mode 3
+// CHECK-NOT: {{s_denorm_mode|v_cvt.*f16}}{{.*}}
+// CHECK: s_endpgm
+
 .else
 kernel k, vgprs=128, sgprs=108, workgroup=1024
 .if CASE == 1

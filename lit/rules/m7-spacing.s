@@ -28,7 +28,7 @@
 .endm
 producer f32, v_wmma_f32_16x16x4_f32 v[0:7], v[8:9], v[10:11], 0
 // CHECK-DAG: <f32_valu>: 0
-// CHECK-DAG: <f32_matrix>: 0
+// CHECK-DAG: <f32_matrix>: 1
 producer f16, v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], 0
 // CHECK-DAG: <f16_valu>: 4
 // CHECK-DAG: <f16_matrix>: 5

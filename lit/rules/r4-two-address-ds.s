@@ -1,7 +1,7 @@
 // Each form becomes two accesses at byte offsets, and a drain.
 
 // RUN: %patch 0 | %check
-// RUN: %refusals 1 | %check --check-prefix=REFUSED
+// RUN: %refusals 1-3 | %check --check-prefix=REFUSED
 
 .include "kernel.inc"
 .if CASE == 0
@@ -33,7 +33,7 @@ kernel stores
   ds_store_2addr_b64 v0, v[2:3], v[6:7] offset0:3 offset1:1
   ds_store_2addr_stride64_b32 v0, v1, v2 offset0:1 offset1:3
   ds_store_2addr_stride64_b64 v0, v[2:3], v[6:7] offset0:1 offset1:3
-  ds_store_2addr_b32 v0, v1, v2 offset0:5 offset1:5 // one address gets the first value
+  ds_store_2addr_b32 v0, v1, v1 offset0:5 offset1:5 // one value for one address
   s_endpgm
 end stores
 // CHECK-LABEL: <stores>:
@@ -98,6 +98,17 @@ end overlaps
 // CHECK-NEXT: v_mov_b32_e64 v2, v4
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 
+// Both halves would return the old value.
+kernel one_place
+  ds_storexchg_2addr_rtn_b32 v[2:3], v0, v1, v1 offset0:3 offset1:3
+  s_endpgm
+end one_place
+// CHECK-LABEL: <one_place>:
+// CHECK-NEXT: ds_storexchg_rtn_b32 v2, v0, v1 offset:12
+// CHECK-NEXT: s_wait_dscnt 0x0
+// CHECK-NEXT: v_nop
+// CHECK-NEXT: v_mov_b32_e64 v3, v2
+
 // From 128 x 512 bytes on, the offset does not fit its field.
 kernel far
   ds_load_2addr_stride64_b64 v[2:5], v0 offset0:127 offset1:255
@@ -121,10 +132,18 @@ end far
 // CHECK-NEXT: s_wait_dscnt 0x0
 
 .else
-kernel k
+kernel k, vgprs=272
+.if CASE == 1
 site: ds_storexchg_2addr_rtn_b32 v[4:5], v0, v1, v2 offset0:3 offset1:3
+.elseif CASE == 2
+site: ds_store_2addr_stride64_b64 v0, v[2:3], v[4:5]
+.else
+  // The second v1 is v257.
+  s_set_vgpr_msb 0x10
+site: ds_store_2addr_b32 v0, v1, v1 offset0:3 offset1:3
+.endif
   s_endpgm
 end k
-// REFUSED: k at <site>: `ds_storexchg_2addr_rtn_b32 v[4:5], v0, v1, v2 offset0:3 offset1:3`: what an exchange of one address with two values does is not documented (R4-two-address-ds)
+// REFUSED-COUNT-3: k at <site>: `ds_store{{.*}}`: it writes two values to one address, and which remains is not known (R4-two-address-ds)
 .endif
 metadata

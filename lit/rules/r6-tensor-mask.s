@@ -75,6 +75,7 @@ kernel k, sgprs=22
 1:s_or_b32 s4, s4, 0x30000
   s_and_b32 s4, s4, s2
   load
+  s_wait_tensorcnt 0
   s_cbranch_scc0 1b
   s_pack_hh_b32_b16 s12, 0, s12
   tensor_load_to_lds s[0:3], s[12:19]

@@ -1,4 +1,4 @@
-// For B0 in strict mode, the mask is cleared only outside a cluster, and no other rule runs.
+// For B0 in strict mode, the mask is cleared only outside a cluster, and no rule for A0 runs.
 
 // RUN: export ISAS="gfx1250-b0 gfx1250-b0"
 // RUN: %unchanged 0
@@ -62,6 +62,47 @@ end alone\size
 // CHECK-LABEL: <alone1>:
 // CHECK: s_nop 0
 // CHECK-NEXT: s_pack_hh_b32_b16 s4, 0, s4
+
+// The wait for a late SCC is left out only if the program has waited for it.
+.macro late name, producer, wait
+kernel \name, sgprs=14
+  \producer
+  \wait
+  load
+  s_endpgm
+end \name
+.endm
+late signal, "s_barrier_signal_isfirst -1", "s_barrier_wait -3"
+late leave, s_barrier_leave, "s_wait_kmcnt 1"
+late named, "s_barrier_signal_isfirst 1", "s_barrier_wait 1"
+late same_barrier, "s_barrier_signal_isfirst -1", "s_barrier_wait -1"
+late counter, s_barrier_leave, "s_wait_kmcnt 0"
+// CHECK: s_barrier_wait 0xfffd
+// CHECK-NEXT: s_wait_kmcnt 0x0
+// CHECK: s_wait_kmcnt 0x1
+// CHECK-NEXT: s_wait_kmcnt 0x0
+// CHECK: s_barrier_wait 1
+// CHECK-NEXT: s_wait_kmcnt 0x0
+// CHECK: s_barrier_wait 0xffff
+// CHECK-NEXT: s_getreg_b32 {{.*}}
+// CHECK: s_wait_kmcnt 0x0
+// CHECK-NEXT: s_getreg_b32 {{.*}}
+
+// A load that has its patch may still need a wait for those in flight.
+kernel patched, sgprs=14
+1:s_getreg_b32 s12, hwreg(HW_REG_IB_STS2, 6, 4)
+  s_cmp_eq_u32 s12, 0
+  s_mov_b32 s12, s4
+  s_pack_hh_b32_b16 s4, 0, s4
+  s_cselect_b32 s4, s4, s12
+  load
+  s_cbranch_scc0 1b
+  s_endpgm
+end patched
+// CHECK-LABEL: <patched>:
+// CHECK: s_cselect_b32 s4, s4, s12
+// CHECK-NEXT: s_wait_tensorcnt 0xa
+// CHECK-NEXT: tensor_load_to_lds s[0:3], s[4:11]
 
 // A branch skips this copy of the patch.
 kernel skipped, sgprs=14

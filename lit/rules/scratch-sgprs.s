@@ -87,6 +87,7 @@ end shared
   .quad shared
 .popsection
 // CHECK-LABEL: <shared>:
+// CHECK-NEXT: s_wait_tensorcnt 0xa
 // CHECK-NEXT: s_mov_b32 s29, s4
 // NOTE: .name: direct .sgpr_count: 32
 // NOTE: .name: indirect .sgpr_count: 32

@@ -7,6 +7,8 @@ struct Field(usize, u32, u32);
 const INST_PREF_SIZE: Field = Field(44, 4, 8);
 const ENABLE_DYNAMIC_VGPR: Field = Field(44, 17, 1);
 const GRANULATED_WORKITEM_VGPR_COUNT: Field = Field(48, 0, 6);
+/// `FLOAT_DENORM_MODE_32`, and above it `FLOAT_DENORM_MODE_16_64`.
+const FLOAT_DENORM_MODE: Field = Field(48, 16, 4);
 const USER_SGPR_COUNT: Field = Field(52, 1, 6);
 const ENABLE_SGPR_WORKGROUP_INFO: Field = Field(52, 10, 1);
 const ENABLE_SGPR_DISPATCH_PTR: Field = Field(56, 1, 1);
@@ -79,6 +81,11 @@ impl Descriptor {
         let needed = (workgroup_size as u32).div_ceil(LANES).div_ceil(SIMDS);
         let waves = needed.min(waves_per_simd(self.vgprs()));
         VGPRS_PER_SIMD / waves / VGPR_GRANULE * VGPR_GRANULE
+    }
+
+    /// The denormal bits of MODE that its waves start with.
+    pub fn denormal_mode(&self) -> u32 {
+        self.get(FLOAT_DENORM_MODE)
     }
 
     /// The SGPRs that hold a value at entry. Workgroup ids arrive in TTMPs on gfx12.5.

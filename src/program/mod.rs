@@ -31,7 +31,7 @@ pub use banks::{Modes, bank_of, is_mode_write, mode_after, physical, with_bank};
 pub use calls::{Needs, Owners};
 pub use flow::{Transfer, constant, falls_through, has_short_distance, short_target};
 pub use functions::{Function, Unit};
-pub use graph::Analysis;
+pub use graph::{Analysis, Entry, Solution};
 pub use registers::{Registers, SGPRS, VGPRS};
 pub use scan::Watch;
 pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill};

@@ -163,7 +163,7 @@ fn select_pass(object: &Object, request: &Request) -> Result<Option<Pass>> {
     Ok(match built_for {
         Processor::Gfx1250 if request.is_b0_to_a0() => Some(Pass::B0ToA0),
         Processor::Gfx1250 if request.is_strict_b0() => Some(Pass::StrictB0),
-        _ => None,
+        _ => request.avoids_hazards().then_some(Pass::BothSteppings),
     })
 }
 

@@ -26,7 +26,7 @@ fn first_block16_select(op: Op) -> Option<u32> {
 fn apply(site: &mut Site) -> Outcome {
     let instruction = site.instruction;
     if is_from_f16(instruction.op()) && instruction.get(field::VOP3_CLAMP) != 0 {
-        return Err("what A0 makes of a UE5M3 conversion from f16 is not known");
+        return Err("what clamp means on an FP8 conversion from f16 is not known");
     }
     let first = first_block16_select(instruction.op());
     if first.is_some_and(|first| instruction.get(field::VOP3_OPSEL) >= first) {

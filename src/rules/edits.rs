@@ -61,6 +61,12 @@ impl Edits {
         edit.rules |= rule;
     }
 
+    /// Gives the edit at a position in the list other instructions.
+    pub(super) fn replace(&mut self, position: usize, rule: u32, code: &[Instruction]) {
+        self.list[position].word_count = 0;
+        self.append(position, rule, code);
+    }
+
     pub(super) fn drop_unchanged(&mut self) {
         self.list.retain(|edit| edit.rules != 0);
     }

@@ -11,43 +11,64 @@
 //!
 //! With FP16_OVFL a matrix instruction saturates infinities too, and the conversion does not; the
 //! limit is 65504 then, and otherwise infinite.
+//!
+//! A matrix instruction keeps f16 denormals whatever MODE says, and the conversions obey it. Where
+//! MODE flushes them, `s_denorm_mode` goes around the patch. Where MODE is not known, integer code
+//! converts instead: restoring it would take an `s_setreg_b32`, which also overwrites the banks.
 
-use super::c1_ue5m3::read_fp16_overflow;
 use super::matrix::{Body, FIRST_VGPR, K128_F16, NEUTRAL_PREFIX, has_body};
-use super::site::Arg;
-use super::{Outcome, Rule, Site, m7_spacing, waits};
-use crate::isa::{Bank, Field, Instruction, op};
+use super::site::{Arg, encode};
+use super::small_float::{Encoder, F16, INFINITY, read_fp16_overflow};
+use super::{Outcome, Rule, Site, denormals, m7_spacing, waits};
+use crate::isa::{Bank, Field, Instruction, field, op};
 use crate::program::with_bank;
 
 pub const RULE: Rule = Rule::new("M4-k128-f16", |op| has_body(op, K128_F16), apply);
 
 const RESULTS: u16 = 8;
-const INFINITY: u32 = 0x7F80_0000;
 const LARGEST_F16: u32 = 0x477F_E000;
 const NEGATE_SRC1: Field = Field::bits(62, 62);
 
 fn apply(site: &mut Site) -> Outcome {
-    let mut body = Body::of_k128(&site.instruction)?;
+    let body = Body::of_k128(&site.instruction)?;
     // 0, and 0.5, 1, 2 and 4 with either sign, have the same selector as f16 and as f32.
     if !matches!(body.c, 128 | 240..=247 | FIRST_VGPR..) {
         return Err("its constant C has no equal among the f32 inline constants");
     }
     let operands = site.instruction.operands();
     let d = site.vgpr(&operands[0])?;
+    let c = match site.arg(&operands[3])? {
+        Arg::Vgpr(c) => Some(c),
+        Arg::Other(_) => None,
+    };
     site.clear();
     let sums = site.scratch_vgprs(RESULTS)?;
     let saturates = read_fp16_overflow(site)?;
-    let sum = |index| Arg::Vgpr(sums + index);
+    let Some(mode) = denormals::mode_at(site) else {
+        c.map_or(Ok(()), |c| widen_as_integers(site, sums, c))?;
+        multiply(site, body, sums)?;
+        return narrow_as_integers(site, d, sums, saturates);
+    };
+    let flushes = mode & denormals::KEEP_F16 != denormals::KEEP_F16;
+    let set_mode = |mode| encode(op::S_DENORM_MODE, &[]).map(|set| set.with(field::SIMM16, mode));
+    if flushes {
+        site.push(set_mode(mode | denormals::KEEP_F16)?);
+    }
+    c.map_or(Ok(()), |c| widen(site, sums, c))?;
+    multiply(site, body, sums)?;
+    narrow(site, d, sums, saturates)?;
+    if flushes {
+        site.push(set_mode(mode)?);
+    }
+    Ok(())
+}
+
+/// Leaves the product in `sums`, where C is by now unless it is a constant.
+fn multiply(site: &mut Site, mut body: Body, sums: u16) -> Outcome {
     let bank = (sums / 256) as u8;
     let mut mode = with_bank(site.mode()?, Bank::Dst, bank);
     body.d = u32::from(sums % 256);
-    if let Arg::Vgpr(c) = site.arg(&operands[3])? {
-        for pair in 0..RESULTS / 2 {
-            let (low, high, packed) = (sum(2 * pair), sum(2 * pair + 1), Arg::Vgpr(c + pair));
-            site.emit(op::V_LSHRREV_B32_E64, &[high, Arg::int(16), packed])?;
-            site.emit(op::V_CVT_F32_F16_E64, &[low, packed])?;
-            site.emit(op::V_CVT_F32_F16_E64, &[high, high])?;
-        }
+    if body.c >= FIRST_VGPR {
         site.push(waits::vector_results());
         mode = with_bank(mode, Bank::Src2, bank);
         body.c = FIRST_VGPR + body.d;
@@ -56,20 +77,72 @@ fn apply(site: &mut Site) -> Outcome {
     site.push_in(mode, multiply)?;
     site.push(waits::vector_results());
     (0..m7_spacing::slots(&multiply).before_valu).for_each(|_| site.push(waits::v_nop()));
+    Ok(())
+}
 
+/// Each register of the tuple `packed`, with the sums for its low and its high half.
+fn pairs(packed: u16, sums: u16) -> impl Iterator<Item = [Arg; 3]> {
+    let registers = move |pair| [packed + pair, sums + 2 * pair, sums + 2 * pair + 1];
+    (0..RESULTS / 2).map(move |pair| registers(pair).map(Arg::Vgpr))
+}
+
+fn widen(site: &mut Site, sums: u16, c: u16) -> Outcome {
+    for [packed, low, high] in pairs(c, sums) {
+        site.emit(op::V_LSHRREV_B32_E64, &[high, Arg::int(16), packed])?;
+        site.emit(op::V_CVT_F32_F16_E64, &[low, packed])?;
+        site.emit(op::V_CVT_F32_F16_E64, &[high, high])?;
+    }
+    Ok(())
+}
+
+fn narrow(site: &mut Site, d: u16, sums: u16, saturates: Arg) -> Outcome {
     // D is free from here on, so its first register holds the limit.
     let limit = Arg::Vgpr(d);
     let step = Arg::bits(LARGEST_F16.wrapping_sub(INFINITY));
     site.emit(op::V_MUL_LO_U32, &[limit, saturates, step])?;
     site.emit(op::V_ADD_NC_U32_E64, &[limit, limit, Arg::bits(INFINITY)])?;
-    for sum in (0..RESULTS).map(sum) {
+    for sum in (sums..sums + RESULTS).map(Arg::Vgpr) {
         site.emit(op::V_MINIMUM_F32, &[sum, sum, limit])?;
         let negated = |maximum: Instruction| maximum.with(NEGATE_SRC1, 1);
         site.emit_with(op::V_MAXIMUM_F32, &[sum, sum, limit], negated)?;
     }
-    for pair in 0..RESULTS / 2 {
-        let operands = [Arg::Vgpr(d + pair), sum(2 * pair), sum(2 * pair + 1)];
-        site.emit(op::V_CVT_PK_F16_F32, &operands)?;
+    pairs(d, sums).try_for_each(|operands| site.emit(op::V_CVT_PK_F16_F32, &operands))
+}
+
+fn widen_as_integers(site: &mut Site, sums: u16, c: u16) -> Outcome {
+    let code = Arg::Vgpr(site.scratch_vgprs(1)?);
+    let mask = Arg::Vgpr(site.scratch_vgprs(1)?);
+    for [packed, low, high] in pairs(c, sums) {
+        for (sum, shift) in [(low, 0), (high, 16)] {
+            let magnitude = [code, packed, Arg::int(shift), Arg::int(15)];
+            site.emit(op::V_BFE_U32, &magnitude)?;
+            F16.decode(site, code, sum, mask)?;
+            site.emit(op::V_AND_OR_B32, &[sum, mask, Arg::bits(INFINITY), sum])?;
+            let sign = code;
+            site.emit(op::V_LSHLREV_B32_E64, &[sign, Arg::int(16 - shift), packed])?;
+            site.emit(op::V_BFI_B32, &[sum, Arg::int(i32::MAX), sum, sign])?;
+        }
     }
     Ok(())
+}
+
+fn narrow_as_integers(site: &mut Site, d: u16, sums: u16, saturates: Arg) -> Outcome {
+    // D is free until all sums are converted.
+    let [code, shift, spare] = [d, d + 1, d + 2].map(Arg::Vgpr);
+    let encoder = Encoder {
+        format: F16,
+        code,
+        shift,
+        spare,
+        saturates,
+    };
+    for sum in (sums..sums + RESULTS).map(Arg::Vgpr) {
+        encoder.encode(site, sum, None)?;
+        // This moves the sign to its place.
+        site.emit(op::V_LSHRREV_B32_E64, &[sum, Arg::int(16), sum])?;
+        site.emit(op::V_BFI_B32, &[sum, Arg::bits(0x7FFF), code, sum])?;
+    }
+    pairs(d, sums).try_for_each(|[packed, low, high]| {
+        site.emit(op::V_LSHL_OR_B32, &[packed, high, Arg::int(16), low])
+    })
 }

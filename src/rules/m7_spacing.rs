@@ -37,7 +37,7 @@ pub struct Slots {
 pub fn slots(producer: &Instruction) -> Slots {
     let formats = Body::of(producer).formats;
     let (before_valu, before_matrix) = match producer.op() {
-        op::V_WMMA_F32_16X16X4_F32 => (0, 0),
+        op::V_WMMA_F32_16X16X4_F32 => (0, 1),
         op::V_WMMA_I32_16X16X64_IU8 => (8, 9),
         op::V_SWMMAC_I32_16X16X128_IU8 => (8, 5),
         op if is_sparse(op) => (2, 3),

@@ -3,13 +3,16 @@
 //! A rule sees one instruction at a time, as a [`Site`], and knows nothing of where its code will
 //! go. To add one, write its file and name it in [`rules!`].
 
+mod denormals;
 mod edits;
 pub mod entry;
 mod matrix;
 mod scratch;
 mod site;
+mod small_float;
 mod waits;
 
+use std::cell::OnceCell;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
@@ -19,7 +22,7 @@ use site::Site;
 
 use crate::error::Result;
 use crate::isa::Op;
-use crate::program::{Analysis, Code, Program, Watch};
+use crate::program::{Analysis, Code, Program, Solution, Watch};
 
 macro_rules! rules {
     ($($module:ident,)*) => {
@@ -31,6 +34,7 @@ macro_rules! rules {
 
 rules! {
     r1_clause,
+    r1_patched_clause,
     r2_cluster_load,
     r3_barrier_first,
     r4_two_address_ds,
@@ -51,6 +55,9 @@ rules! {
     m7_spacing,
     c1_ue5m3,
     c2_unsupported_conversions,
+    h1_permute_follower,
+    h2_dual_last_vgpr,
+    h3_tensor_depth,
 }
 
 /// Why a site cannot be patched.
@@ -60,7 +67,7 @@ type Outcome<T = ()> = std::result::Result<T, Reason>;
 struct Rule {
     /// Its id, a hyphen and a few words, as reports show it.
     name: &'static str,
-    pass: Pass,
+    passes: &'static [Pass],
     trigger: Trigger,
     /// Patches a site, or leaves it alone if it is fit already.
     apply: fn(&mut Site) -> Outcome,
@@ -75,6 +82,20 @@ struct Rule {
 pub enum Pass {
     B0ToA0,
     StrictB0,
+    /// Any other request for A0 or in strict mode: only the hazards that both steppings have.
+    BothSteppings,
+}
+
+impl Pass {
+    const ALL: &[Self] = &[Self::B0ToA0, Self::StrictB0, Self::BothSteppings];
+}
+
+/// What rules follow along the paths of a unit, each solved when a site first asks for it.
+#[derive(Default)]
+struct States {
+    denormals: OnceCell<Solution<denormals::Values>>,
+    late_scc: OnceCell<Solution<r7_strict_tensor_mask::LateScc>>,
+    tensors_in_flight: OnceCell<Solution<u32>>,
 }
 
 #[derive(Clone, Copy)]
@@ -88,7 +109,7 @@ impl Rule {
     const fn new(name: &'static str, ops: fn(Op) -> bool, apply: fn(&mut Site) -> Outcome) -> Self {
         Self {
             name,
-            pass: Pass::B0ToA0,
+            passes: &[Pass::B0ToA0],
             trigger: Trigger::Opcodes(ops),
             apply,
             finish: |_, _, _| {},
@@ -116,8 +137,18 @@ pub fn may_insert_before(code: &Code, address: u64) -> bool {
     !RULES.iter().any(|rule| (rule.binds)(code, address))
 }
 
+/// Refuses a word that can run and does not decode, since no rule can say that A0 runs it.
+fn check_all_is_known(program: &Program) -> Result<()> {
+    let words = &program.undecodable;
+    Analysis::first_reachable(program, words.iter().copied()).map_or(Ok(()), |position| {
+        let reason = "this is no known instruction, so no rule can make it fit for A0";
+        Err(program.refuse(words[position], reason))
+    })
+}
+
 /// The rules that a request runs, as bits by their position in the list.
 pub struct RuleSet {
+    pass: Option<Pass>,
     all: u32,
     by_opcode: Vec<u32>,
     by_selector: u32,
@@ -129,7 +160,7 @@ impl RuleSet {
     pub fn new(pass: Option<Pass>, without: Option<&str>) -> Self {
         let bits = |picks: &dyn Fn(Trigger) -> bool| {
             let chosen = RULES.iter().enumerate().filter(|(_, rule)| {
-                Some(rule.pass) == pass
+                pass.is_some_and(|pass| rule.passes.contains(&pass))
                     && picks(rule.trigger)
                     && without.is_none_or(|id| rule.name.split('-').next() != Some(id))
             });
@@ -137,6 +168,7 @@ impl RuleSet {
         };
         let by_opcode = |op| bits(&|trigger| matches!(trigger, Trigger::Opcodes(ops) if ops(op)));
         Self {
+            pass,
             all: bits(&|_| true),
             by_opcode: Op::all().map(by_opcode).collect(),
             watch: OnceLock::new(),
@@ -162,6 +194,9 @@ impl RuleSet {
         if !self.is_empty() {
             program.check_all_is_seen()?;
         }
+        if self.pass == Some(Pass::B0ToA0) {
+            check_all_is_known(program)?;
+        }
         let units = (0..program.units.len()).into_par_iter();
         let units: Vec<_> = units.map(|unit| self.plan_unit(program, unit)).collect();
         Ok(Plan::new(units.into_iter().collect::<Result<_>>()?))
@@ -169,6 +204,7 @@ impl RuleSet {
 
     fn plan_unit(&self, program: &Program, unit: usize) -> Result<Edits> {
         let analysis = Analysis::new(program, unit);
+        let states = States::default();
         let mut edits = Edits::default();
         let mut buffer = Vec::new();
         let mut triggered = 0;
@@ -186,7 +222,8 @@ impl RuleSet {
                 let rules = self.by_opcode[instruction.op().index()]
                     | (u32::from(by_selector) * self.by_selector);
                 triggered |= rules;
-                let mut site = Site::new(&analysis, code, address, instruction, &mut buffer);
+                let mut site =
+                    Site::new(&analysis, &states, code, address, instruction, &mut buffer);
                 for position in positions(rules) {
                     let rule = &RULES[position];
                     site.run(rule.apply, 1 << position)

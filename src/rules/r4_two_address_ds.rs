@@ -9,6 +9,9 @@
 //!
 //! The halves are ordered so that neither overwrites a source of the other. Later waits are left
 //! alone: raising their counts would make them wait for less.
+//!
+//! Two writes of one value to one address become one. AMD's manuals disagree on which of two
+//! different values remains, so that is refused.
 
 use std::ops::Range;
 
@@ -125,22 +128,23 @@ fn apply(site: &mut Site) -> Outcome {
             Half::of(&pair, form, 1, mode),
         ]
     };
-    let is_same_place = pair.get(field::DS_OFFSET0) == pair.get(field::DS_OFFSET1);
-    if is_same_place && form.has_data && form.has_result {
-        return Err("what an exchange of one address with two values does is not documented");
-    }
-    // A store of two values to one address keeps the first.
-    let count = if is_same_place && form.has_data { 1 } else { 2 };
+    let writes_one_place =
+        form.has_data && pair.get(field::DS_OFFSET0) == pair.get(field::DS_OFFSET1);
+    let count = if writes_one_place { 1 } else { 2 };
     let (mut is_plain, mut forward, mut backward) = (true, true, true);
     for mode in site.modes().iter() {
         let halves = halves(mode);
+        if writes_one_place && halves[0].data != halves[1].data {
+            return Err("it writes two values to one address, and which remains is not known");
+        }
         is_plain &= halves[..count].iter().all(|half| half.is_plain(mode));
-        forward &= !halves[0].overwrites(&halves[1]);
+        forward &= writes_one_place || !halves[0].overwrites(&halves[1]);
         backward &= !halves[1].overwrites(&halves[0]);
     }
     let order = &(if forward || !backward { [0, 1] } else { [1, 0] })[..count];
+    let copies_result = writes_one_place && form.has_result;
     site.clear();
-    if is_plain && (forward || backward) {
+    if is_plain && (forward || backward) && !copies_result {
         let halves = halves(0);
         (order.iter()).for_each(|&index| site.push(halves[index].plain(pair, form)));
         site.push(waits::lds());
@@ -158,8 +162,10 @@ fn apply(site: &mut Site) -> Outcome {
         emit(site, form, &halves[index], &mut far_address)?;
     }
     site.push(waits::lds());
-    if halves[0].result != result {
-        for (to, from) in result.zip(halves[0].result.clone()) {
+    let from = halves[0].result.clone();
+    let to = if copies_result { halves[1].result.clone() } else { result };
+    if from != to {
+        for (to, from) in to.zip(from) {
             site.emit(op::V_MOV_B32_E64, &[Arg::Vgpr(to), Arg::Vgpr(from)])?;
         }
         site.push(waits::vector_results());

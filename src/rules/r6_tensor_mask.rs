@@ -11,22 +11,22 @@
 //! The restore needs no wait: the tensor engine replays from its own copy of the descriptor.
 
 use super::{Outcome, Rule, Site};
-use crate::isa::{Instruction, Value, op};
-use crate::program::{Analysis, Registers, SGPRS};
+use crate::isa::{Value, op};
+use crate::program::{Registers, SGPRS};
 
 pub const RULE: Rule = Rule::new("R6-tensor-mask", |op| op == op::TENSOR_LOAD_TO_LDS, apply);
 
 fn apply(site: &mut Site) -> Outcome {
-    if is_unmasked(site.analysis, site.address, &site.instruction) {
+    if is_unmasked(site) {
         return Ok(());
     }
     clear_mask(site)
 }
 
 /// Whether a tensor load's mask is 0 on every path.
-pub fn is_unmasked(analysis: &Analysis, address: u64, load: &Instruction) -> bool {
-    let group = load.operands()[1].value;
-    matches!(group, Value::Scalar(first) if analysis.has_zero_low_half(address, first))
+pub fn is_unmasked(site: &Site) -> bool {
+    let group = site.instruction.operands()[1].value;
+    matches!(group, Value::Scalar(first) if site.analysis.has_zero_low_half(site.address, first))
 }
 
 /// The register that holds the mask.

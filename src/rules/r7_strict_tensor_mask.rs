@@ -13,20 +13,20 @@
 //!                                           s_mov_b32 s4, s12            if s4 is read later
 //! ```
 //!
-//! Clauses survive this request, so one that covers a patched load is removed.
+//! Two barrier instructions write SCC late. Where one may still do so, `s_wait_kmcnt 0` comes first.
 
 use super::r6_tensor_mask::{clear_mask, is_unmasked, mask_register};
 use super::site::encode;
-use super::{Outcome, Pass, Rule, Site, r1_clause, waits};
+use super::{Outcome, Pass, Rule, Site, waits};
 use crate::isa::{Family, Instruction, Value, field, op};
-use crate::program::{Code, Registers};
+use crate::program::{Analysis, Code, Entry, Registers, Solution, constant};
 
 pub const RULE: Rule = Rule {
-    pass: Pass::StrictB0,
+    passes: &[Pass::StrictB0],
     binds: leads_to_load,
     ..Rule::new(
         "R7-strict-tensor-mask",
-        |op| matches!(op, op::TENSOR_LOAD_TO_LDS | op::S_CLAUSE),
+        |op| op == op::TENSOR_LOAD_TO_LDS,
         apply,
     )
 };
@@ -36,15 +36,7 @@ const CLUSTER_ID: u32 = 0x199C;
 const TEST_LENGTH: usize = 5;
 
 fn apply(site: &mut Site) -> Outcome {
-    if site.instruction.op() == op::S_CLAUSE {
-        let members = site.text.following(site.next());
-        let mut members = members.take(r1_clause::length(&site.instruction));
-        if members.any(|(address, member)| needs_patch(site, address, &member)) {
-            site.replace(waits::s_nop());
-        }
-        return Ok(());
-    }
-    if !needs_patch(site, site.address, &site.instruction) {
+    if is_unmasked(site) || is_patched(site) {
         return Ok(());
     }
     let owners = site.analysis.owners();
@@ -54,6 +46,10 @@ fn apply(site: &mut Site) -> Outcome {
     let selector = mask_register(site)?;
     let live = site.live_after();
     site.clear();
+    let late_scc = (site.states.late_scc).get_or_init(|| solve_late_scc(site.analysis));
+    if *late_scc.at(site.address) != LateScc::None {
+        site.push(waits::scalar_loads());
+    }
     let saved = Value::Scalar(site.scratch_sgprs(1)?);
     let saved_scc = live.has_scc().then(|| site.scratch_sgprs(1)).transpose()?;
     site.clobber(Registers::add_scc);
@@ -86,22 +82,17 @@ fn test(mask: Value, saved: Value) -> Outcome<[Instruction; TEST_LENGTH]> {
     ])
 }
 
-fn needs_patch(site: &Site, address: u64, load: &Instruction) -> bool {
-    if load.op() != op::TENSOR_LOAD_TO_LDS || is_unmasked(site.analysis, address, load) {
-        return false;
-    }
-    let mask = load.operands()[1].value;
-    let mut earlier = site
-        .text
-        .straight_before(address)
-        .map(|(_, i)| i)
-        .peekable();
+fn is_patched(site: &Site) -> bool {
+    let mask = site.instruction.operands()[1].value;
+    let earlier = site.text.straight_before(site.address);
+    let mut earlier = earlier.map(|(_, i)| i).peekable();
+    earlier.next_if(|wait| wait.op() == op::S_WAIT_TENSORCNT);
     earlier.next_if(|restore| restore.op() == op::S_CMP_LG_U32);
     let saved = (earlier.peek())
         .filter(|select| select.op() == op::S_CSELECT_B32)
         .map(|select| select.operands()[2].value);
     let expected = (saved.filter(|&saved| saved != mask)).and_then(|saved| test(mask, saved).ok());
-    !expected.is_some_and(|test| earlier.take(TEST_LENGTH).eq(test.into_iter().rev()))
+    expected.is_some_and(|test| earlier.take(TEST_LENGTH).eq(test.into_iter().rev()))
 }
 
 /// Whether an address lies within the scalar instructions in front of a tensor load.
@@ -109,9 +100,54 @@ fn leads_to_load(code: &Code, address: u64) -> bool {
     let is_scalar = |instruction: &Instruction| {
         use Family::{Sop1, Sop2, Sopc, Sopk};
         matches!(instruction.family(), Sop1 | Sop2 | Sopc | Sopk)
+            || instruction.op() == op::S_WAIT_TENSORCNT
     };
-    let mut following = code.following(address).take(TEST_LENGTH + 1);
+    let mut following = code.following(address).take(TEST_LENGTH + 2);
     code.before(address).is_some_and(|(_, i)| is_scalar(&i))
         && (following.find(|(_, next)| !is_scalar(next)))
             .is_some_and(|(_, next)| next.op() == op::TENSOR_LOAD_TO_LDS)
+}
+
+/// Whether a write of SCC may still be on its way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LateScc {
+    None,
+    /// Only from a signal of this barrier, so a wait for the barrier ends it too.
+    Signal(i16),
+    Any,
+}
+
+impl LateScc {
+    fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None, late) | (late, Self::None) => late,
+            _ if self == other => self,
+            _ => Self::Any,
+        }
+    }
+
+    fn after(self, instruction: &Instruction) -> Self {
+        let immediate = instruction.get(field::SIMM16) as i16;
+        match instruction.op() {
+            op::S_BARRIER_SIGNAL_ISFIRST => {
+                // A wait for a named barrier waits for the one that was joined, whatever its id.
+                let id = constant(instruction.operands()[0].value).filter(|&id| id < 0);
+                self.or(id.map_or(Self::Any, |id| Self::Signal(id as i16)))
+            }
+            op::S_BARRIER_LEAVE | op::S_CALL_I64 | op::S_SWAP_PC_I64 => Self::Any,
+            op::S_BARRIER_WAIT if self == Self::Signal(immediate) => Self::None,
+            op::S_WAIT_KMCNT if immediate == 0 => Self::None,
+            _ => self,
+        }
+    }
+}
+
+fn solve_late_scc(analysis: &Analysis) -> Solution<LateScc> {
+    let seed = |entry| match entry {
+        Entry::Kernel => LateScc::None,
+        _ => LateScc::Any,
+    };
+    analysis.solve(seed, LateScc::or, |late, _, instruction| {
+        instruction.map_or(LateScc::Any, |instruction| late.after(instruction))
+    })
 }

@@ -3,7 +3,9 @@
 //! Rules name VGPRs by their physical numbers. The site switches banks where that needs it, and
 //! switches back at the end.
 
-use super::{Edits, Outcome, waits};
+use std::ops::Range;
+
+use super::{Edits, Outcome, States, waits};
 use crate::isa::{self, Instruction, Op, Operand, Value, field, op};
 use crate::program::{Analysis, Code, Modes, Needs, Registers, VGPRS, physical, with_bank};
 
@@ -35,6 +37,7 @@ impl Arg {
 
 pub struct Site<'a> {
     pub analysis: &'a Analysis<'a>,
+    pub(super) states: &'a States,
     pub text: &'a Code<'a>,
     pub address: u64,
     /// As it is in the input.
@@ -55,6 +58,7 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     pub(super) fn new(
         analysis: &'a Analysis<'a>,
+        states: &'a States,
         text: &'a Code<'a>,
         address: u64,
         instruction: Instruction,
@@ -64,6 +68,7 @@ impl<'a> Site<'a> {
         code.push(instruction);
         Self {
             analysis,
+            states,
             text,
             address,
             instruction,
@@ -135,6 +140,23 @@ impl<'a> Site<'a> {
 
     pub fn notice(&mut self, notice: &'static str) {
         self.notice = Some(notice);
+    }
+
+    /// What earlier rules made of the instruction.
+    pub fn patch(&self) -> &[Instruction] {
+        self.code
+    }
+
+    /// Where the instruction is in the [patch](Self::patch), which must have kept its opcode.
+    pub fn position(&self) -> usize {
+        let position = (self.code.iter()).position(|kept| kept.op() == self.instruction.op());
+        position.expect("no earlier rule changes this opcode")
+    }
+
+    /// Replaces a part of the [patch](Self::patch), in the bank mode that holds there.
+    pub fn splice(&mut self, part: Range<usize>, new: impl IntoIterator<Item = Instruction>) {
+        self.code.splice(part, new);
+        self.is_changed = true;
     }
 
     /// Drops the instruction, and whatever earlier rules made of it.

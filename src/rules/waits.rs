@@ -31,6 +31,11 @@ pub fn scalar_loads() -> Instruction {
     word(0xBFC7_0000)
 }
 
+/// `s_wait_tensorcnt count`.
+pub fn tensors(count: u32) -> Instruction {
+    word(0xBFCB_0000 | count)
+}
+
 /// `s_wait_loadcnt_dscnt 0`.
 pub fn vector_loads() -> Instruction {
     word(0xBFC8_0000)

@@ -23,6 +23,7 @@ struct Running {
 #[derive(Default)]
 pub struct Checker {
     is_a0: bool,
+    has_shared_hazards: bool,
     // Destinations of loads.
     global_loads: Scoreboard,
     lds_loads: Scoreboard,
@@ -43,6 +44,10 @@ pub struct Checker {
     clause_unit: Option<Unit>,
     v_nops_in_a_row: u32,
     follows_mode_literal: bool,
+    follows_permute: bool,
+    tensors_in_flight: u32,
+    /// The barrier instruction whose SCC is still on its way: a signal's operand, or 0.
+    late_scc: Option<u32>,
     awaits_entry_prefetch: bool,
     awaits_entry_v_nop: bool,
 }
@@ -67,6 +72,7 @@ impl Checker {
     pub fn new(launch: &Launch) -> Self {
         Self {
             is_a0: launch.silicon == Silicon::A0,
+            has_shared_hazards: launch.has_shared_hazards,
             awaits_entry_prefetch: launch.needs_prologue,
             awaits_entry_v_nop: launch.needs_prologue,
             ..Self::default()
@@ -81,6 +87,11 @@ impl Checker {
         self.expert_scheduling(step)?;
         self.flat_scratch(step)?;
         self.mode_changes(step)?;
+        self.late_scc(step)?;
+        if self.has_shared_hazards {
+            self.permute_follower(step)?;
+            self.tensor_depth(step)?;
+        }
         if self.is_a0 {
             self.matrix_completion(step)?;
             self.matrix_spacing(step)?;
@@ -225,6 +236,43 @@ impl Checker {
         Ok(())
     }
 
+    fn late_scc(&mut self, step: &Step) -> Verdict {
+        const USE_SCC: [&str; 6] = ["cmp_", "cselect", "cbranch_scc", "cmov", "or_", "and_"];
+        let name = step.name.strip_prefix("s_").unwrap_or_default();
+        match name {
+            "barrier_signal_isfirst" => self.late_scc = Some(step.field(7, 0)),
+            "barrier_leave" => self.late_scc = Some(0),
+            // The selector of a negative constant is 192 less that constant.
+            "barrier_wait" if step.bit(15) => {
+                let selector = 192 - step.signed_field(15, 0);
+                self.late_scc.take_if(|late| i64::from(*late) == selector);
+            }
+            _ => {}
+        }
+        let uses_scc = USE_SCC.iter().any(|start| name.starts_with(start));
+        require(
+            !uses_scc || self.late_scc.is_none(),
+            "a barrier's SCC is still on its way",
+        )
+    }
+
+    fn permute_follower(&mut self, step: &Step) -> Verdict {
+        let is_permute = step.name.starts_with("v_perm_pk16");
+        let is_safe = matches!(step.unit, Unit::Vector | Unit::Matrix)
+            && !is_permute
+            && !step.name.ends_with("64");
+        let follows = std::mem::replace(&mut self.follows_permute, is_permute);
+        require(is_safe || !follows, "this is no safe follower of a permute")
+    }
+
+    fn tensor_depth(&mut self, step: &Step) -> Verdict {
+        self.tensors_in_flight += u32::from(step.unit == Unit::Tensor);
+        require(
+            self.tensors_in_flight <= 11,
+            "more than ten others are in flight",
+        )
+    }
+
     fn matrix_completion(&mut self, step: &Step) -> Verdict {
         let finishes_late = step.matrix.as_ref().is_some_and(|m| m.finishes_late);
         let may_intervene = match step.name {
@@ -324,9 +372,11 @@ impl Checker {
                 self.lds_sources.wait(count);
             }
             "kmcnt" => {
+                self.late_scc.take_if(|_| count == 0);
                 self.scalar_loads.wait(unordered);
                 self.scalar_replays.wait(unordered);
             }
+            "tensorcnt" => self.tensors_in_flight = self.tensors_in_flight.min(count),
             "xcnt" => {
                 self.global_replays.wait(count);
                 self.scalar_replays.wait(unordered);

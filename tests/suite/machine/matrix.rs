@@ -245,7 +245,7 @@ fn digest(inputs: impl Hash, width: u32) -> Vec<Lanes> {
 fn timing(opcode: u32, product: Option<Product>, factors: Vec<Range<u32>>) -> MatrixUse {
     let has_bytes = product.is_some_and(|p| p.formats.iter().any(|format| format.bits() == 8));
     let (slots_before_vector, slots_before_matrix) = match opcode {
-        0x5D => (0, 0),
+        0x5D => (0, 1),
         0x65..=0x69 | 0x73..=0x7A => (2, 3),
         0x72 => (8, 9),
         F8F6F4 if has_bytes => (8, 9),

@@ -98,9 +98,8 @@ impl Wave<'_> {
                 let first = self.banked(role, self.step.field(low + 7, low));
                 data.push(self.vgprs(first, size as u32 / 4));
             }
-            // With equal offsets, a two-address store writes its first value only.
-            if !loads && self.step.field(7, 0) == self.step.field(15, 8) {
-                data.truncate(1);
+            if data.len() == 2 && addresses[0] == addresses[1] && data[0] != data[1] {
+                self.fail("which of two values remains at one address is not known");
             }
         }
         let mut loaded = vec![[0; 32]; addresses.len() * size / 4];
@@ -108,9 +107,13 @@ impl Wave<'_> {
             for lane in self.active_lanes() {
                 if let Some(place) = self.lds(addresses[half][lane], size) {
                     set_lane_bytes(registers, lane, place);
-                    if let Some(data) = data.get(half) {
-                        place.copy_from_slice(&lane_bytes(data, lane));
-                    }
+                }
+            }
+        }
+        for (half, data) in data.iter().enumerate() {
+            for lane in self.active_lanes() {
+                if let Some(place) = self.lds(addresses[half][lane], size) {
+                    place.copy_from_slice(&lane_bytes(data, lane));
                 }
             }
         }

@@ -1,10 +1,9 @@
 //! A wave32 interpreter for what the stepping rules read and emit.
 //!
-//! No gfx1250 emulator is public, so this one stands in for both steppings: on A0, each trigger
-//! that was left unpatched computes the wrong thing or faults. To be a second opinion it takes
-//! only an instruction's length and mnemonic from the library. Fields, widths and bank roles are
-//! worked out here, and an instruction that it does not know panics. `docs/evidence.md` lists what
-//! is modelled.
+//! It stands in for both steppings: on A0, each trigger that was left unpatched computes the wrong
+//! thing or faults. To be a second opinion it takes only an instruction's length and mnemonic from
+//! the library. Fields, widths and bank roles are worked out here, and an instruction that it does
+//! not know panics. `docs/evidence.md` lists what is modelled.
 
 mod float;
 mod hazards;
@@ -52,6 +51,8 @@ pub struct Launch {
     pub first_at_barriers: bool,
     /// Whether a wave that starts without the entry prologue faults.
     pub needs_prologue: bool,
+    /// Whether the hazards that both steppings have are faults. Inputs may still have them.
+    pub has_shared_hazards: bool,
     /// Seeds the registers that the hardware leaves undefined.
     pub junk: u64,
 }

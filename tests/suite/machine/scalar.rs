@@ -196,6 +196,9 @@ impl Wave<'_> {
                 let banks = (self.step.field(7, 0) as u8).rotate_left(2);
                 self.mode = self.mode & !BANK_BITS | u32::from(banks) << 12;
             }
+            "s_denorm_mode" => self.mode = self.mode & !0xF0 | self.step.field(3, 0) << 4,
+            "s_barrier_leave" => self.scc = self.launch.first_at_barriers,
+            "s_monitor_sleep" if self.is_a0() && self.step.bit(15) => self.fail("it never wakes"),
             "s_ttracedata" => {
                 let value = self.sgpr(M0);
                 self.record(Event::Marker(value));
@@ -204,7 +207,8 @@ impl Wave<'_> {
             // No erratum is known here, but a rewrite for A0 must leave no clause.
             "s_clause" if self.is_a0() => self.fail("a clause was left"),
             "s_code_end" | "s_trap" => self.fail("this must never run"),
-            "s_nop" | "s_clause" | "s_delay_alu" | "s_barrier_wait" | "s_endpgm" => {}
+            "s_nop" | "s_clause" | "s_delay_alu" | "s_barrier_wait" | "s_monitor_sleep"
+            | "s_endpgm" => {}
             name if name.starts_with("s_wait_") => {}
             _ => self.step.unknown(),
         }

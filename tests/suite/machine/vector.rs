@@ -29,6 +29,8 @@ struct Lane {
     select: u32,
     clamp: bool,
     saturates_f16: bool,
+    /// Whether MODE keeps f16 denormals, in inputs and in results.
+    keeps_f16_denormals: [bool; 2],
     is_a0: bool,
 }
 
@@ -76,6 +78,11 @@ impl Lane {
     }
 }
 
+fn flushed_f16(bits: u32, keeps_denormals: bool) -> u32 {
+    let is_flushed = bits & 0x7C00 == 0 && !keeps_denormals;
+    if is_flushed { bits & 0x8000 } else { bits }
+}
+
 fn integer_meaning(name: &str) -> Option<Meaning> {
     let binary = |compute: fn(&Lane) -> u64| (&[B32, B32][..], B32, compute);
     let ternary = |compute: fn(&Lane) -> u64| (&[B32, B32, B32][..], B32, compute);
@@ -101,6 +108,7 @@ fn integer_meaning(name: &str) -> Option<Meaning> {
         "v_bfe_u32" => ternary(|l| l.sources[0] >> (l.int(1) % 32) & ((1 << (l.int(2) % 32)) - 1)),
         "v_bfi_b32" => ternary(|l| l.sources[0] & l.sources[1] | !l.sources[0] & l.sources[2]),
         "v_lshl_add_u32" => ternary(|l| (l.sources[0] << (l.int(1) % 32)) + l.sources[2]),
+        "v_and_or_b32" => ternary(|l| l.sources[0] & l.sources[1] | l.sources[2]),
         "v_lshl_or_b32" => ternary(|l| l.sources[0] << (l.int(1) % 32) | l.sources[2]),
         "v_add_nc_u64" => (&[B64, B64], B64, |l| {
             l.sources[0].wrapping_add(l.sources[1])
@@ -110,6 +118,11 @@ fn integer_meaning(name: &str) -> Option<Meaning> {
         }),
         "v_mad_nc_u64_u32" => (&[B32, B32, B64], B64, |l| {
             (l.sources[0] * l.sources[1]).wrapping_add(l.sources[2])
+        }),
+        "v_perm_pk16_b4_u4" => (&[B32, B32, B64], B64, |l| {
+            let table = l.sources[0] << 32 | l.sources[1];
+            let entry = |at: u32| (table >> (4 * (l.sources[2] >> at & 15)) & 15) << at;
+            (0..64).step_by(4).map(entry).sum()
         }),
         "v_cmp_lt_u64" => (&[B64, B64], B32, |l| (l.sources[0] < l.sources[1]).into()),
         _ => return None,
@@ -130,10 +143,14 @@ fn float_meaning(name: &str) -> Option<Meaning> {
         "v_minimum_f32" => (&[F32, F32], F32, |l| l.extreme(std::cmp::Ordering::Less)),
         "v_maximum_f32" => (&[F32, F32], F32, |l| l.extreme(std::cmp::Ordering::Greater)),
         "v_cvt_f32_u32" => (&[B32], F32, |l| f32_bits(l.int(0).into()).into()),
-        "v_cvt_f32_f16" => (&[F16], F32, |l| f32_bits(float::F16.value(l.int(0))).into()),
+        "v_cvt_f32_f16" => (&[F16], F32, |l| {
+            let input = flushed_f16(l.int(0), l.keeps_f16_denormals[0]);
+            f32_bits(float::F16.value(input)).into()
+        }),
         "v_cvt_pk_f16_f32" => (&[F32, F32], B32, |l| {
             // Unlike a matrix instruction, this keeps true infinities under FP16_OVFL.
             let half = |x: f64| float::F16.nearest(x, l.saturates_f16 && x.is_finite());
+            let half = |x| flushed_f16(half(x), l.keeps_f16_denormals[1]);
             (half(l.float(0)) | half(l.float(1)) << 16).into()
         }),
         "v_cvt_pk_fp8_f32" => (&[F32, F32], B32, |l| {
@@ -170,7 +187,15 @@ impl Wave<'_> {
             return self.lane_move(&operations[0]);
         }
         // Both halves of a dual instruction read before either writes.
-        let results: Vec<_> = operations.iter().map(|op| self.compute(op)).collect();
+        let mut results = vec![self.compute(&operations[0])];
+        if let Some(second) = operations.get(1) {
+            let first_reads = self.step.reads.len();
+            results.push(self.compute(second));
+            let reads_last = self.step.reads[first_reads..].contains(&self.last_vgpr());
+            if self.launch.has_shared_hazards && results[0].0.is_wide() && reads_last {
+                self.fail("its second half reads the last VGPR wrongly");
+            }
+        }
         for (operation, (kind, values)) in operations.iter().zip(results) {
             if operation.name.starts_with("v_cmp_") {
                 let mask = self.active_lanes().map(|lane| values[lane] << lane).sum();
@@ -193,8 +218,11 @@ impl Wave<'_> {
             has_modifiers: false,
         };
         let dual = |opcode| match opcode {
+            0x00 => "v_fmac_f32",
             0x08 => "v_mov_b32",
             0x10 => "v_add_nc_u32",
+            0x11 => "v_lshlrev_b32",
+            0x14 => "v_sub_nc_u32",
             0x21 => "v_add_f64",
             _ => step.unknown(),
         };
@@ -277,6 +305,7 @@ impl Wave<'_> {
                 select,
                 clamp,
                 saturates_f16: self.saturates_f16(),
+                keeps_f16_denormals: [6, 7].map(|bit| self.mode >> bit & 1 == 1),
                 is_a0: self.is_a0(),
             })
         });

@@ -133,6 +133,10 @@ impl<'a> Wave<'a> {
         self.mode >> 23 & 1 == 1
     }
 
+    pub fn last_vgpr(&self) -> Register {
+        Register::Vector(self.vgprs.len() as u32 - 1)
+    }
+
     pub fn active_lanes(&mut self) -> impl Iterator<Item = usize> + use<> {
         let exec = self.sgpr(EXEC);
         (0..32).filter(move |lane| exec >> lane & 1 == 1)

@@ -1,4 +1,4 @@
-//! Barriers, the flat-scratch base, MODE writes and long branches: R3, R8, R9 and R10.
+//! Barriers, the flat-scratch base, MODE writes, long branches and sleeps: R3, and R8 to R11.
 
 use super::Draw;
 use super::site::{DST, SRC0, SRC1, SRC2, Site, sgprs, switch};
@@ -192,5 +192,16 @@ fn r10_pc_additions() {
                 );
             }
         }
+    });
+}
+
+#[test]
+fn r11_sleeps_with_no_time_limit() {
+    check("R11", |site| {
+        emit!(
+            site.code,
+            "s_wait_xcnt 0\ns_monitor_sleep {}",
+            site.rng.u16(..)
+        );
     });
 }

@@ -126,7 +126,11 @@ impl Frame {
         };
         Kernel {
             workgroup: size - rng.pick(&[0, 0, 96, 127]),
-            directives: format!(".amdhsa_fp16_overflow {}", rng.u32(..2)),
+            directives: format!(
+                ".amdhsa_fp16_overflow {}\n{}",
+                rng.u32(..2),
+                self.site.directives
+            ),
             keys: self.site.keys.clone(),
             ..Kernel::new(
                 name,

@@ -230,6 +230,37 @@ fn m4_k128_with_f16_result() {
 }
 
 #[test]
+fn m4_keeps_denormals_in_every_mode() {
+    check("M4", |site| {
+        let form = Form::bytes(&mut site.rng, "f16", 128);
+        let mut operands = Operands::choose(site, &form);
+        // With few and tiny products, results keep the size of C, and some are halfway cases.
+        for factor in [operands.a, operands.b] {
+            site.fill(factor, |rng| {
+                u32::from(rng.one_in(2)) * rng.pick(&[0x01, 0x82, 0x08, 0x10])
+            });
+        }
+        if let Some(c) = operands.c {
+            site.fill(c, |rng| {
+                rng.u32(..) & rng.pick(&[!0, 0x83FF_87FF, 0xFC00_8003])
+            });
+        }
+        site.directives = format!(".amdhsa_float_denorm_mode_16_64 {}", site.rng.u32(..4));
+        let (mode, join) = (site.rng.u32(..16), site.label());
+        match site.rng.u32(..4) {
+            0 => emit!(site.code, "s_denorm_mode {mode}"),
+            1 => emit!(
+                site.code,
+                "s_cbranch_scc0 {join}\ns_denorm_mode {mode}\n{join}:"
+            ),
+            _ => {}
+        }
+        operands.write(site, &form, None);
+        (site.needs.vgprs, site.needs.sgprs, site.needs.known_banks) = (true, 1, true);
+    });
+}
+
+#[test]
 fn m5_32_rows() {
     check("M5", |site| {
         let block = site.rng.pick(&[None, Some(32), Some(16)]);

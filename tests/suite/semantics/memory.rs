@@ -115,7 +115,11 @@ fn two_address(site: &mut Site, verb: &str) {
         true => site.vgprs_over(destination, count),
         false => site.any_vgprs(count),
     };
-    let (address, data) = (source(1), [source(width), source(width)]);
+    let (address, mut data) = (source(1), [source(width), source(width)]);
+    // Two values for one address are always refused.
+    if first == second {
+        data[1] = data[0];
+    }
     fill_with_lds_addresses(site, address, offsets, 4 * width);
 
     let (mut roles, mut operands) = (vec![(SRC0, address)], address.to_string());
@@ -144,7 +148,6 @@ fn two_address(site: &mut Site, verb: &str) {
     let overflows = offsets.iter().any(|offset| *offset > 0xFFFF);
     site.needs.known_banks = true;
     site.needs.vgprs = stores && (overflows || loads && clobbers(0) && clobbers(1));
-    site.needs.other_operands = loads && stores && first == second;
 }
 
 /// Addresses of any alignment at which no two accesses meet, since their order is not defined.

@@ -15,6 +15,7 @@ macro_rules! emit {
 mod control;
 mod conversion;
 mod frame;
+mod hazards;
 mod layout;
 mod matrix;
 mod memory;

@@ -97,6 +97,8 @@ pub struct Site {
     pub m0: u32,
     pub exec: u32,
     pub cluster_id: u32,
+    /// More lines of the kernels' descriptors.
+    pub directives: String,
     /// More metadata for the kernels.
     pub keys: String,
     tuples: Vec<Vgprs>,
@@ -126,6 +128,7 @@ impl Site {
             m0: rng.u32(..),
             exec: rng.pick(&masks),
             cluster_id: 0,
+            directives: String::new(),
             keys: String::new(),
             tuples: Vec::new(),
             labels: 0,

@@ -30,6 +30,27 @@ fn r7_masks_outside_clusters() {
     });
 }
 
+#[test]
+fn r7_awaits_a_late_scc() {
+    check_for(Silicon::B0, "R7", |site| {
+        let [first, second] = [4, 8].map(|count| sgprs(site.fresh_sgprs(count), count));
+        let producer = site
+            .rng
+            .pick(&["s_barrier_signal_isfirst -1", "s_barrier_leave"]);
+        let wait = site.rng.pick(&[
+            "s_nop 0",
+            "s_barrier_wait -1",
+            "s_barrier_wait -3",
+            "s_wait_kmcnt 1",
+        ]);
+        emit!(
+            site.code,
+            "{producer}\n{wait}\ntensor_load_to_lds {first}, {second}\ns_wait_kmcnt 0"
+        );
+        site.needs.sgprs = 2;
+    });
+}
+
 fn tensor_loads(site: &mut Site) {
     let [first, second, third, fourth] = [4, 8, 4, 4].map(|count| site.fresh_sgprs(count));
     let mask = format!("s{second}");

@@ -204,6 +204,7 @@ impl Batch {
         let launch = Launch {
             silicon: self.target,
             needs_prologue: self.request.entry_trampolines,
+            has_shared_hazards: true,
             junk: launch.junk + 1,
             ..launch.clone()
         };

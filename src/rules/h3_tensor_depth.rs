@@ -1,0 +1,45 @@
+//! H3: on both steppings, a tensor load or store may be issued only while at most ten others are
+//! in flight. A wait goes in front of each that some path reaches with more.
+//!
+//! ```text
+//! tensor_load_to_lds s[0:3], s[4:11]   ->   s_wait_tensorcnt 10
+//!                                           tensor_load_to_lds s[0:3], s[4:11]
+//! ```
+
+use super::{Outcome, Pass, Rule, Site, waits};
+use crate::isa::{Instruction, Op, field, op};
+use crate::program::{Analysis, Entry, Solution};
+
+pub const RULE: Rule = Rule {
+    passes: Pass::ALL,
+    ..Rule::new("H3-tensor-depth", is_transfer, apply)
+};
+
+const MOST_OTHERS: u32 = 10;
+/// What can be in flight anywhere once this rule has run, and so behind code that is not seen.
+const FULL: u32 = MOST_OTHERS + 1;
+
+fn is_transfer(op: Op) -> bool {
+    matches!(op, op::TENSOR_LOAD_TO_LDS | op::TENSOR_STORE_FROM_LDS)
+}
+
+fn apply(site: &mut Site) -> Outcome {
+    let in_flight = (site.states.tensors_in_flight).get_or_init(|| solve(site.analysis));
+    if *in_flight.at(site.address) > MOST_OTHERS {
+        site.splice(0..0, [waits::tensors(MOST_OTHERS)]);
+    }
+    Ok(())
+}
+
+/// The most tensor operations that can be in flight in front of each instruction.
+fn solve(analysis: &Analysis) -> Solution<u32> {
+    let seed = |entry| if entry == Entry::Kernel { 0 } else { FULL };
+    let step = |count: u32, _, instruction: Option<&Instruction>| {
+        instruction.map_or(FULL, |instruction| match instruction.op() {
+            op::S_CALL_I64 | op::S_SWAP_PC_I64 => FULL,
+            op::S_WAIT_TENSORCNT => count.min(instruction.get(field::SIMM16)),
+            op => FULL.min(count + u32::from(is_transfer(op))),
+        })
+    };
+    analysis.solve(seed, u32::max, step)
+}
