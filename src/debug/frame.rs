@@ -147,7 +147,12 @@ pub fn repair(
 impl Frames<'_, '_> {
     fn code_pointer(&self, input: &mut Cursor, cie: &Cie) -> Result<(Field, u64)> {
         let (field, target) = cie.pointers.pointer(input, self.old_address)?;
-        Ok((field, self.table.code_target(field).unwrap_or(target)))
+        // The field may hold only the low bits of a distance between made-up addresses.
+        let whole = self.table.code_target(field).unwrap_or(target);
+        if whole as u32 != target as u32 {
+            return Err(input.damaged("a pointer and its relocation disagree"));
+        }
+        Ok((field, whole))
     }
 
     fn move_fde(&mut self, fde: &Contribution, cie: &Cie) -> Result<()> {

@@ -11,7 +11,7 @@ use super::edits::Edits;
 use super::expression::{Expressions, Yields, may_hold_address};
 use super::lists::{Address, Lists};
 use super::pool::Pool;
-use super::stretch::{Stretch, moved_range};
+use super::stretch::Stretch;
 use super::table::Table;
 use super::unit::{self, Header, Unit, Value};
 use crate::error::Result;
@@ -268,10 +268,17 @@ impl<'i> Walk<'_, '_, '_, 'i> {
     ) -> Result<()> {
         let map = self.info.map;
         if let Some(pc) = self.pc(name, value)? {
+            // No code ends at the start of a section.
+            let end = || {
+                map.holding(pc.old.wrapping_sub(1))
+                    .map_or(map.start(pc.old), |code| code.end(pc.old))
+            };
             let new = match (name, low) {
-                (dw::DW_AT_high_pc, Some(low)) => moved_range(map, low..pc.old).end,
-                (dw::DW_AT_high_pc | dw::DW_AT_call_return_pc, _) => map.end(pc.old),
-                (dw::DW_AT_low_pc, _) if tag == dw::DW_TAG_GNU_call_site => map.end(pc.old),
+                (dw::DW_AT_high_pc, Some(low)) => {
+                    Stretch::at(map, low).map_or(pc.old, |code| code.end(pc.old))
+                }
+                (dw::DW_AT_high_pc | dw::DW_AT_call_return_pc, _) => end(),
+                (dw::DW_AT_low_pc, _) if tag == dw::DW_TAG_GNU_call_site => end(),
                 _ => map.start(pc.old),
             };
             return self.set_pc(pc, new);

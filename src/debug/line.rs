@@ -44,14 +44,22 @@ enum Kind {
 
 pub fn repair(map: &AddressMap, table: &mut Table) -> Result<()> {
     let mut input = table.input.cursor();
-    let mut sequence = Vec::new();
+    let (mut sequence, mut tied) = (Vec::new(), 0);
     while let Some(contribution) = input.contribution()? {
         let (header, mut program) = Header::read(&contribution)?;
         while !program.is_empty() {
             header.read_sequence(&mut program, &mut sequence)?;
+            let is_tied = |step: &&Step| matches!(step.kind, Kind::Set(field) if table.input.names_code(field) == Some(true));
+            tied += sequence.iter().filter(is_tied).count();
             header.move_sequence(map, &sequence, &mut table.edits)?;
         }
         table.edits.set_length(&contribution)?;
+    }
+    if tied < table.input.code_field_count() {
+        return Err(cannot_follow(
+            input.section,
+            "a relocation against code is on no address",
+        ));
     }
     Ok(())
 }

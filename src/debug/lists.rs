@@ -4,6 +4,8 @@
 //! A list can be read only with its unit's base address, so it is found through the attribute that
 //! names it. Every entry keeps its kind, and its numbers grow where they must.
 
+use std::ops::Range;
+
 use super::cursor::{Cursor, Field, cannot_follow};
 use super::edits::Edits;
 use super::expression::{Expressions, Yields, may_hold_address};
@@ -20,6 +22,8 @@ pub struct Lists<'a> {
     has_expressions: bool,
     /// The offset of each list, and the index of the unit that uses it.
     uses: Vec<(u64, usize)>,
+    /// The bytes of the lists that are repaired.
+    extents: Vec<Range<usize>>,
 }
 
 /// An address as an entry gives it.
@@ -64,6 +68,7 @@ impl<'a> Lists<'a> {
             table,
             has_expressions: false,
             uses: Vec::new(),
+            extents: Vec::new(),
         }
     }
 
@@ -148,6 +153,7 @@ impl<'a> Lists<'a> {
                     }
                 }
             }
+            self.extents.push(offset as usize..input.position());
         }
         Ok(())
     }
@@ -165,9 +171,11 @@ impl<'a> Lists<'a> {
                 let list = edits.moved_offset(base.wrapping_add(offset.value));
                 edits.set(offset, list.wrapping_sub(edits.moved_offset(base)))?;
             }
+            self.extents.push(contribution.start..header.position());
             edits.set_length(&contribution)?;
         }
-        Ok(())
+        let parts = std::mem::take(&mut self.extents);
+        (self.table.input).check_apart(parts, "a list overlaps a header")
     }
 }
 

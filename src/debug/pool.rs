@@ -5,6 +5,7 @@
 //! or a function and a `__shared__` variable with the same number. The later use gets a new entry.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
@@ -13,10 +14,14 @@ use super::table::{Input, Table};
 use super::unit::Unit;
 use crate::error::Result;
 
+const OVERLAP: &str = "two address tables overlap";
+
 pub struct Pool<'a> {
     pub table: Table<'a>,
     /// By the offset of an entry, the value that its first use gave it.
     claimed: HashMap<usize, u64>,
+    /// By the offset of a table, the bytes from there to the last entry that is used.
+    used: BTreeMap<u64, Range<usize>>,
     /// By the offset of an entry and another value for it, the index of the entry added for that.
     added_indices: HashMap<(usize, u64), u64>,
     /// By the offset of a contribution, the entries to duplicate at its end, with their values.
@@ -28,6 +33,7 @@ impl<'a> Pool<'a> {
         Self {
             table,
             claimed: HashMap::default(),
+            used: BTreeMap::new(),
             added_indices: HashMap::default(),
             added: BTreeMap::new(),
         }
@@ -43,6 +49,9 @@ impl<'a> Pool<'a> {
     /// The index at which a use of the entry `index` finds `value`.
     pub fn claim(&mut self, unit: &Unit, index: u64, value: u64) -> Result<u64> {
         let entry = self.entry(unit, index)?;
+        let start = unit.addr_base.wrapping_sub(2 * u64::from(unit.offset_size));
+        let used = (self.used.entry(start)).or_insert(unit.addr_base as usize..0);
+        used.end = used.end.max(entry.end());
         if *self.claimed.entry(entry.at).or_insert(value) == value {
             self.table.edits.set(entry, value)?;
             return Ok(index);
@@ -50,7 +59,6 @@ impl<'a> Pool<'a> {
         if let Some(&index) = self.added_indices.get(&(entry.at, value)) {
             return Ok(index);
         }
-        let start = unit.addr_base.wrapping_sub(2 * u64::from(unit.offset_size));
         let end = contribution_at(&self.table.input, start)?.body.end() as u64;
         let added = self.added.entry(start).or_default();
         let index = end.saturating_sub(unit.addr_base) / u64::from(entry.size) + added.len() as u64;
@@ -65,8 +73,13 @@ impl<'a> Pool<'a> {
         let mut done = 0;
         for (start, entries) in self.added {
             let contribution = contribution_at(input, start)?;
-            if contribution.start < done {
-                return Err(contribution.body.damaged("two address tables overlap"));
+            let used = self
+                .used
+                .insert(start, contribution.start..contribution.body.end());
+            if contribution.start < done
+                || used.is_some_and(|used| used.end > contribution.body.end())
+            {
+                return Err(contribution.body.damaged(OVERLAP));
             }
             done = contribution.body.end();
             for (entry, value) in entries {
@@ -74,6 +87,7 @@ impl<'a> Pool<'a> {
             }
             edits.set_length(&contribution)?;
         }
+        input.check_apart(self.used.into_values().collect(), OVERLAP)?;
         Ok(self.table)
     }
 }

@@ -4,12 +4,13 @@
 //! have written it, and edit fields. Each relocation is then made to yield what its field holds.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::compression::{Allowance, Stored};
-use super::cursor::{Cursor, Field, cannot_follow};
+use super::cursor::{Cursor, Field, cannot_follow, damaged};
 use super::edits::Edits;
 use crate::elf::relocation::{Base, Bits, formula};
-use crate::elf::{Draft, Object, Relocation, RelocationTable};
+use crate::elf::{Draft, Object, Relocation, RelocationTable, Section};
 use crate::error::Result;
 use crate::layout::{AddressMap, SectionMap};
 
@@ -59,13 +60,28 @@ impl Link {
             return Ok(None);
         };
         let home = object.symbol_of(table, entry).and_then(|s| s.section);
+        let code = home
+            .map(|home| &object.sections[home])
+            .filter(|home| home.is_code());
+        // The new addend of any other would depend on the made-up addresses.
+        let is_address = |code: &Section| {
+            matches!(bits, Bits::All | Bits::Low)
+                && (code.address..=code.addresses().end).contains(&target)
+        };
+        if object.is_relocatable() && !code.is_none_or(is_address) {
+            let why = format_args!(
+                "the relocation at {:#x} gives no address in its code",
+                entry.offset
+            );
+            return Err(cannot_follow(section.section, why));
+        }
         Ok(Some(Self {
             field: section.seek(entry.offset)?.fixed(bits.size() as u8)?,
             base,
             bits,
             place: object.place_of(table, entry),
             target,
-            to_code: home.is_some_and(|home| object.sections[home].is_code()),
+            to_code: code.is_some(),
         }))
     }
 
@@ -108,9 +124,21 @@ impl Input<'_> {
         Cursor::new(self.name, &self.bytes)
     }
 
+    /// Fails if two of these parts share a byte, which could then need two values.
+    pub fn check_apart(&self, mut parts: Vec<Range<usize>>, why: &str) -> Result<()> {
+        parts.sort_unstable_by_key(|part| part.start);
+        let shared = parts.windows(2).find(|pair| pair[1].start < pair[0].end);
+        shared.map_or(Ok(()), |pair| Err(damaged(self.name, pair[1].start, why)))
+    }
+
     /// Whether a field holds a code address, if relocations can tell.
     pub fn names_code(&self, field: Field) -> Option<bool> {
         (self.code_fields.is_some()).then(|| self.code_target(field).is_some())
+    }
+
+    /// How many fields relocations tie to code.
+    pub fn code_field_count(&self) -> usize {
+        self.code_fields.as_ref().map_or(0, Vec::len)
     }
 
     /// The code that a relocation ties a field to.
@@ -147,13 +175,14 @@ impl<'a> Table<'a> {
         let stored = Stored::parse(section.name, section.header.sh_flags.0, section.data)?;
         let plain = stored.expand(allowance)?;
         let (mut old, mut new) = (plain.clone(), plain.to_vec());
-        let mut code_fields = Vec::new();
+        let (mut code_fields, mut fields) = (Vec::new(), Vec::new());
         for table in &relocations {
             for entry in &table.entries {
                 let input = Cursor::new(section.name, &plain);
                 let Some(mut link) = Link::new(object, table, entry, input)? else {
                     continue;
                 };
+                fields.push(link.field.at..link.field.end());
                 if object.is_relocatable() {
                     link.field.value = link.value(link.target);
                     link.field.store(old.to_mut(), link.field.value);
@@ -166,12 +195,14 @@ impl<'a> Table<'a> {
             }
         }
         code_fields.sort_unstable();
+        let input = Input {
+            name: section.name,
+            bytes: old,
+            code_fields: (!relocations.is_empty()).then_some(code_fields),
+        };
+        input.check_apart(fields, "two relocations overlap")?;
         Ok(Self {
-            input: Input {
-                name: section.name,
-                bytes: old,
-                code_fields: (!relocations.is_empty()).then_some(code_fields),
-            },
+            input,
             edits: Edits::new(section.name, new),
             origin: Some(Origin {
                 index,

@@ -41,6 +41,11 @@ impl Stretch<'_> {
         span.new.wrapping_add(self.shift)
     }
 
+    /// An address of the output as the spans have it.
+    pub fn as_claimed(&self, new: u64) -> u64 {
+        new.wrapping_sub(self.shift)
+    }
+
     /// How many spans start before an address.
     #[inline]
     fn count_before(&self, old: u64) -> usize {

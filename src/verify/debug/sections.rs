@@ -1,101 +1,109 @@
-//! The sections that describe code, as a debugger would have them: expanded and relocated.
+//! Both versions of the sections that describe code, as a debugger has them: expanded and relocated.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
-use gimli::{EndianSlice, LittleEndian};
-use goblin::elf::section_header::SHT_RELA;
-
+use super::Number;
+use super::addresses::Addresses;
+use super::relocations::{self, Link};
 use crate::debug::{Allowance, Stored, describes_code, plain_name};
-use crate::elf::Object;
-use crate::elf::relocation::{Base, formula};
-use crate::verify::Check;
 use crate::verify::file::File;
-use crate::verify::tables::resolve;
+use crate::verify::{Check, Pair, ensure};
 
-pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+/// The sections that are walked, and those that are if the object has units.
+const WALKED: [&str; 9] = [
+    "debug_aranges",
+    "debug_frame",
+    "debug_info",
+    "debug_line",
+    "debug_types",
+    "eh_frame",
+    "eh_frame_hdr",
+    "gdb_index",
+    "stack_sizes",
+];
+const WALKED_FOR_UNITS: [&str; 7] = [
+    "debug_abbrev",
+    "debug_addr",
+    "debug_loc",
+    "debug_loclists",
+    "debug_macro",
+    "debug_ranges",
+    "debug_rnglists",
+];
 
-struct Section<'a> {
-    name: &'a [u8],
-    address: u64,
-    data: Cow<'a, [u8]>,
+#[derive(Default)]
+pub struct Version<'a> {
+    pub data: Cow<'a, [u8]>,
+    /// By offset.
+    pub links: Vec<Link>,
 }
 
-/// By section index.
-pub struct Sections<'a>(BTreeMap<usize, Section<'a>>);
+#[derive(Default)]
+pub struct Versions<'a> {
+    /// For people.
+    pub name: String,
+    pub plain_name: &'a [u8],
+    pub address: Number,
+    pub old: Version<'a>,
+    pub new: Version<'a>,
+}
 
-impl<'a> Sections<'a> {
-    pub fn read(file: &File<'a>, object: &Object<'a>) -> Check<Self> {
-        const READ: [&str; 4] = ["aranges", "frame", "info", "line"];
-        const FOR_UNITS: [&str; 6] = ["abbrev", "addr", "loc", "loclists", "ranges", "rnglists"];
-        let has_units = (object.sections.iter())
-            .any(|section| plain_name(section.name) == b"debug_info" && !section.data.is_empty());
-        let is_read = |name: &[u8]| {
-            let kind = name.strip_prefix(b"debug_").unwrap_or_default();
-            let is_among = |kinds: &[&str]| kinds.iter().any(|read| read.as_bytes() == kind);
-            name == b"eh_frame" || is_among(&READ) || (has_units && is_among(&FOR_UNITS))
+/// Leaves out the sections that need no walk and are plainly the same, without expanding them.
+pub fn read<'a>(pair: &Pair<'a>, addresses: &Addresses) -> Check<Vec<Versions<'a>>> {
+    let object = pair.old.object;
+    let files = [&pair.old_file, &pair.new_file];
+    let sections = || {
+        let all = object.sections.iter().enumerate();
+        all.filter(|(_, section)| describes_code(section))
+    };
+    let is_among = |names: &[&str], name: &[u8]| names.iter().any(|own| own.as_bytes() == name);
+    let has_units = sections().any(|(_, section)| {
+        is_among(&["debug_info", "debug_types"], plain_name(section.name))
+            && !section.data.is_empty()
+    });
+    let [mut old_links, mut new_links] = [
+        relocations::read(files[0], object, |index| addresses.of_section(index).old)?,
+        relocations::read(files[1], object, |index| addresses.of_section(index).new)?,
+    ];
+    let mut allowances = files.map(|file| Allowance::for_file(file.bytes));
+    let mut found = Vec::new();
+    for (index, section) in sections() {
+        let (name, plain_name) = (files[0].name(index), plain_name(section.name));
+        let [before, after] = files.map(|file| &file.sections[index]);
+        // Only an unwind table can outgrow its place in memory.
+        ensure!(
+            before.sh_addr == after.sh_addr || plain_name.starts_with(b"eh_frame"),
+            "{name} moved"
+        );
+        let [old_links, new_links] =
+            [&mut old_links, &mut new_links].map(|links| links.remove(&index).unwrap_or_default());
+        let is_walked = !section.data.is_empty()
+            && (is_among(&WALKED, plain_name)
+                || has_units && is_among(&WALKED_FOR_UNITS, plain_name));
+        if !is_walked
+            && files[0].data(index) == files[1].data(index)
+            && old_links == new_links
+            && (section.data.is_empty() || !old_links.iter().any(|link| link.is_to_code))
+        {
+            continue;
+        }
+        let read = |file: &File<'a>, links: Vec<Link>, allowance: &mut Allowance| -> Check<_> {
+            let flags = file.sections[index].sh_flags;
+            let mut data = Stored::parse(section.name, flags, file.data(index))
+                .and_then(|stored| stored.expand(allowance))
+                .map_err(|error| error.to_string())?;
+            for link in links.iter().filter(|_| file.is_relocatable()) {
+                link.store(data.to_mut(), link.target);
+            }
+            Ok(Version { data, links })
         };
-        let mut allowance = Allowance::for_file(file.bytes);
-        let mut sections = BTreeMap::new();
-        for (index, section) in object.sections.iter().enumerate() {
-            let name = plain_name(section.name);
-            if describes_code(section) && is_read(name) && !section.data.is_empty() {
-                let flags = file.sections[index].sh_flags;
-                let data = Stored::parse(section.name, flags, file.data(index))
-                    .and_then(|stored| stored.expand(&mut allowance))
-                    .map_err(|error| error.to_string())?;
-                let address = section.address;
-                sections.insert(
-                    index,
-                    Section {
-                        name,
-                        address,
-                        data,
-                    },
-                );
-            }
-        }
-        for (table, header) in file.sections.iter().enumerate() {
-            let is_pending = file.is_relocatable() && header.sh_type == SHT_RELA;
-            if let (true, Some(section)) = (is_pending, sections.get_mut(&(header.sh_info as _))) {
-                section.relocate(file, object, table)?;
-            }
-        }
-        Ok(Self(sections))
+        found.push(Versions {
+            name,
+            plain_name,
+            address: addresses.of_section(index),
+            old: read(files[0], old_links, &mut allowances[0])?,
+            new: read(files[1], new_links, &mut allowances[1])?,
+        });
     }
-
-    /// The address and bytes of each section with a name, such as `.debug_info`.
-    pub fn all(&self, name: &'static str) -> impl Iterator<Item = (u64, Bytes<'_>)> {
-        let named = (self.0.values()).filter(|section| section.name == &name.as_bytes()[1..]);
-        named.map(|section| (section.address, Bytes::new(&section.data, LittleEndian)))
-    }
-
-    pub fn first(&self, name: &'static str) -> Bytes<'_> {
-        self.all(name).next().unwrap_or_default().1
-    }
-
-    pub fn size(&self) -> usize {
-        self.0.values().map(|section| section.data.len()).sum()
-    }
-}
-
-impl Section<'_> {
-    fn relocate(&mut self, file: &File, object: &Object, table: usize) -> Check {
-        let symbols = file.symbols(file.sections[table].sh_link as usize)?;
-        for entry in &file.relocations(table)? {
-            let relocation = resolve(file, object, table, &symbols, &entry);
-            let (value, bits) = match formula(entry.r_type) {
-                Some((Base::Absolute, bits)) => (relocation.target, bits),
-                Some((Base::Place, bits)) => {
-                    (relocation.target.wrapping_sub(relocation.place), bits)
-                }
-                _ => continue,
-            };
-            let tail = self.data.to_mut().get_mut(entry.r_offset as usize..);
-            if let Some(field) = tail.and_then(|tail| tail.get_mut(..bits.size())) {
-                field.copy_from_slice(&bits.stored(value)[..bits.size()]);
-            }
-        }
-        Ok(())
-    }
+    Ok(found)
 }

@@ -47,7 +47,7 @@ pub fn unit(flags: &str, suffix: &str) -> Vec<u8> {
 }
 
 /// Two units, so that the growth of the first moves the tables of the second.
-fn two_units(flags: &str, link_options: &[&str]) -> Vec<u8> {
+pub fn two_units(flags: &str, link_options: &[&str]) -> Vec<u8> {
     link(&[&unit(flags, "_a"), &unit(flags, "_b")], link_options)
 }
 
@@ -83,15 +83,20 @@ fn units_of_different_versions_and_a_gdb_index() {
     ));
 }
 
+/// Two units, from which the linker has discarded functions.
+pub fn with_discarded_code(flags: &str) -> Vec<u8> {
+    let script = file(b"{ global: *_kernel_b*; local: *; };");
+    let option = format!("--version-script={}", script.path().display());
+    two_units(flags, &["-shared", "--gc-sections", &option])
+}
+
 #[test]
 fn discarded_code_keeps_its_tombstones() {
     for flags in [
         "-O2 -ffunction-sections",
         "-O2 -ffunction-sections -gdwarf-4",
     ] {
-        let script = file(b"{ global: *_kernel_b*; local: *; };");
-        let option = format!("--version-script={}", script.path().display());
-        let input = two_units(flags, &["-shared", "--gc-sections", &option]);
+        let input = with_discarded_code(flags);
         let text = dump("llvm-dwarfdump", &[], &input);
         let text: String = text.split_whitespace().collect();
         assert!(text.contains("DW_AT_low_pc(0x0000000000000000)DW_AT_high_pc"));

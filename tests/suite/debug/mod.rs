@@ -1,9 +1,9 @@
 //! Debug and unwind data stay true when code moves. LLVM's tools are the judges.
 
-mod compiled;
+pub mod compiled;
 mod corpus;
 mod damaged;
-mod handwritten;
+pub mod handwritten;
 mod moves;
 mod oracle;
 
@@ -40,7 +40,7 @@ fn rewrite_link_and_compare(input: &[u8]) {
     assert!(oracle::compare(&old, &new, &report), "no code moved");
 }
 
-fn link(objects: &[&[u8]], options: &[&str]) -> Vec<u8> {
+pub fn link(objects: &[&[u8]], options: &[&str]) -> Vec<u8> {
     let (inputs, output): (Vec<_>, _) = (objects.iter().map(|o| file(o)).collect(), file(&[]));
     run(llvm("ld.lld")
         .args(options)

@@ -72,16 +72,9 @@ pub fn check_rewrite(file: &[u8]) -> Result<bool, String> {
             Ok(true)
         }
         Ok(None) => Ok(true),
-        // The repair and the verifier have a reader each, and damaged debug data can read two ways.
-        Err(Error::Verification(why)) if !is_about_debug_data(&why) => Err(why),
-        Err(Error::Internal(panic)) => panic!("{panic}"),
+        Err(Error::Verification(why)) => Err(why),
         Err(_) => Ok(false),
     }
-}
-
-fn is_about_debug_data(flaw: &str) -> bool {
-    let section = flaw.trim_start_matches("a part of ");
-    section.starts_with(".debug_") || section.starts_with(".eh_frame")
 }
 
 /// One of the requests, by the sum of the bytes.

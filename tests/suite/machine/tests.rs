@@ -29,6 +29,18 @@ fn on(silicon: Silicon) -> Launch {
 
 /// Each row: code, and what it leaves in lane 3 of v1.
 const VALUES: &[(&str, u32)] = &[
+    (
+        "v_mov_b32 v2, 0x8001; v_cvt_f32_f16_e64 v1, v2",
+        0xB380_0000,
+    ),
+    (
+        "v_mov_b32 v2, 0x8001; s_denorm_mode 8; v_cvt_f32_f16_e64 v1, v2",
+        0x8000_0000,
+    ),
+    (
+        "s_denorm_mode 4; v_cvt_pk_f16_f32 v1, 0x33800000, 1.0",
+        0x3C00_0000,
+    ),
     ("v_mbcnt_lo_u32_b32 v1, -1, 16", 19),
     ("v_bfe_u32 v1, 0xABCD, 4, 8", 0xBC),
     (
@@ -202,6 +214,16 @@ fn reports_each_hazard_and_accepts_its_cure() {
             "XCNT",
         ),
         (format!("{replay}; ?; s_set_vgpr_msb 1"), "s_nop 0", "lost"),
+        (
+            "s_barrier_signal_isfirst -1; s_barrier_wait -3; ?; s_cmp_eq_u32 0, 0".into(),
+            "s_barrier_wait -1",
+            "on its way",
+        ),
+        (
+            "s_barrier_leave; s_wait_kmcnt 1; ?; s_cselect_b32 s2, 1, 0".into(),
+            "s_wait_kmcnt 0",
+            "on its way",
+        ),
         (
             "?; s_set_vgpr_msb 0x100".into(),
             "s_set_vgpr_msb 1",

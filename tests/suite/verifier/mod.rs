@@ -1,5 +1,6 @@
 //! Plants each kind of fault that the verifier claims to catch in a result, and sees it refuse.
 
+mod debug;
 mod output;
 mod special;
 

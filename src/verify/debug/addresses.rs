@@ -1,0 +1,125 @@
+//! What must have become of an address in debug data.
+//!
+//! A linker points the data of discarded code at 0 or 1 but keeps its lengths, which may reach into
+//! real code. So it is the start of each range, sequence or list that decides whether it moves.
+//!
+//! A relocatable object has no addresses. Its output is read as if linked with the code where the
+//! spans say, and all else where the input's made-up addresses have it.
+
+use super::Number;
+use crate::verify::moves::Side;
+use crate::verify::{Check, Pair, ensure};
+
+pub struct Addresses<'a> {
+    pair: &'a Pair<'a>,
+    /// The old addresses of the function symbols, sorted.
+    functions: Vec<u64>,
+}
+
+/// A start in code, which the addresses behind it follow.
+#[derive(Clone, Copy)]
+pub struct Anchor {
+    start: Number,
+    section_end: Number,
+}
+
+impl<'a> Addresses<'a> {
+    pub fn new(pair: &'a Pair<'a>) -> Self {
+        let symbols = pair.old.object.symbols().filter(|s| s.is_function());
+        let mut functions: Vec<_> = symbols.map(|symbol| symbol.address).collect();
+        functions.sort_unstable();
+        Self { pair, functions }
+    }
+
+    pub fn is_function(&self, old: u64) -> bool {
+        self.functions.binary_search(&old).is_ok()
+    }
+
+    /// Where a section lies in each version.
+    pub fn of_section(&self, index: usize) -> Number {
+        let (before, after) = (
+            &self.pair.old.object.sections[index],
+            &self.pair.new.object.sections[index],
+        );
+        let code = self
+            .pair
+            .moves
+            .holding(before.address)
+            .filter(|code| code.section == index);
+        let new = match code {
+            Some(code) => code.as_claimed(after.address),
+            None if self.pair.old_file.is_relocatable() => before.address,
+            None => after.address,
+        };
+        Number {
+            old: before.address,
+            new,
+        }
+    }
+
+    /// A place for `old`, if the byte at `inside` is code.
+    fn place(&self, inside: u64, old: u64, side: Side) -> Option<u64> {
+        let code = self.pair.moves.holding(inside)?;
+        Some(code.as_claimed(code.place(old, side)))
+    }
+
+    /// Where the code that started at an address starts, and where the code that ended there ends.
+    fn places(&self, old: u64) -> [Option<u64>; 2] {
+        [
+            self.place(old, old, Side::Start),
+            self.place(old.wrapping_sub(1), old, Side::End),
+        ]
+    }
+
+    /// Where the code at an address starts now. An address outside code stays.
+    pub fn start_of(&self, old: u64) -> u64 {
+        self.places(old).into_iter().flatten().next().unwrap_or(old)
+    }
+
+    /// Checks an address that stands alone, and returns its anchor if it is in code or at its end.
+    pub fn check(&self, address: Number) -> Check<Option<Anchor>> {
+        let moves = &self.pair.moves;
+        let old = address.old;
+        let Some(code) = moves.holding(old).or(moves.holding(old.wrapping_sub(1))) else {
+            return self.check_behind(None, address).map(|()| None);
+        };
+        self.require(address, self.places(old).contains(&Some(address.new)))?;
+        let end = code.old.end;
+        let new_end = self.place(end - 1, end, Side::End);
+        Ok(new_end.map(|new| Anchor {
+            start: address,
+            section_end: Number { old: end, new },
+        }))
+    }
+
+    /// Checks an address that belongs to an earlier start. It never comes to lie before that.
+    pub fn check_behind(&self, anchor: Option<Anchor>, address: Number) -> Check {
+        let Some(Anchor { start, section_end }) = anchor else {
+            return self.require(address, address.is_unchanged());
+        };
+        let [starts, ends] = self.places(address.old);
+        let past_code = (address.old.checked_sub(section_end.old))
+            .map(|excess| section_end.new.saturating_add(excess));
+        let empty = (address.old <= start.old).then_some(start.new);
+        let mut places = [starts, ends.or(past_code), empty].into_iter().flatten();
+        self.require(address, places.any(|new| new.max(start.new) == address.new))
+    }
+
+    pub fn check_range(&self, start: Number, end: Number) -> Check<Option<Anchor>> {
+        // What starts where the code ends is data.
+        let anchor = match self.pair.moves.holding(start.old).is_none() && start.old < end.old {
+            true => self.check_behind(None, start).map(|()| None)?,
+            false => self.check(start)?,
+        };
+        self.check_behind(anchor, end).map(|()| anchor)
+    }
+
+    fn require(&self, address: Number, holds: bool) -> Check {
+        ensure!(
+            holds,
+            "what it said of {:#x} did not follow the code",
+            self.pair.old.object.shown(address.old)
+        );
+        Ok(())
+    }
+}
