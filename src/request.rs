@@ -22,7 +22,7 @@ pub struct Request {
     target: Stepping,
     /// Give every kernel the entry prologue.
     pub entry_trampolines: bool,
-    /// For a B0 target, mask tensor loads that run outside a cluster.
+    /// For a B0 target, work around its hazards and mask tensor loads outside a cluster.
     pub strict_mode: bool,
     /// Overrides where prologues go.
     pub entry_placement: Option<EntryPlacement>,

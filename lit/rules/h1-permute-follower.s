@@ -6,6 +6,7 @@
 // RUN: ISAS="gfx1250-b0 gfx1250-b0" %unchanged 0
 // RUN: %patch 1 --entry-trampolines --entry-placement inline | %check --check-prefix=PATCHED
 // RUN: %patch 2 | grep -B1 s_branch | %check --check-prefix=ISLAND
+// RUN: %patch 3 | grep -B1 s_branch | %check --check-prefix=ISLAND
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -79,10 +80,11 @@ end next
 // PATCHED-NEXT: v_nop
 
 .else
-// Wherever the search for an island's place starts, it soon meets a follower.
+// In one of the two cases at least, the search for an island's place first meets a follower.
 kernel k, vgprs=16
   s_cbranch_scc0 1f
   ds_load_2addr_b32 v[2:3], v0 offset1:1
+  .fill CASE - 2, 4, 0xbf800000
   .rept 10921
     permute
     v_nop

@@ -81,6 +81,16 @@ end order
 // CHECK-NEXT: v_mov_b32_e64 v3, v15
 // CHECK-NEXT: v_add_f64_e64 v[14:15], v[4:5], v[8:9]
 
+// Where each does, one result takes a detour.
+kernel cycle, vgprs=16
+  v_dual_add_f64 v[14:15], v[4:5], v[8:9] :: v_dual_mov_b32 v4, v15
+  s_endpgm
+end cycle
+// CHECK-LABEL: <cycle>:
+// CHECK: v_mov_b32_e64 v0, v15
+// CHECK-NEXT: v_add_f64_e64 v[14:15], v[4:5], v[8:9]
+// CHECK-NEXT: v_mov_b32_e64 v4, v0
+
 // This v15 is v271.
 kernel banked, vgprs=272
   s_set_vgpr_msb 1
@@ -120,9 +130,10 @@ end k
 
 .else
 kernel k, vgprs=16
-site: v_dual_add_f64 v[14:15], v[4:5], v[8:9] :: v_dual_mov_b32 v4, v15
+  // The second half is v_dual_dot2acc_f32_f16 v3, v15, v6.
+site: .long 0xcf84c104, 0x0008010f, 0x03000600
   s_endpgm
 end k
-// REFUSED: k at <site>: `v_dual_add_f64 {{.*}}`: each of its halves overwrites a source of the other (H2-dual-last-vgpr)
+// REFUSED: k at <site>: `{{.*}}`: its second half has no form of its own (H2-dual-last-vgpr)
 .endif
 metadata

@@ -52,7 +52,7 @@ pub struct Job {
     /// Where prologues go; implies --entry-trampolines
     #[arg(long, value_name = "WHERE", ignore_case = true)]
     entry_placement: Option<Placement>,
-    /// For a B0 target, mask tensor loads that run outside a cluster
+    /// For a B0 target, work around its hazards and mask tensor loads outside a cluster
     #[arg(long)]
     strict_mode: bool,
 

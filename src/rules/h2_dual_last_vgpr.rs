@@ -10,10 +10,10 @@
 //! A larger allocation would do too, but compilers use the last VGPR just where a kernel cannot
 //! grow, and it would need every caller to be known.
 
-use super::site::encode;
+use super::site::{Arg, encode};
 use super::{Outcome, Pass, Rule, Site};
-use crate::isa::{Field, Instruction, Op, Operand, Value, op};
-use crate::program::{Registers, physical};
+use crate::isa::{Bank, Field, Instruction, Op, Operand, Value, field, op};
+use crate::program::{Registers, physical, with_bank};
 
 pub const RULE: Rule = Rule {
     passes: Pass::ALL,
@@ -97,9 +97,22 @@ fn apply(site: &mut Site) -> Outcome {
         })
     };
     let halves = [[x, y], [y, x]].into_iter().find(keeps_sources);
-    let halves = halves.ok_or("each of its halves overwrites a source of the other")?;
-    site.splice(position..position + 1, halves);
-    Ok(())
+    site.splice(position..position + 1, halves.into_iter().flatten());
+    halves.map_or_else(|| with_detour(site, x, y), |_| Ok(()))
+}
+
+/// Each half overwrites a source of the other, so the second one's result waits in scratch.
+fn with_detour(site: &mut Site, x: Instruction, y: Instruction) -> Outcome {
+    let destination = y.operands()[0];
+    let result = Arg::Vgpr(site.vgpr(&destination)?);
+    let detour = site.scratch_vgprs(1)?;
+    if destination.reads {
+        site.emit(op::V_MOV_B32_E64, &[Arg::Vgpr(detour), result])?;
+    }
+    let mode = with_bank(site.mode()?, Bank::Dst, (detour / 256) as u8);
+    site.push_in(mode, y.with(field::VOP3_VDST, detour.into()))?;
+    site.push(x);
+    site.emit(op::V_MOV_B32_E64, &[result, Arg::Vgpr(detour)])
 }
 
 /// Patches only raise allocations, so a VGPR below the last of the smallest one stays safe.

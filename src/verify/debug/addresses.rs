@@ -20,7 +20,8 @@ pub struct Addresses<'a> {
 #[derive(Clone, Copy)]
 pub struct Anchor {
     start: Number,
-    section_end: Number,
+    /// The old end of its section.
+    limit: u64,
 }
 
 impl<'a> Addresses<'a> {
@@ -57,23 +58,21 @@ impl<'a> Addresses<'a> {
         }
     }
 
-    /// A place for `old`, if the byte at `inside` is code.
-    fn place(&self, inside: u64, old: u64, side: Side) -> Option<u64> {
-        let code = self.pair.moves.holding(inside)?;
-        Some(code.as_claimed(code.place(old, side)))
+    /// Where the code that started at an address starts, if there was any.
+    fn start(&self, old: u64) -> Option<u64> {
+        let code = self.pair.moves.holding(old)?;
+        Some(code.as_claimed(code.place(old, Side::Start)))
     }
 
-    /// Where the code that started at an address starts, and where the code that ended there ends.
-    fn places(&self, old: u64) -> [Option<u64>; 2] {
-        [
-            self.place(old, old, Side::Start),
-            self.place(old.wrapping_sub(1), old, Side::End),
-        ]
+    /// Where the code that ended at an address ends, if there was any.
+    fn end(&self, old: u64) -> Option<u64> {
+        let code = self.pair.moves.holding(old.wrapping_sub(1))?;
+        Some(code.as_claimed(code.place(old, Side::End)))
     }
 
-    /// Where the code at an address starts now. An address outside code stays.
-    pub fn start_of(&self, old: u64) -> u64 {
-        self.places(old).into_iter().flatten().next().unwrap_or(old)
+    /// Where an address that stands alone goes. One outside code stays.
+    pub fn place(&self, old: u64) -> u64 {
+        self.start(old).or_else(|| self.end(old)).unwrap_or(old)
     }
 
     /// Checks an address that stands alone, and returns its anchor if it is in code or at its end.
@@ -83,26 +82,27 @@ impl<'a> Addresses<'a> {
         let Some(code) = moves.holding(old).or(moves.holding(old.wrapping_sub(1))) else {
             return self.check_behind(None, address).map(|()| None);
         };
-        self.require(address, self.places(old).contains(&Some(address.new)))?;
-        let end = code.old.end;
-        let new_end = self.place(end - 1, end, Side::End);
-        Ok(new_end.map(|new| Anchor {
+        let new = Some(address.new);
+        self.require(address, self.start(old) == new || self.end(old) == new)?;
+        Ok(Some(Anchor {
             start: address,
-            section_end: Number { old: end, new },
+            limit: code.old.end,
         }))
     }
 
     /// Checks an address that belongs to an earlier start. It never comes to lie before that.
     pub fn check_behind(&self, anchor: Option<Anchor>, address: Number) -> Check {
-        let Some(Anchor { start, section_end }) = anchor else {
+        let Some(Anchor { start, limit }) = anchor else {
             return self.require(address, address.is_unchanged());
         };
-        let [starts, ends] = self.places(address.old);
-        let past_code = (address.old.checked_sub(section_end.old))
-            .map(|excess| section_end.new.saturating_add(excess));
-        let empty = (address.old <= start.old).then_some(start.new);
-        let mut places = [starts, ends.or(past_code), empty].into_iter().flatten();
-        self.require(address, places.any(|new| new.max(start.new) == address.new))
+        let Number { old, new } = address;
+        let is_at = |place: Option<u64>| place.is_some_and(|place| place.max(start.new) == new);
+        let past_code = || Some(self.end(limit)?.saturating_add(old.checked_sub(limit)?));
+        let is_empty = old <= start.old && new == start.new;
+        self.require(
+            address,
+            is_at(self.start(old)) || is_at(self.end(old).or_else(past_code)) || is_empty,
+        )
     }
 
     pub fn check_range(&self, start: Number, end: Number) -> Check<Option<Anchor>> {

@@ -74,7 +74,7 @@ pub fn check_search_table(section: &mut Comparison, frames: &Comparison) -> Chec
     for _ in 0..input.fixed(pointer_size(of_count)?)? {
         let code = pointer(section, &mut input, of_rows)?;
         let entry = pointer(section, &mut input, of_rows)?;
-        expected.push((section.addresses.start_of(code.old), moved(entry.old)));
+        expected.push((section.addresses.place(code.old), moved(entry.old)));
         found.push((code.new, entry.new));
     }
     expected.sort_unstable();

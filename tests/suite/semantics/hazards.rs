@@ -41,12 +41,11 @@ fn h2_duals_that_read_the_last_vgpr() {
             })
         };
         let [a, b, other, last] = [at(0, 2), at(4, 2), at(6, 1), at(15, 1)];
-        let destinations = [
-            (at(8, 2), at(10, 1)),
-            (at(14, 2), at(10, 1)),
-            (at(8, 2), at(0, 1)),
-        ];
-        let (x, y) = site.rng.pick(&destinations);
+        // Each half may overwrite a source of the other.
+        let (xs, ys) = ([at(8, 2), at(14, 2)], [at(10, 1), at(0, 1)]);
+        let (x, y) = (site.rng.pick(&xs), site.rng.pick(&ys));
+        let is_cycle = x.overlaps(last) && y.overlaps(a);
+        (site.needs.vgprs, site.needs.known_banks) = (is_cycle, is_cycle);
         let name = site
             .rng
             .pick(&["add_nc_u32", "sub_nc_u32", "lshlrev_b32", "fmac_f32"]);
