@@ -49,8 +49,11 @@ pub fn repair(map: &AddressMap, table: &mut Table) -> Result<()> {
         let (header, mut program) = Header::read(&contribution)?;
         while !program.is_empty() {
             header.read_sequence(&mut program, &mut sequence)?;
-            let is_tied = |step: &&Step| matches!(step.kind, Kind::Set(field) if table.input.names_code(field) == Some(true));
-            tied += sequence.iter().filter(is_tied).count();
+            let addresses = sequence.iter().filter_map(|step: &Step| match step.kind {
+                Kind::Set(field) => table.input.code_target(field),
+                _ => None,
+            });
+            tied += addresses.count();
             header.move_sequence(map, &sequence, &mut table.edits)?;
         }
         table.edits.set_length(&contribution)?;

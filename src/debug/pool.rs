@@ -73,15 +73,12 @@ impl<'a> Pool<'a> {
         let mut done = 0;
         for (start, entries) in self.added {
             let contribution = contribution_at(input, start)?;
-            let used = self
-                .used
-                .insert(start, contribution.start..contribution.body.end());
-            if contribution.start < done
-                || used.is_some_and(|used| used.end > contribution.body.end())
-            {
+            let whole = contribution.start..contribution.body.end();
+            let used = self.used.insert(start, whole.clone()).unwrap_or_default();
+            if whole.start < done || used.end > whole.end {
                 return Err(contribution.body.damaged(OVERLAP));
             }
-            done = contribution.body.end();
+            done = whole.end;
             for (entry, value) in entries {
                 edits.duplicate(entry, done, value);
             }

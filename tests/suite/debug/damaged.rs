@@ -57,6 +57,37 @@ fn what_cannot_follow_the_code_is_refused_by_name() {
 }
 
 #[test]
+fn fields_that_could_need_two_values_are_named() {
+    let relocation = |text| with_code(&format!("{DWARF}\n.section .debug_line\n.reloc {text}\n"));
+    for (input, expected) in [
+        (
+            linked(&DWARF.replace(".long .Laddr1", ".long .Laddr0 + 8")),
+            "two address tables overlap",
+        ),
+        (
+            linked(&DWARF.replace(".long 1\n.Lrnglists", ".long 2\n.Lrnglists")),
+            "a list overlaps a header",
+        ),
+        (
+            relocation(".Lline2 + 44, R_AMDGPU_ABS32, .Li"),
+            "two relocations overlap",
+        ),
+        (
+            relocation(".Lline2 + 30, R_AMDGPU_ABS32, .Li"),
+            "is on no address",
+        ),
+        (
+            with_code(".section .debug_vendor\n.quad .Li + 4096\n"),
+            "gives no address in its code",
+        ),
+    ] {
+        let error = error(&input);
+        assert!(!matches!(error, Error::Verification(_)), "{error:?}");
+        assert!(error.to_string().contains(expected), "{error:?}");
+    }
+}
+
+#[test]
 fn a_declared_size_is_limited_and_checked() {
     let input = objcopy(
         &link(&[&unit("-O2", "")], &["-shared"]),
