@@ -267,7 +267,21 @@ impl Program<'_> {
             .iter()
             .map(|kernel| kernel.name)
             .collect();
-        move |symbol| self.is_kernel_entry(symbol.address) || names.contains(symbol.name)
+        // A stub is a prologue and a jump in at most 44 bytes, with `s_code_end` behind it.
+        let bodies = self.object.kernels.iter().filter_map(|kernel| {
+            let jump = self
+                .transfers_in(&(kernel.entry..kernel.entry + 44))
+                .first()?
+                .address;
+            let is_stub = self.text.fetch(jump + 4)?.op() == op::S_CODE_END;
+            self.resolved.get(&jump).filter(|_| is_stub)
+        });
+        let bodies: HashSet<u64> = bodies.copied().collect();
+        move |symbol| {
+            self.is_kernel_entry(symbol.address)
+                || bodies.contains(&symbol.address)
+                || names.contains(symbol.name)
+        }
     }
 
     pub fn is_kernel_entry(&self, address: u64) -> bool {
