@@ -13,7 +13,7 @@
 //!                                           s_mov_b32 s4, s12            if s4 is read later
 //! ```
 //!
-//! Two barrier instructions write SCC late. Where one may still do so, `s_wait_kmcnt 0` comes first.
+//! Two barrier instructions write SCC late. Where one may still do so, a wait comes first.
 
 use super::r6_tensor_mask::{clear_mask, is_unmasked, mask_register};
 use super::site::encode;

@@ -194,7 +194,7 @@ fn advance(input: &mut &[u8]) -> Check<Option<u64>> {
 
 /// Gets past the operands of another rule. Returns whether it is a known one.
 fn skip_operands(opcode: u8, input: &mut &[u8]) -> Check<bool> {
-    // By the operand columns of DWARF 5's table 7.29, with GNU's 0x2d to 0x2f and LLVM's 0x30 and 0x31.
+    // Codes 0x2d to 0x2f are GNU's, and 0x30 and 0x31 are LLVM's.
     let (numbers, blocks) = match opcode {
         0x00 | 0x0a | 0x0b | 0x2d | 0xc0.. => (0, 0),
         0x06..=0x08 | 0x0d | 0x0e | 0x13 | 0x2e | 0x80..=0xbf => (1, 0),

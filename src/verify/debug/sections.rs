@@ -1,4 +1,4 @@
-//! Both versions of the sections that describe code, as a debugger has them: expanded and relocated.
+//! Both versions of the sections that describe code, expanded and relocated.
 
 use std::borrow::Cow;
 
