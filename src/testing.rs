@@ -1,8 +1,7 @@
 //! Entry points for this crate's own tests, which show that each rule is needed and that the
 //! verifier refuses what is wrong. They are no part of the API.
 
-pub use crate::layout::{Span, SpanKind};
-pub use crate::verify::Claim;
+pub use crate::layout::{AddressMap, New, Old, Span, SpanKind};
 
 use crate::error::Result;
 use crate::report::ObjectReport;

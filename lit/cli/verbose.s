@@ -1,4 +1,5 @@
-// The summary is one line. -v and AMD's variable add the details, ahead of the result.
+// The summary is one line, and a notice says that AMD's hook would turn the stubs down.
+// -v and AMD's variable add the details, ahead of the result.
 
 // RUN: %assemble %s -o %t.elf
 // RUN: rewrite() { env "$1" hotswap-rewrite %t.elf %b0-to-a0 --entry-trampolines -o %t.out $2 2>&1; }
@@ -11,6 +12,7 @@
 // DETAIL-NEXT: kernel first: entry 0x
 // DETAIL-NEXT: kernel second: entry 0x
 // CHECK: hotswap: {{.*}}.elf: rewritten: 2 prologues (1 object, 2 kernels, {{[0-9]+}} -> {{[0-9]+}} bytes)
+// CHECK-NEXT: hotswap: notice: {{.*}}: the result has several code sections, {{.*}} HSA_HOTSWAP_DISABLE=1
 // CHECK-NEXT: RESULT: SUCCESS
 
 .include "kernel.inc"

@@ -19,11 +19,11 @@
 // DIRECT: <caller>:
 // DIRECT-NEXT: global_prefetch_b8 v0, s[0:1] scope:SCOPE_SE
 
-// Asked to move the code, the rewrite repairs the relocation.
+// Asked to move the code, the rewrite leaves a thunk where the relocation points.
 // RUN: hotswap-rewrite %t.elf %b0-to-a0 --entry-placement inline --output %t.inline
 // RUN: %disassemble %t.inline | %FileCheck %s --check-prefix=DIRECT --implicit-check-not=.stub
 // RUN: (%llvm-nm %t.inline; %llvm-readelf -r %t.inline) | %FileCheck %s --check-prefix=MOVED
-// MOVED: [[#%x,CALLBACK:]] t callback
+// MOVED: [[#%x,CALLBACK:]] T callback.thunk
 // MOVED: R_AMDGPU_RELATIVE64 [[#%x,CALLBACK]]
 
 .include "kernel.inc"

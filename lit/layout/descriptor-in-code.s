@@ -2,9 +2,9 @@
 // padding, and its first field, which reads as `s_clause`, is not patched.
 
 // RUN: %quietly 0 --entry-trampolines
-// RUN: %llvm-objdump -s -j .text %t.out | %FileCheck %s
+// RUN: %llvm-objdump -s -j .text.thunks %t.out | %FileCheck %s
 // CHECK:      {{[048c]}}0 010085bf 00000000 00000000 00000000
-// CHECK-NEXT: {{[159d]}}0 {{........}} ffffffff 00000000 00000000
+// CHECK-NEXT: {{[159d]}}0 {{........}} 00000000 00000000 00000000
 // CHECK-NEXT: {{[26ae]}}0 00000000 00000000 00000000 00000000
 // CHECK-NEXT: {{[37bf]}}0 00000000 04000000 08040000 00000000
 

@@ -6,7 +6,7 @@
 // CHECK: back: markers [1], 0 nops, 2 jumps
 // CHECK: past: markers [2], 0 nops, 2 jumps
 
-// RUN: %patch 1 | %check --check-prefix=DATA
+// RUN: LINK=-r %patch 1 | %check --check-prefix=DATA
 // DATA: s_get_pc_i64 [[PAIR:s.*]]
 // DATA-NEXT: s_add_nc_u64 [[PAIR]], [[PAIR]], lit64(0x493f4)
 // DATA-NEXT: s_set_pc_i64 [[PAIR]]

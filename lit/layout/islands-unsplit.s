@@ -14,8 +14,9 @@
 // NOPS-NEXT: v_nop
 // NOPS-NEXT: v_nop
 
-// Where there is only data to stand in, and no SGPR pair is free, nothing can carry a jump.
-// RUN: %refusals 2 | %check --check-prefix=REFUSED
+// Where there is only data to stand in, as in a relocatable object,
+// and no SGPR pair is free, nothing can carry a jump.
+// RUN: LINK=-r %refusals 2 | %check --check-prefix=REFUSED
 // REFUSED: k at <site>: `s_add_pc_i64 {{.*}}`: no chain of branches can carry it: too many cross the same place, or the way is one block that cannot be split
 
 .include "layout.inc"

@@ -11,11 +11,8 @@
 // RUN: LINK=-r %refusals 2 | %check --check-prefix=PATCHED
 // PATCHED: k at <site>: `s_setreg_imm32_b32 {{.*}}`: it must be patched, and a relocation applies to it
 
-// RUN: %refusals 5 | %check --check-prefix=POINTER
-// POINTER: k at <site>: `ds_load_2addr_b32 {{.*}}`: it must be patched, and a pointer leads into it
-
 // RUN: ISAS="gfx1250-b0 gfx1250-b0" %refusals 3-4 --entry-placement inline | %check --check-prefix=JUMP
-// JUMP: k at <site>: `s_add_pc_i64 s[0:1]`: its target is not a known instruction, so the code cannot move
+// JUMP: k at <site>: `s_add_pc_i64 s[0:1]`: its target is a constant, or an address plus an offset that is not known, so the code cannot move
 // JUMP: k at <site>: `s_get_pc_i64 s[2:3]`: the address that it forms is inside an instruction, so the code cannot move
 
 .include "layout.inc"
@@ -31,12 +28,10 @@ site:
   s_add_nc_u64 s[2:3], s[2:3], 12
   s_set_pc_i64 s[2:3]
   s_mov_b32 s2, 0x12345
-.elseif CASE == 5
-  grow
 .endif
   s_endpgm
 end k
 .data
 .p2align 3
-  .quad site + 4 * (CASE / 5)
+  .quad site
 metadata

@@ -9,14 +9,13 @@
 // RUN: diff %t.before %t.after
 // RUN: test $(wc -l < %t.inside) -ge 30
 
-// With --emit-relocs that holds for every dword of the code, the starts of functions included.
+// That holds for every dword of the code, the starts of functions included.
 // RUN: %clang -x hip --offload-arch=gfx1250 --cuda-device-only --no-gpu-bundle-output \
-// RUN:   -nogpulib -nogpuinc -O2 -DEVERY_DWORD -Xoffload-linker --emit-relocs -c %s -o %t.elf
+// RUN:   -nogpulib -nogpuinc -O2 -DEVERY_DWORD -c %s -o %t.elf
 // RUN: hotswap-rewrite %t.elf %b0-to-a0 --entry-trampolines --entry-placement inline \
 // RUN:   --check-idempotent --output %t.out
-// RUN: %llvm-readelf -r %t.elf | grep RELATIVE64 > %t.before
-// RUN: %llvm-readelf -r %t.out | grep RELATIVE64 | diff %t.before -
-// RUN: python3 %S/Inputs/formed.py %t.elf | grep by_lane
+// RUN: diff <(python3 %S/Inputs/formed.py %t.elf) <(python3 %S/Inputs/formed.py %t.out)
+// RUN: %llvm-nm %t.out | grep 'by_lane.*[.]thunk'
 
 #define DEVICE __attribute__((device))
 #define KERNEL __attribute__((global))

@@ -34,6 +34,7 @@ kernel jumps
 target: s_endpgm
 end jumps
 // CHECK: [[#%x,PC:]] s_get_pc_i64 s[2:3]
+// CHECK-NEXT: {{.*}} s_add_nc_u64 s[2:3], s[2:3], lit64(0x[[#%x,FIX:]])
 // CHECK-NEXT: {{.*}} v_writelane_b32 v7, s2, 4
-// CHECK: {{.*}} s_add_nc_u64 s[4:5], s[4:5], lit64(0x[[#TARGET - PC - 4]])
+// CHECK: {{.*}} s_add_nc_u64 s[4:5], s[4:5], lit64(0x[[#%x,TARGET - PC - 4 - FIX]])
 metadata

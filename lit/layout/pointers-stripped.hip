@@ -1,5 +1,5 @@
-// A function that traps seems to run on into the next. Without symbols, pointers to that one still
-// follow it. A function's address with something added could as well be an offset from data.
+// A function that traps seems to run on into the next. Without symbols, that one still gets its
+// thunk. So does a function whose address is only computed with.
 
 // DEFINE: %{hip} = %clang -x hip --offload-arch=gfx1250 --cuda-device-only \
 // DEFINE:   --no-gpu-bundle-output -nogpulib -nogpuinc -c %s
@@ -7,14 +7,14 @@
 // RUN:   %{hip} -O$level -o %t.named && %llvm-strip --strip-all %t.named -o %t.stripped || exit 1; \
 // RUN:   for input in %t.named %t.stripped; do \
 // RUN:     hotswap-rewrite $input %b0-to-a0 --entry-trampolines --output $input.out \
-// RUN:     && %llvm-readelf -r -x .text $input.out > $input.text || exit 1; \
+// RUN:     && %llvm-readelf -r -x .text -x .text.thunks $input.out > $input.text || exit 1; \
 // RUN:   done; \
 // RUN:   diff %t.named.text %t.stripped.text || exit 1; \
 // RUN: done
 
 // RUN: %{hip} -O2 -DARITHMETIC -o %t.elf
-// RUN: not hotswap-rewrite %t.elf %b0-to-a0 --output %t.out 2>&1 | %FileCheck %s
-// CHECK: the address that it forms may be in code or an offset from data
+// RUN: hotswap-rewrite %t.elf %b0-to-a0 --entry-trampolines --output %t.out
+// RUN: %llvm-nm %t.out | grep '_Z6storedi[.]thunk'
 
 #define DEVICE __attribute__((device))
 #define KERNEL extern "C" __attribute__((global)) void

@@ -1,29 +1,42 @@
-// Pointers in data follow the code. Their relocations keep their order, places and types.
+// Pointers and exported symbols keep their values, and thunks lead from there to the code. The other
+// symbols name the bodies.
 
-// RUN: LINK="-init=start" %listing 0 > %t.listing
+// RUN: LINK="-init=start" %listing 0 --diff > %t.listing
 // RUN: (cat %t.listing; %llvm-readelf -dr %t.out) | %FileCheck %s
 // CHECK: alias [[#%x,ALIAS:]] 20
+// CHECK: alias.thunk [[#%x,THUNK:]] 4
 // CHECK: inner [[#%x,INNER:]] 0
 // CHECK: method [[#ALIAS]] 20
 // CHECK: start [[#%x,START:]] 4
-// CHECK: [[#%x,PC:]] s_get_pc_i64
-// CHECK-NEXT: s_add_nc_u64 s[2:3], s[2:3], 0x[[#%x,DISTANCE:]]
 // CHECK: [[#ALIAS]] s_sleep 1
 // CHECK: [[#INNER]] s_sleep 2
 // CHECK: [[#START]] s_set_pc_i64 s[4:5]
-
+// CHECK: [[#THUNK]] s_branch [[#%u,div(ALIAS - THUNK - 4, 4)]]
+// CHECK: [[#THUNK + 12]] s_branch [[#%u,div(INNER - THUNK - 16, 4)]]
+// CHECK: [[#THUNK + 20]] s_branch [[#%u,div(START - THUNK - 24, 4)]]
 // CHECK: (INIT) 0x[[#START]]
-// CHECK-DAG: R_AMDGPU_RELATIVE64 [[#START]]
-// CHECK-DAG: R_AMDGPU_RELATIVE64 [[#ALIAS]]
-// CHECK-DAG: R_AMDGPU_RELATIVE64 [[#INNER]]
-// CHECK-DAG: [[#%.16x,PC + 4 + DISTANCE - 0x10000000000000000]] {{.*}} R_AMDGPU_ABS64 [[#%.16x,ALIAS]] alias + 0
-// CHECK-DAG: R_AMDGPU_ABS64 [[#%.16x,ALIAS]] alias + 18
 
-// RUN: entries() { %llvm-readelf -r $1 | awk '/R_AMDGPU/ { print $1, $2, $3 }'; }
-// RUN: diff <(entries %t.elf) <(entries %t.out)
+// RUN: held() { %llvm-readelf -x .rela.dyn $1; %llvm-nm -D $1 | grep alias; }
+// RUN: diff <(held %t.elf) <(held %t.out)
+// RUN: grep -c 'thunk' %t.result | grep -x 3
+
+// The rest of the old range faults when it is run.
+// RUN: %llvm-objcopy -O binary -j .text.thunks %t.out - | od -An -v -tx4 -w4 | cut -c2-5 | xargs \
+// RUN:   | grep -x 'bfa0 0000 0000 bfa0 0000 bfa0'
+
+// An offset from data that falls on the end of the code stays too, so the code cannot grow there.
+// RUN: LINK="-Ttext=0x10000 -Tdata=0x20000" %quietly 1
+// RUN: %llvm-readelf -r %t.out | grep 'RELATIVE64 *1000c$'
+// RUN: %llvm-nm %t.out | grep '23000 T k$'
 
 .include "layout.inc"
 kernel k, sgprs=34
+.if CASE == 1
+  grow
+  s_endpgm
+.data
+table: .quad table - 0x10000 + 12
+.else
   outgrow
   s_get_pc_i64 s[2:3]
   s_add_nc_u64 s[2:3], s[2:3], alias@gotpcrel+4
@@ -50,4 +63,5 @@ end start
   .quad method, inner, alias + 12
 .section .init_array, "aw", @init_array
   .quad start
+.endif
 metadata

@@ -1,15 +1,17 @@
-// Growth reaches kernels that call through pointers, and is refused if the callers are elsewhere.
+// Growth reaches kernels that call through pointers, but callers in other objects cannot grow. They
+// own v0 to v31, and may expect results in v0 to v15 that the function never names.
 
 // RUN: counts() { %llvm-readelf --notes %t.out | awk '/\.vgpr_count/ { print $2 }' | xargs; }
 // RUN: %quietly 1 && test "$(counts)" = 17
 // RUN: %quietly 2 && test "$(counts)" = "17 17"
-// RUN: %refusals 3 | %check
-// RUN: LINK=-r %refusals 1 | %check
+// RUN: %patch 3 | grep 'ds_store_b32 v16, v0'
+// RUN: %refusals 4-5 | %check
+// RUN: LINK=-r %refusals 4 | %check
 // CHECK: callee at <site>: `ds_store_addtid_b32 v0`: its patch needs more VGPRs, which its callers in other objects would lack (R5-ds-addtid)
 
 .include "kernel.inc"
 .include "registers.inc"
-.if CASE == 1
+.if CASE == 1 || CASE == 4
 // The host can look the function up, and pass it as an argument.
 .globl callee
 .else
@@ -39,7 +41,12 @@ end forward
 
 function callee
 site: ds_store_addtid_b32 v0
-  read vgpr, 0, 15
+.if CASE == 4
+  read vgpr, 0, 31
+.elseif CASE == 5
+  // Its own callee may read any argument.
+  s_set_pc_i64 s[2:3]
+.endif
   s_set_pc_i64 s[30:31]
 end callee
 metadata

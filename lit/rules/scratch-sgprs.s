@@ -4,6 +4,7 @@
 // RUN: %llvm-readelf --notes %t.out | grep -E '\.(name|sgpr_count):' | xargs -n4 \
 // RUN:   | %check --check-prefix=NOTE
 // RUN: %patch 1 | %check --check-prefix=ORPHAN
+// RUN: %quietly 2
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -68,11 +69,12 @@ end dead
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_mov_b32 s40, s4
 
-// A caller keeps s28 across the call, whatever the convention says. Both callers are charged, the
-// second through a pointer.
-kernel direct, sgprs=32
+// A caller keeps s40 across the call, whatever the convention says. Callers in other objects expect
+// s30 to s39 back, and may pass arguments in those below. Both callers here are charged, the second
+// through a pointer.
+kernel direct, sgprs=41
   s_call_i64 s[12:13], shared
-  s_cmp_eq_u32 s28, 0
+  s_cmp_eq_u32 s40, 0
   s_endpgm
 end direct
 kernel indirect, sgprs=14
@@ -88,9 +90,9 @@ end shared
 .popsection
 // CHECK-LABEL: <shared>:
 // CHECK-NEXT: s_wait_tensorcnt 0xa
-// CHECK-NEXT: s_mov_b32 s29, s4
-// NOTE: .name: direct .sgpr_count: 32
-// NOTE: .name: indirect .sgpr_count: 32
+// CHECK-NEXT: s_mov_b32 s41, s4
+// NOTE: .name: direct .sgpr_count: 44
+// NOTE: .name: indirect .sgpr_count: 44
 
 // A symbol with no size still owns the code behind it.
 kernel unsized, sgprs=72
@@ -100,6 +102,17 @@ kernel unsized, sgprs=72
 // CHECK-LABEL: <unsized>:
 // CHECK-NEXT: s_mov_b32 s71, s4
 // NOTE: .name: unsized .sgpr_count: 74
+
+.elseif CASE == 2
+// Nothing calls this, so its last jump may lead to the exported function. That returns to nobody.
+function unused
+  site
+  s_set_pc_i64 s[30:31]
+end unused
+.globl exported
+function exported
+  s_set_pc_i64 s[30:31]
+end exported
 
 .else
 // With no known caller, a register that is proven dead is the safer choice.

@@ -16,7 +16,7 @@ use super::table::Input;
 use super::unit::Unit;
 use crate::elf::Object;
 use crate::error::Result;
-use crate::layout::AddressMap;
+use crate::layout::{AddressMap, Old};
 
 /// What an expression yields.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl<'a> Expressions<'a> {
                 if section.names_code(address).is_none()
                     && self.is_code(address.value, input.rest(), yields)
                 {
-                    edits.set(address, self.map.start(address.value))?;
+                    edits.set(address, self.map.pointee(Old(address.value)).0)?;
                 }
             } else if opcode == dw::DW_OP_addrx {
                 let index = operands.leb()?;
@@ -82,7 +82,7 @@ impl<'a> Expressions<'a> {
                 let is_code = (pool.table.input.names_code(entry))
                     .unwrap_or_else(|| self.is_code(entry.value, input.rest(), yields));
                 let value = if is_code {
-                    self.map.start(entry.value)
+                    self.map.pointee(Old(entry.value)).0
                 } else {
                     entry.value
                 };

@@ -15,7 +15,7 @@ use super::stretch::Stretch;
 use super::table::Table;
 use super::unit::{self, Header, Unit, Value};
 use crate::error::Result;
-use crate::layout::AddressMap;
+use crate::layout::{AddressMap, Old};
 
 /// `DW_AT_LLVM_stmt_sequence`: an offset into `.debug_line`.
 const STMT_SEQUENCE: dw::DwAt = dw::DwAt(0x3e0c);
@@ -251,7 +251,11 @@ impl<'i> Walk<'_, '_, '_, 'i> {
 
     fn set_pc(&mut self, pc: Pc, mut new: u64) -> Result<()> {
         if let Some(addend) = pc.addend {
-            let base = self.info.map.start(pc.old.wrapping_sub(addend.value));
+            let base = self
+                .info
+                .map
+                .start(Old(pc.old.wrapping_sub(addend.value)))
+                .0;
             self.edits.set(addend, new.wrapping_sub(base))?;
             new = base;
         }
@@ -270,8 +274,8 @@ impl<'i> Walk<'_, '_, '_, 'i> {
         if let Some(pc) = self.pc(name, value)? {
             // No code ends at the start of a section.
             let end = || {
-                map.holding(pc.old.wrapping_sub(1))
-                    .map_or(map.start(pc.old), |code| code.end(pc.old))
+                map.holding(Old(pc.old) - 1)
+                    .map_or(map.start(Old(pc.old)).0, |code| code.end(Old(pc.old)).0)
             };
             let new = match (name, low) {
                 (dw::DW_AT_high_pc, Some(low)) => {
@@ -279,7 +283,7 @@ impl<'i> Walk<'_, '_, '_, 'i> {
                 }
                 (dw::DW_AT_high_pc | dw::DW_AT_call_return_pc, _) => end(),
                 (dw::DW_AT_low_pc, _) if tag == dw::DW_TAG_GNU_call_site => end(),
-                _ => map.start(pc.old),
+                _ => map.start(Old(pc.old)).0,
             };
             return self.set_pc(pc, new);
         }

@@ -14,7 +14,7 @@ use super::stretch::{Stretch, moved_extent, moved_range};
 use super::table::Table;
 use super::unit::Unit;
 use crate::error::Result;
-use crate::layout::AddressMap;
+use crate::layout::{AddressMap, Old};
 
 /// One of the four sections, and the lists in it that are in use.
 pub struct Lists<'a> {
@@ -236,13 +236,14 @@ impl List<'_, '_, '_> {
                 // Before DWARF 5 the tombstone is 1, and 0 announces absolute addresses.
                 let is_absolute = old == 0 && self.unit.version < 5;
                 self.base = (is_absolute || Stretch::at(self.map, old).is_some()).then_some(old);
-                self.set(address, self.map.start(old))
+                self.set(address, self.map.start(Old(old)).0)
             }
             Entry::OffsetPair(start, end) => {
                 let Some(base) = self.base else { return Ok(()) };
                 let old = base.wrapping_add(start.value)..base.wrapping_add(end.value);
                 let new = moved_range(self.map, old);
-                let offsets = [new.start, new.end].map(|a| a.wrapping_sub(self.map.start(base)));
+                let offsets =
+                    [new.start, new.end].map(|a| a.wrapping_sub(self.map.start(Old(base)).0));
                 // Before DWARF 5, an empty range at the base would read as the end of the list.
                 let ends_list = offsets == [0, 0] && self.unit.version < 5;
                 let offsets = if ends_list { [1, 1] } else { offsets };

@@ -5,7 +5,7 @@ use super::stretch::{moved_extent, moved_range};
 use super::table::Table;
 use crate::elf::Draft;
 use crate::error::Result;
-use crate::layout::AddressMap;
+use crate::layout::{AddressMap, Old};
 
 /// `.debug_aranges`: for each unit, pairs of a start and a length.
 pub fn repair_aranges(map: &AddressMap, table: &mut Table) -> Result<()> {
@@ -50,7 +50,9 @@ pub fn repair_stack_sizes(map: &AddressMap, table: &mut Table) -> Result<()> {
     while !input.is_empty() {
         let function = input.fixed(8)?;
         input.leb()?;
-        table.edits.set(function, map.start(function.value))?;
+        table
+            .edits
+            .set(function, map.start(Old(function.value)).0)?;
     }
     Ok(())
 }
@@ -87,7 +89,7 @@ pub fn repair_search_table(
         let (code_field, code) = encoding.pointer(&mut input, old_address)?;
         let (frame_field, frame) = encoding.pointer(&mut input, old_address)?;
         fields.extend([code_field, frame_field]);
-        rows.push([map.start(code), moved_frame(frame)]);
+        rows.push([map.start(Old(code)).0, moved_frame(frame)]);
     }
     // Code sections may have changed their order.
     rows.sort_unstable();

@@ -29,7 +29,7 @@ use lists::Lists;
 use pool::Pool;
 use table::Table;
 
-use crate::elf::{Draft, Object, RelocationTable, Section};
+use crate::elf::{Draft, Object, RelocationTable};
 use crate::error::Result;
 use crate::layout::AddressMap;
 
@@ -81,21 +81,6 @@ pub fn repair(map: &AddressMap, draft: &mut Draft) -> Result<()> {
     (tables.into_iter()).try_for_each(|table| table.close(map, draft))
 }
 
-/// Whether [`repair`] is in charge of a section's contents and of its static relocations.
-pub fn describes_code(section: &Section) -> bool {
-    let name = plain_name(section.name);
-    let others: [&[u8]; 4] = [b"eh_frame", b"eh_frame_hdr", b"gdb_index", b"stack_sizes"];
-    !section.is_code() && (name.starts_with(b"debug_") || others.contains(&name))
-}
-
-/// A section's name without its dot, and without the `z` that marks GNU's compression.
-pub fn plain_name(name: &[u8]) -> &[u8] {
-    match name.starts_with(b".zdebug_") {
-        true => &name[2..],
-        false => name.strip_prefix(b".").unwrap_or_default(),
-    }
-}
-
 fn refuse_what_cannot_follow(object: &Object) -> Result<()> {
     for section in object.sections.iter().filter(|s| !s.data.is_empty()) {
         let is_it = |(name, _): &&(&str, _)| section.name.starts_with(name.as_bytes());
@@ -107,7 +92,7 @@ fn refuse_what_cannot_follow(object: &Object) -> Result<()> {
     let holders = dynamic.filter_map(|(_, entry)| object.section_at(entry.offset));
     match holders
         .map(|index| &object.sections[index])
-        .find(|s| describes_code(s))
+        .find(|s| s.describes_code())
     {
         Some(section) => Err(cannot_follow(section.name, "the loader relocates it")),
         None => Ok(()),
@@ -160,7 +145,7 @@ impl<'a> Sections<'a> {
             }
         }
         let indices = (0..object.sections.len()).filter(|&index| {
-            describes_code(&object.sections[index]) && !object.sections[index].data.is_empty()
+            object.sections[index].describes_code() && !object.sections[index].data.is_empty()
         });
         Self {
             object,
@@ -184,7 +169,7 @@ impl<'a> Sections<'a> {
 
     fn all(&mut self, name: &str) -> Result<Vec<Table<'a>>> {
         let sections = &self.object.sections;
-        let has_name = |index: &mut usize| plain_name(sections[*index].name) == name.as_bytes();
+        let has_name = |index: &mut usize| sections[*index].plain_name() == name.as_bytes();
         let found: Vec<_> = self.indices.extract_if(.., has_name).collect();
         found.into_iter().map(|index| self.open(index)).collect()
     }

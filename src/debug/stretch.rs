@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::layout::{AddressMap, SectionMap};
+use crate::layout::{AddressMap, Old, SectionMap};
 
 /// The code from some address on.
 #[derive(Clone, Copy)]
@@ -19,28 +19,29 @@ pub struct Stretch<'a> {
 impl<'a> Stretch<'a> {
     /// `None` unless `start` is in code, or at its end.
     pub fn at(map: &'a AddressMap, start: u64) -> Option<Self> {
-        let section = (map.holding(start)).or_else(|| map.holding(start.wrapping_sub(1)))?;
+        let start = Old(start);
+        let section = (map.holding(start)).or_else(|| map.holding(start - 1))?;
         Some(Self {
             map,
             section,
-            new_start: map.start(start),
+            new_start: map.start(start).0,
         })
     }
 
     /// Where a later instruction starts, with all that was put in front of it.
     pub fn start(&self, old: u64) -> u64 {
-        match self.map.holding(old) {
-            Some(section) => section.start(old).max(self.new_start),
+        match self.map.holding(Old(old)) {
+            Some(section) => section.start(Old(old)).0.max(self.new_start),
             None => self.end(old),
         }
     }
 
     /// Where the stretch ends, if it ended at `old`. An end past all code stays as far past it.
     pub fn end(&self, old: u64) -> u64 {
-        let limit = self.section.old.end;
-        let new = match self.map.holding(old.wrapping_sub(1)) {
-            Some(section) => section.end(old),
-            None if old > limit => self.section.end(limit).saturating_add(old - limit),
+        let (old, limit) = (Old(old), self.section.old.end);
+        let new = match self.map.holding(old - 1) {
+            Some(section) => section.end(old).0,
+            None if old > limit => self.section.end(limit).0.saturating_add(old - limit),
             None => 0,
         };
         new.max(self.new_start)
@@ -52,7 +53,7 @@ pub fn moved_range(map: &AddressMap, old: Range<u64>) -> Range<u64> {
     match Stretch::at(map, old.start) {
         Some(code) if old.is_empty() => code.new_start..code.new_start,
         // What starts where the code ends is data.
-        Some(code) if old.start < code.section.old.end => code.new_start..code.end(old.end),
+        Some(code) if old.start < code.section.old.end.0 => code.new_start..code.end(old.end),
         _ => old,
     }
 }

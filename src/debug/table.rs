@@ -12,7 +12,7 @@ use super::edits::Edits;
 use crate::elf::relocation::{Base, Bits, formula};
 use crate::elf::{Draft, Object, Relocation, RelocationTable, Section};
 use crate::error::Result;
-use crate::layout::{AddressMap, SectionMap};
+use crate::layout::{AddressMap, Old, SectionMap};
 
 pub struct Table<'a> {
     pub input: Input<'a>,
@@ -104,7 +104,7 @@ impl Link {
     /// The target that makes the relocation yield what the field now holds.
     fn new_target(&self, map: &AddressMap, now: Field, place: u64) -> u64 {
         let likely = if self.to_code {
-            map.start(self.target)
+            map.pointee(Old(self.target)).0
         } else {
             self.target
         };
@@ -162,7 +162,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Reads a section. Fields that relocations tie to code start out as [`AddressMap::start`]
+    /// Reads a section. Fields that relocations tie to code start out as [`AddressMap::pointee`]
     /// has them, which also serves those that no repair knows.
     pub fn open(
         object: &'a Object<'a>,
@@ -189,7 +189,7 @@ impl<'a> Table<'a> {
                     link.field.store(&mut new, link.field.value);
                 }
                 if link.to_code && link.agrees() {
-                    (link.field).store(&mut new, link.value(map.start(link.target)));
+                    (link.field).store(&mut new, link.value(map.pointee(Old(link.target)).0));
                     code_fields.push((link.field.at, link.target));
                 }
             }
@@ -227,7 +227,7 @@ impl<'a> Table<'a> {
         };
         let address = draft.make_room(index, self.edits.new_size() as u64);
         // Code that moved behind gigabytes of variables is out of reach of 32-bit pointers.
-        let is_far = |code: &SectionMap| code.new.end > address + i32::MAX as u64;
+        let is_far = |code: &SectionMap| code.new.end.0 > address + i32::MAX as u64;
         if map.sections.iter().any(is_far) && !object.is_relocatable() {
             draft.append(index);
         }

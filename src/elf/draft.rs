@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use object::elf;
 use object::write::elf::{SectionHeader, Sym};
 
-use super::{Descriptor, Object, PAGE, Relocation, RelocationTable};
+use super::{Object, PAGE, Relocation, RelocationTable};
 
 pub struct Draft<'a> {
     pub object: &'a Object<'a>,
@@ -71,6 +71,13 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn code_section_count(&self) -> usize {
+        let sections = self.sections.iter();
+        sections
+            .filter(|section| section.is_code() && section.header.sh_size > 0)
+            .count()
+    }
+
     /// Where a section now starts.
     pub fn address(&self, section: usize) -> u64 {
         self.sections[section].header.sh_addr
@@ -97,21 +104,21 @@ impl<'a> Draft<'a> {
         section.header.sh_addralign = alignment;
     }
 
-    /// Adds a code section behind the image, and returns its index.
-    pub fn add_code(&mut self, name: &[u8], address: u64, size: u64) -> usize {
+    /// Adds a code section, behind the image or where code has left, and returns its index.
+    pub fn add_code(&mut self, name: &[u8], address: u64, size: u64, alignment: u64) -> usize {
         let header = SectionHeader {
             sh_name: self.add_string(self.object.layout.shstrtab_index as usize, &[name]),
             sh_type: elf::SHT_PROGBITS,
             sh_flags: elf::SectionFlags(elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0),
             sh_addr: address,
             sh_size: size,
-            sh_addralign: Descriptor::ENTRY_ALIGNMENT,
+            sh_addralign: alignment,
             ..SectionHeader::default()
         };
         self.sections.push(DraftSection {
             header,
             data: Cow::default(),
-            appended: true,
+            appended: address >= self.object.image_end().next_multiple_of(PAGE),
         });
         self.sections.len() - 1
     }
@@ -156,9 +163,10 @@ impl<'a> Draft<'a> {
         self.sections[index].data = data.into();
     }
 
-    /// Sets the offset in its section, and the size, of a symbol of table number `table`.
-    pub fn move_symbol(&mut self, table: usize, index: usize, offset: u64, size: u64) {
+    /// Sets the section, the offset in that and the size of a symbol of table number `table`.
+    pub fn move_symbol(&mut self, table: usize, index: usize, home: usize, offset: u64, size: u64) {
         let symbol = &mut self.symbols[table][index];
+        symbol.st_shndx = elf::SymbolSection(home as u16);
         (symbol.st_value, symbol.st_size) = (offset, size);
     }
 
@@ -210,8 +218,11 @@ impl<'a> Draft<'a> {
         else {
             return 0;
         };
-        let base = old.section.map_or(0, |section| self.address(section));
-        base.wrapping_add(self.symbols[symbols][entry.symbol as usize].st_value)
+        let new = &self.symbols[symbols][entry.symbol as usize];
+        let base = old
+            .section
+            .map_or(0, |_| self.address(new.st_shndx.0.into()));
+        base.wrapping_add(new.st_value)
     }
 
     /// Replaces the entries of a relocation table. Only a static one may change its length.

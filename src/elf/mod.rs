@@ -15,6 +15,7 @@ mod write;
 
 use std::ops::Range;
 
+use foldhash::HashSet;
 use object::elf;
 use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHeader, Sym};
 
@@ -74,7 +75,7 @@ pub struct Symbol<'a> {
     pub address: u64,
 }
 
-impl Section<'_> {
+impl<'a> Section<'a> {
     pub fn is_allocated(&self) -> bool {
         self.header.sh_flags.0 & elf::SHF_ALLOC.0 != 0
     }
@@ -84,6 +85,21 @@ impl Section<'_> {
         self.is_allocated()
             && self.header.sh_flags.0 & elf::SHF_EXECINSTR.0 != 0
             && !self.data.is_empty()
+    }
+
+    /// Its name without the dot, and without the `z` that marks GNU's compression.
+    pub fn plain_name(&self) -> &'a [u8] {
+        match self.name.starts_with(b".zdebug_") {
+            true => &self.name[2..],
+            false => self.name.strip_prefix(b".").unwrap_or_default(),
+        }
+    }
+
+    /// Whether it holds debug or unwind data, whose repair also sees to its static relocations.
+    pub fn describes_code(&self) -> bool {
+        let name = self.plain_name();
+        let others: [&[u8]; 4] = [b"eh_frame", b"eh_frame_hdr", b"gdb_index", b"stack_sizes"];
+        !self.is_code() && (name.starts_with(b"debug_") || others.contains(&name))
     }
 
     pub fn addresses(&self) -> Range<u64> {
@@ -146,6 +162,31 @@ impl<'a> Object<'a> {
     pub fn section_at(&self, address: u64) -> Option<usize> {
         let index = *self.by_address.get(self.first_ending_after(address))?;
         (self.sections[index].address <= address).then_some(index)
+    }
+
+    /// Whether an address lies in a section that is not code.
+    pub fn is_data(&self, address: u64) -> bool {
+        (self.section_at(address)).is_some_and(|index| !self.sections[index].is_code())
+    }
+
+    pub fn is_kernel_entry(&self, address: u64) -> bool {
+        (self
+            .kernels
+            .binary_search_by_key(&address, |kernel| kernel.entry))
+        .is_ok()
+    }
+
+    /// Where the kernels' own symbols are. That is not the entry if a kernel has a stub.
+    pub fn kernel_symbol_addresses(&self) -> HashSet<u64> {
+        let names: HashSet<&[u8]> = self.kernels.iter().map(|kernel| kernel.name).collect();
+        let symbols = self.symbols().filter(|symbol| names.contains(symbol.name));
+        symbols.map(|symbol| symbol.address).collect()
+    }
+
+    /// Whether its local symbols were removed.
+    pub fn is_stripped(&self) -> bool {
+        let mut symbols = self.symbols();
+        !symbols.any(|symbol| symbol.is_local() && symbol.section.is_some() && !symbol.is_section())
     }
 
     /// An address as other tools show it: in a relocatable object, the offset in its section.

@@ -30,6 +30,12 @@ fn addresses(segment: &ProgramHeader) -> Range<u64> {
     segment.p_vaddr..segment.p_vaddr + segment.p_memsz
 }
 
+fn extent<'a>(sections: impl Iterator<Item = &'a DraftSection<'a>>) -> Option<Range<u64>> {
+    sections
+        .map(|section| section.header.sh_addr..section.end())
+        .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))
+}
+
 fn new_load(flags: u32, extent: Range<u64>) -> ProgramHeader {
     ProgramHeader {
         p_type: elf::PT_LOAD,
@@ -41,6 +47,11 @@ fn new_load(flags: u32, extent: Range<u64>) -> ProgramHeader {
         p_memsz: extent.end - extent.start,
         p_align: PAGE,
     }
+}
+
+/// Whether a new segment stands for all of an old one.
+fn is_whole(new: &ProgramHeader, old: &ProgramHeader) -> bool {
+    new.p_vaddr == old.p_vaddr && new.p_filesz >= old.p_filesz
 }
 
 /// The file offset of an address, by the segment that loads it.
@@ -121,7 +132,8 @@ impl Draft<'_> {
         }
     }
 
-    /// The old segments, grown with their sections, less those whose sections all left.
+    /// The old segments, grown with their sections. One whose sections all left is cut down to the
+    /// new sections in their place, or dropped if there are none.
     fn kept_loads(&self) -> Vec<ProgramHeader> {
         let mut members = self.object.allocated().peekable();
         let loads = self
@@ -141,11 +153,25 @@ impl Draft<'_> {
                         load.p_filesz = load.p_filesz.max(section.end() - load.p_vaddr);
                     }
                 }
-                load.p_memsz = load.p_memsz.max(load.p_filesz);
+                let added = self.added_within(old);
                 // The first one gives the image its base address.
-                (stayed || !left || position == 0).then_some(load)
+                if left && !stayed && position > 0 {
+                    let Range { start, end } = added?;
+                    (load.p_vaddr, load.p_paddr) = (start, start);
+                    (load.p_filesz, load.p_memsz) = (end - start, end - start);
+                } else if let Some(added) = added {
+                    load.p_filesz = load.p_filesz.max(added.end - load.p_vaddr);
+                }
+                load.p_memsz = load.p_memsz.max(load.p_filesz);
+                Some(load)
             });
         loads.collect()
+    }
+
+    /// The addresses of the new sections that start in an old segment.
+    fn added_within(&self, segment: &ProgramHeader) -> Option<Range<u64>> {
+        let added = self.sections[self.object.sections.len()..].iter();
+        extent(added.filter(|section| addresses(segment).contains(&section.header.sh_addr)))
     }
 
     /// The addresses of the appended code, or of the appended data.
@@ -153,9 +179,7 @@ impl Draft<'_> {
         let sections = self.sections.iter().filter(|section| {
             section.appended && section.is_code() == code && !self.object.is_relocatable()
         });
-        sections
-            .map(|section| section.header.sh_addr..section.end())
-            .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))
+        extent(sections)
     }
 
     /// Adds the segments for what is appended, and returns the program header table's address.
@@ -170,7 +194,7 @@ impl Draft<'_> {
         let table_end = table + object.segments.len() as u64 * PROGRAM_HEADER_SIZE;
         let holder = object.loads().find(|load| {
             (load.p_offset <= table && table_end <= load.p_offset + load.p_filesz)
-                && loads.iter().any(|kept| kept.p_vaddr == load.p_vaddr)
+                && loads.iter().any(|kept| is_whole(kept, load))
         });
         let code = self.appended(true);
         loads.extend(code.map(|code| new_load(elf::PF_R.0 | elf::PF_X.0, code)));
@@ -243,7 +267,7 @@ impl Draft<'_> {
         let table = table..table + object.segments.len() as u64 * PROGRAM_HEADER_SIZE;
         let mut loose = Vec::new();
         for old in object.loads() {
-            let Some(load) = loads.iter().find(|load| load.p_vaddr == old.p_vaddr) else {
+            let Some(load) = loads.iter().find(|load| is_whole(load, old)) else {
                 continue;
             };
             let members = (object.allocated())

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::table::{self, ROWS, Row};
+use super::table::{self, Place, ROWS, Row};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Family {
@@ -86,6 +86,12 @@ impl Op {
     pub fn is_vector_memory(self) -> bool {
         use Family::*;
         matches!(self.family(), Vbuffer | Vimage | Vflat | Vscratch | Vglobal)
+    }
+
+    /// Whether one of its fields can name a scalar register as a destination.
+    pub fn writes_scalar_register(self) -> bool {
+        let mut slots = self.row().explicit.iter();
+        slots.any(|slot| slot.writes && slot.place != Place::Vcc && !slot.takes.vector)
     }
 
     /// WMMA or SWMMAC, scaled or not. A scale prefix on its own is neither.

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use super::instruction::Suffix;
 use super::table::{Form, Place, Slot};
-use super::{Field, Instruction, field, op};
+use super::{Field, Instruction, Op, field, op};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Value {
@@ -172,6 +172,28 @@ impl Instruction {
                 .filter(|o| o.writes)
                 .for_each(&mut visit);
         }
+    }
+
+    /// Each operation with its share of the instruction's `operands`: one, or the two halves of a
+    /// dual instruction. Of those, only a move and a selection have an opcode to stand for them.
+    pub fn halves<'a>(
+        &self,
+        operands: &'a Operands,
+    ) -> impl Iterator<Item = (Option<Op>, &'a [Operand])> {
+        const DUAL_MOV: u16 = 8;
+        const DUAL_CNDMASK: u16 = 9;
+        let halves = match self.rows() {
+            (first, Some(second)) => {
+                let (x, y) = operands.explicit().split_at(first.explicit.len());
+                [(first, x), (second, y)].map(|(row, operands)| match row.code {
+                    DUAL_MOV => Some((Some(op::V_MOV_B32_E32), operands)),
+                    DUAL_CNDMASK => Some((Some(op::V_CNDMASK_B32_E32), operands)),
+                    _ => Some((None, operands)),
+                })
+            }
+            _ => [Some((Some(self.op()), &**operands)), None],
+        };
+        halves.into_iter().flatten()
     }
 
     /// STATUS holds VCCZ and EXECZ, and STATE_PRIV holds SCC.

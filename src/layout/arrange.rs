@@ -2,7 +2,7 @@
 
 use super::islands::Islands;
 use super::piece::{Body, Piece};
-use super::{AddressMap, Job, SectionMap, Span, SpanKind, padding};
+use super::{AddressMap, Job, New, Old, SectionMap, Span, SpanKind, padding};
 use crate::elf::{Descriptor, Draft, PADDING_LIMIT, PAGE, SECTION_GAP};
 use crate::error::{Result, refused};
 use crate::program::Code;
@@ -15,8 +15,8 @@ const SECTION_LIMIT: u64 = u32::MAX as u64;
 pub enum Home {
     /// Each where it is.
     Same,
-    /// One after the other, behind everything else.
-    Behind,
+    /// One after the other, from a free page on.
+    Behind(New),
 }
 
 pub struct Arrangement {
@@ -27,9 +27,14 @@ pub struct Arrangement {
 }
 
 impl Arrangement {
-    /// `pieces` are in the order of [`Piece::key`].
-    pub fn new(job: Job, mut pieces: Vec<Piece>, home: Home) -> Result<Self> {
-        let mut islands = Islands::default();
+    /// `pieces` are in the order of [`Piece::key`]. Islands also carry a way from a gateway in
+    /// front of the code to each of the `gated` addresses, which are sorted.
+    pub fn new(job: Job, mut pieces: Vec<Piece>, home: Home, gated: &[Old]) -> Result<Self> {
+        let mut islands = Islands::with_gateway(gated);
+        let home = match home {
+            Home::Behind(page) => Home::Behind((page + 4 * gated.len() as u64).aligned(PAGE)),
+            Home::Same => home,
+        };
         let plain = lay_out(job, &pieces, home)?;
         let mut with_islands = None;
         while islands.add_lanes(job, with_islands.as_ref().unwrap_or(&plain))? {
@@ -46,20 +51,33 @@ impl Arrangement {
         })
     }
 
-    /// Whether each section ends before whatever follows it.
+    /// Where the gateway starts, or else the code.
+    pub fn front(&self) -> New {
+        self.map.sections[0].new.start - self.islands.gateway_size()
+    }
+
+    /// Where the code ends.
+    pub fn end(&self) -> New {
+        self.map.sections.last().map_or(New(0), |last| last.new.end)
+    }
+
+    /// Whether each section ends before whatever follows it, and grows over no kept value.
     pub fn fits(&self, job: Job) -> bool {
-        let room = |map: &SectionMap| job.program.object.room_behind(map.section);
-        self.map.sections.iter().all(|map| map.new.end <= room(map))
+        self.map.sections.iter().all(|map| {
+            let grown = map.old.end.0..map.new.end.0;
+            grown.end <= job.program.object.room_behind(map.section)
+                && job.program.addresses.kept_within(&grown).is_empty()
+        })
     }
 
     /// Pads the code for each of the [`padding::prefetch_ends`] that lies past `mapped`.
-    pub fn pad_for(&mut self, job: Job, ends: &[(u64, u64)], mapped: u64) -> Result<()> {
+    pub fn pad_for(&mut self, job: Job, ends: &[(Old, New)], mapped: New) -> Result<()> {
         let mut total = 0;
         for &(origin, end) in ends.iter().filter(|(_, end)| *end > mapped) {
             let position = padding::padded_section(job.program.object, &self.map, origin);
             let new = &mut self.map.sections[position].new;
-            let padding = end.next_multiple_of(4).saturating_sub(new.end);
-            new.end += padding;
+            let padding = end.aligned(4).max(new.end) - new.end;
+            new.end = new.end + padding;
             total += padding;
         }
         match total > PADDING_LIMIT {
@@ -72,9 +90,9 @@ impl Arrangement {
         let moves = self.map.moves_code();
         for (map, code) in self.map.sections.iter().zip(&job.program.text.sections) {
             let old = job.program.object.sections[map.section].header.sh_addralign;
-            let new = Some(alignment(job, code)).filter(|&a| moves && map.new.start % a == 0);
+            let new = Some(alignment(job, code)).filter(|&a| moves && map.new.start.0 % a == 0);
             let size = map.new.end - map.new.start;
-            draft.place_code(map.section, map.new.start, size, new.unwrap_or(old));
+            draft.place_code(map.section, map.new.start.0, size, new.unwrap_or(old));
         }
     }
 }
@@ -102,34 +120,35 @@ fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
     } else {
         0
     };
-    let mut next = object.image_end().next_multiple_of(PAGE);
+    let mut end = None;
     let mut map = AddressMap::default();
     for code in &job.program.text.sections {
         let start = match home {
-            Home::Same => code.addresses.start,
-            Home::Behind => (next + gap).next_multiple_of(alignment(job, code)),
+            Home::Same => New(code.addresses.start),
+            Home::Behind(page) => (end.unwrap_or(page) + gap).aligned(alignment(job, code)),
         };
         let own;
-        (own, pieces) = pieces.split_at(pieces.partition_point(|p| p.old < code.addresses.end));
+        (own, pieces) = pieces.split_at(pieces.partition_point(|p| p.old.0 < code.addresses.end));
         let section = lay_out_section(job, code, own, start);
         if section.new.end - section.new.start > SECTION_LIMIT {
             return Err(refused!(
                 "a code section would grow past the limit of 4 GiB"
             ));
         }
-        next = section.new.end;
+        end = Some(section.new.end);
         map.sections.push(section);
     }
     Ok(map)
 }
 
-fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: u64) -> SectionMap {
-    let old = code.addresses.clone();
-    let lists = || (job.plan.lists_within(job.program, old.clone())).map(|(_, list)| list);
+fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: New) -> SectionMap {
+    let old = Old::range(&code.addresses);
+    let lists =
+        || (job.plan.lists_within(job.program, code.addresses.clone())).map(|(_, list)| list);
     let mut spans = Vec::with_capacity(pieces.len() + lists().map(<[_]>::len).sum::<usize>());
-    let mut shift = start.wrapping_sub(old.start);
-    let mut push = |shift: &mut u64, old: u64, old_size: u32, new_size: u32, kind| {
-        let new = old.wrapping_add(*shift);
+    let mut shift = start - old.start.unmoved();
+    let mut push = |shift: &mut u64, old: Old, old_size: u32, new_size: u32, kind| {
+        let new = old.unmoved() + *shift;
         *shift = shift.wrapping_add_signed(i64::from(new_size) - i64::from(old_size));
         spans.push(Span {
             old,
@@ -141,17 +160,23 @@ fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: u64) -> Secti
     };
     let mut pieces = pieces.iter().peekable();
     for edit in lists().flatten().map(Some).chain([None]) {
-        let is_due = |piece: &&Piece| edit.is_none_or(|edit| piece.old <= edit.address);
+        let is_due = |piece: &&Piece| edit.is_none_or(|edit| piece.old.0 <= edit.address);
         while let Some(piece) = pieces.next_if(is_due) {
-            let size = piece.size_at(piece.old.wrapping_add(shift));
+            let size = piece.size_at(piece.old.unmoved() + shift);
             push(&mut shift, piece.old, piece.old_size, size, piece.kind());
         }
         if let Some(edit) = edit {
             let (size, kind) = (edit.new_size(), SpanKind::Rules(edit.rules));
-            push(&mut shift, edit.address, edit.old_size.into(), size, kind);
+            push(
+                &mut shift,
+                Old(edit.address),
+                edit.old_size.into(),
+                size,
+                kind,
+            );
         }
     }
     // Code that shrinks is padded, so that no segment has to.
-    let end = (old.end.wrapping_add(shift)).max(start + (old.end - old.start));
+    let end = (old.end.unmoved() + shift).max(start + (old.end - old.start));
     SectionMap::new(code.section, old, start..end, spans)
 }

@@ -5,10 +5,10 @@
 use foldhash::HashSet;
 
 use super::piece::{Body, Piece};
-use super::{AddressMap, Job};
+use super::{AddressMap, Job, New, Old};
 use crate::error::Result;
 use crate::isa::{self, Instruction, Value, field, op};
-use crate::program::{Form, Program, Reference, Trace, Usage, constant};
+use crate::program::{Addition, Fate, Program, Reference, Trace, constant};
 
 const LITERAL_64: u32 = 254;
 const LITERAL_32: u32 = 255;
@@ -25,7 +25,7 @@ pub struct Correction {
 enum Kind {
     /// A part of a reference, by the positions of its trace and of itself there.
     Address(usize, usize, Part),
-    LongJump(u64),
+    LongJump(Old),
     Prefetch,
 }
 
@@ -35,7 +35,8 @@ enum Part {
     /// A constant that the linker fills in, whose width must stay.
     Linked,
     Low,
-    High,
+    /// With the constant of the low half.
+    High(u32),
     Behind,
 }
 
@@ -47,34 +48,35 @@ pub fn pieces(job: Job) -> Result<Vec<Piece>> {
         .map(|(table, entry)| object.place_of(table, entry))
         .collect();
     let mut kinds = Vec::new();
-    for (position, trace) in program.traces.iter().enumerate() {
+    for (position, trace) in program.addresses.traces.iter().enumerate() {
         let references = trace.references.iter().enumerate();
-        for (index, reference) in references.filter(|(_, r)| r.is_pinned(object)) {
+        for (index, reference) in references.filter(|(_, r)| !overshoots(program, r)) {
             let mut add = |at, part| kinds.push((at, Kind::Address(position, index, part)));
-            match reference.form {
-                Form::Wide(at) if linked.contains(&(at + 4)) => add(at, Part::Linked),
-                Form::Wide(at) => add(at, Part::Wide),
-                Form::Behind => add(trace.get_pc, Part::Behind),
-                Form::Halves(low, high) => {
+            match (reference.addition).filter(|_| reference.is_corrected_in_place) {
+                Some(Addition::Wide(at)) if linked.contains(&(at + 4)) => add(at, Part::Linked),
+                Some(Addition::Wide(at)) => add(at, Part::Wide),
+                Some(Addition::Halves(low, high)) => {
+                    let constant = program.text.fetch(low).map_or(0, |low| constant_of(&low));
                     add(low, Part::Low);
-                    add(high, Part::High);
+                    add(high, Part::High(constant as u32));
                 }
+                None => add(trace.get_pc, Part::Behind),
             }
         }
     }
-    let surviving = (program.long_jumps.iter())
+    let surviving = (program.findings.long_jumps.iter())
         .filter(|(address, _)| job.plan.replacement(program, *address).is_none());
-    kinds.extend(surviving.map(|&(address, target)| (address, Kind::LongJump(target))));
-    kinds.extend((program.prefetches.iter()).map(|&address| (address, Kind::Prefetch)));
+    kinds.extend(surviving.map(|&(address, target)| (address, Kind::LongJump(Old(target)))));
+    kinds.extend((program.findings.prefetches.iter()).map(|&address| (address, Kind::Prefetch)));
     kinds.sort_by_key(|(address, _)| *address);
     if let Some(pair) = kinds.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let reason = "it adds one constant to several program counters, so the code cannot move";
         return Err(program.refuse(pair[0].0, reason));
     }
-    let pieces = kinds.into_iter().filter_map(|(old, kind)| {
-        let instruction = program.text.fetch(old)?;
+    let pieces = kinds.into_iter().filter_map(|(address, kind)| {
+        let instruction = program.text.fetch(address)?;
         Some(Piece {
-            old,
+            old: Old(address),
             old_size: instruction.size() as u32,
             body: Body::Correction(Correction { instruction, kind }),
         })
@@ -82,51 +84,44 @@ pub fn pieces(job: Job) -> Result<Vec<Piece>> {
     Ok(pieces.collect())
 }
 
-/// Where an address that may be code or data now is.
-pub fn follow(program: &Program, map: &AddressMap, old: u64) -> u64 {
-    let is_data = program.object.section_at(old).is_some() && program.text.at(old).is_none();
-    let stays = is_data || program.is_offset_from_data(old);
-    match (stays, program.is_reentered(old)) {
-        (true, _) => old,
-        (_, true) => map.landing(old),
-        _ => map.start(old),
+/// Whether a reference only prefetches past the end of the code, and so keeps its distance.
+fn overshoots(program: &Program, reference: &Reference) -> bool {
+    reference.fate == Fate::Hint && program.object.section_at(reference.target).is_none()
+}
+
+/// Where the code or data at an address now is.
+pub fn follow(program: &Program, map: &AddressMap, old: Old) -> New {
+    match program.text.at(old.0) {
+        None if program.object.is_data(old.0) => old.unmoved(),
+        Some(_) if program.is_reentered(old.0) => map.landing(old),
+        _ => map.pointee(old),
     }
 }
 
 /// By how much the distance from the counter to a reference's target grew.
 pub fn shift(program: &Program, map: &AddressMap, trace: &Trace, reference: &Reference) -> i64 {
-    if !reference.is_pinned(program.object) {
-        return 0;
-    }
-    let target = match reference.usage {
-        Usage::Transfer(_) if program.text.at(reference.target).is_some() => {
-            map.landing(reference.target)
-        }
-        _ => follow(program, map, reference.target),
+    let (counter, target) = (Old(trace.counter()), Old(reference.target));
+    let new_target = match reference.fate {
+        _ if overshoots(program, reference) => return 0,
+        Fate::Jump => map.landing(target),
+        Fate::Kept if !program.object.is_relocatable() => target.unmoved(),
+        Fate::Kept | Fate::Hint => follow(program, map, target),
     };
-    let added = u64::from(reference.form == Form::Behind) * u64::from(WIDE_ADD_SIZE);
-    let counter = map.end(trace.counter()) - added;
-    let old_distance = reference.target.wrapping_sub(trace.counter());
-    target.wrapping_sub(counter).wrapping_sub(old_distance) as i64
+    let added = u64::from(!reference.is_corrected_in_place) * u64::from(WIDE_ADD_SIZE);
+    (new_target - (map.end(counter) - added)).wrapping_sub(target - counter) as i64
 }
 
 /// The new address behind a `s_prefetch_*_pc_rel`, and its new offset.
-pub fn prefetch_offset(program: &Program, map: &AddressMap, address: u64) -> (u64, i64) {
+pub fn prefetch_offset(program: &Program, map: &AddressMap, address: Old) -> (New, i64) {
     const REACH: i64 = 1 << 23;
     let next = map.end(address + 8);
-    let offset = match program.prefetch_target(address) {
-        (target, true) => follow(program, map, target).wrapping_sub(next) as i64,
-        (target, false) => target.wrapping_sub(address + 8) as i64,
+    let offset = match program.prefetch_target(address.0) {
+        (target, true) => follow(program, map, Old(target)) - next,
+        (target, false) => Old(target) - (address + 8),
     };
     // It is only a hint, so one that no longer reaches fetches what is at hand.
-    (
-        next,
-        if (-REACH..REACH).contains(&offset) {
-            offset
-        } else {
-            0
-        },
-    )
+    let offset = Some(offset as i64).filter(|offset| (-REACH..REACH).contains(offset));
+    (next, offset.unwrap_or(0))
 }
 
 /// The words of a scalar instruction with its constant source replaced by a literal.
@@ -153,7 +148,7 @@ impl Correction {
     pub fn size(&self) -> u32 {
         match self.kind {
             Kind::Address(_, _, Part::Wide) | Kind::LongJump(_) => WIDE_ADD_SIZE,
-            Kind::Address(_, _, Part::Low | Part::High) => 8,
+            Kind::Address(_, _, Part::Low | Part::High(_)) => 8,
             Kind::Address(_, _, Part::Behind) => 4 + WIDE_ADD_SIZE,
             Kind::Address(_, _, Part::Linked) | Kind::Prefetch => self.instruction.size() as u32,
         }
@@ -164,58 +159,39 @@ impl Correction {
         let Kind::Address(trace, reference, _) = self.kind else {
             return 0;
         };
-        let trace = &program.traces[trace];
+        let trace = &program.addresses.traces[trace];
         shift(program, map, trace, &trace.references[reference])
     }
 
     /// The words for the instruction at `old`.
-    pub fn words(&self, program: &Program, map: &AddressMap, old: u64) -> Vec<u32> {
+    pub fn words(&self, program: &Program, map: &AddressMap, old: Old) -> Vec<u32> {
         let instruction = self.instruction;
         let corrected = |value: u64| value.wrapping_add_signed(self.shift(program, map));
-        match self.kind {
+        let constant = constant_of(&instruction);
+        let (selector, value) = match self.kind {
             Kind::Prefetch => {
                 let (_, offset) = prefetch_offset(program, map, old);
-                (instruction.with(field::SMEM_OFFSET, offset as u32).words()).to_vec()
+                return (instruction.with(field::SMEM_OFFSET, offset as u32).words()).to_vec();
             }
-            Kind::LongJump(target) => {
-                let next = map.end(old + instruction.size() as u64);
-                with_literal(
-                    instruction,
-                    LITERAL_64,
-                    map.landing(target).wrapping_sub(next),
-                )
-            }
-            Kind::Address(_, _, Part::Linked) => instruction.words().to_vec(),
-            Kind::Address(_, _, Part::Wide) => with_literal(
-                instruction,
-                LITERAL_64,
-                corrected(constant_of(&instruction)),
-            ),
-            Kind::Address(_, _, Part::Low) => with_literal(
-                instruction,
-                LITERAL_32,
-                corrected(constant_of(&instruction)),
-            ),
-            Kind::Address(trace, reference, Part::High) => {
-                let low = match program.traces[trace].references[reference].form {
-                    Form::Halves(low, _) => program.text.fetch(low),
-                    _ => None,
-                };
-                let low = low.map_or(0, |low| constant_of(&low) as u32);
-                let value = constant_of(&instruction) << 32 | u64::from(low);
-                with_literal(instruction, LITERAL_32, corrected(value) >> 32)
-            }
+            Kind::Address(_, _, Part::Linked) => return instruction.words().to_vec(),
             // This addition leaves SCC alone, so whatever follows sees only another counter.
             Kind::Address(_, _, Part::Behind) => {
                 let pair = instruction.operands()[0].value;
                 let add = isa::encode(op::S_ADD_NC_U64, &[pair, pair, Value::int(0)]);
                 let add = add.expect("the pair was the destination of a 64-bit instruction");
-                [
-                    instruction.words(),
-                    &with_literal(add, LITERAL_64, corrected(0)),
-                ]
-                .concat()
+                let add = with_literal(add, LITERAL_64, corrected(0));
+                return [instruction.words(), &add].concat();
             }
-        }
+            Kind::LongJump(target) => {
+                let next = map.end(old + instruction.size() as u64);
+                (LITERAL_64, map.landing(target) - next)
+            }
+            Kind::Address(_, _, Part::Wide) => (LITERAL_64, corrected(constant)),
+            Kind::Address(_, _, Part::Low) => (LITERAL_32, corrected(constant)),
+            Kind::Address(_, _, Part::High(low)) => {
+                (LITERAL_32, corrected(constant << 32 | u64::from(low)) >> 32)
+            }
+        };
+        with_literal(instruction, selector, value)
     }
 }

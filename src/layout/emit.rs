@@ -7,49 +7,67 @@ use rayon::prelude::*;
 use super::arrange::Arrangement;
 use super::islands::{self, Jump, distance};
 use super::piece::{Body, Piece};
-use super::{Job, SectionMap, Span, SpanKind};
+use super::{Job, New, Old, SectionMap, Span, SpanKind};
 use crate::elf::Image;
+use crate::isa::{self, Instruction, Value, op};
 use crate::program::{S_BRANCH, S_CODE_END};
+use crate::rules::FixUpKind;
 
 /// The old bytes that one task copies and patches, while they are in its cache.
 const CHUNK: u64 = 256 << 10;
 
 /// New bytes, by their addresses.
 pub struct Window<'a> {
-    pub start: u64,
+    pub start: New,
     pub bytes: &'a mut [u8],
 }
 
 impl Window<'_> {
     #[inline]
-    fn at(&mut self, address: u64, size: usize) -> &mut [u8] {
+    fn at(&mut self, address: New, size: usize) -> &mut [u8] {
         &mut self.bytes[(address - self.start) as usize..][..size]
     }
 
     #[inline]
-    pub fn put(&mut self, address: u64, words: &[u32]) {
+    pub fn put(&mut self, address: New, words: &[u32]) {
         let (slots, _) = self.at(address, 4 * words.len()).as_chunks_mut();
         (slots.iter_mut().zip(words)).for_each(|(slot, word)| *slot = word.to_le_bytes());
     }
 
+    #[inline]
+    pub fn copy(&mut self, address: New, bytes: &[u8]) {
+        self.at(address, bytes.len()).copy_from_slice(bytes);
+    }
+
     /// Fills the whole dwords of a range.
-    pub fn fill(&mut self, range: Range<u64>, word: u32) {
-        let start = range.start.next_multiple_of(4).min(range.end);
+    pub fn fill(&mut self, range: Range<New>, word: u32) {
+        let start = range.start.aligned(4).min(range.end);
         let (slots, _) = self.at(start, (range.end - start) as usize).as_chunks_mut();
         slots.fill(word.to_le_bytes());
     }
 
     /// Aims the branch that ends at `next`. One that did not reach would fail verification.
     #[inline]
-    fn aim(&mut self, next: u64, destination: u64) {
+    fn aim(&mut self, next: New, destination: New) {
         let field = distance(next, destination).unwrap_or(0);
-        self.at(next - 4, 2).copy_from_slice(&field.to_le_bytes());
+        self.copy(next - 4, &field.to_le_bytes());
     }
 
-    fn branch(&mut self, address: u64, destination: u64) {
+    fn branch(&mut self, address: New, destination: New) {
         self.put(address, &[S_BRANCH]);
         self.aim(address + 4, destination);
     }
+}
+
+/// A jump through an SGPR pair, by a distance from the end of its first instruction.
+pub fn far_jump(pair: u8, distance: u64) -> [Instruction; 3] {
+    let pair = Value::Scalar(pair);
+    [
+        isa::encode(op::S_GET_PC_I64, &[pair]),
+        isa::encode(op::S_ADD_NC_U64, &[pair, pair, Value::Literal(distance)]),
+        isa::encode(op::S_SET_PC_I64, &[pair]),
+    ]
+    .map(|instruction| instruction.expect("they take any aligned pair"))
 }
 
 pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {
@@ -68,31 +86,20 @@ pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {
             write_piece(job, arrangement, piece, span, &mut window);
         }
     }
-    for &(site, target) in &job.program.long_jumps {
-        let (Some(words), Some(jump)) = (
-            job.plan.replacement(job.program, site),
-            job.program.text.fetch(site),
-        ) else {
-            continue;
-        };
-        let jump = Jump {
-            site,
-            next: site + jump.size() as u64,
-            target,
-        };
-        let next = map.end(jump.next);
-        let mut window = window_of(arrangement, image, site);
-        if words.len() == 1 {
-            window.aim(next, arrangement.islands.destination(map, &jump));
-        } else {
-            // It ends with a get-PC, an addition of a 64-bit literal and a set-PC.
-            let distance = map.landing(target).wrapping_sub(next - 16);
-            window.put(next - 12, &[distance as u32, (distance >> 32) as u32]);
+    for fix_up in job.plan.fix_ups() {
+        let jump = Jump::of(fix_up);
+        let (next, mut window) = (jump.new_next(map), window_of(arrangement, image, jump.site));
+        match fix_up.kind {
+            FixUpKind::Branch => window.aim(next, arrangement.islands.destination(map, &jump)),
+            FixUpKind::Literal { from_counter } => {
+                let distance = map.landing(jump.target) - (next - u64::from(from_counter));
+                window.copy(next - 8, &distance.to_le_bytes());
+            }
         }
     }
 }
 
-fn window_of<'a>(arrangement: &Arrangement, image: &'a mut Image, old: u64) -> Window<'a> {
+fn window_of<'a>(arrangement: &Arrangement, image: &'a mut Image, old: Old) -> Window<'a> {
     let section = arrangement.map.holding(old).expect("it is in code");
     Window {
         start: section.new.start,
@@ -101,7 +108,7 @@ fn window_of<'a>(arrangement: &Arrangement, image: &'a mut Image, old: u64) -> W
 }
 
 /// Cuts a section into old ranges that split no span, each with the new bytes for it.
-fn chunks<'a>(section: &SectionMap, mut bytes: &'a mut [u8]) -> Vec<(Range<u64>, Window<'a>)> {
+fn chunks<'a>(section: &SectionMap, mut bytes: &'a mut [u8]) -> Vec<(Range<Old>, Window<'a>)> {
     let mut chunks = Vec::new();
     let mut old = section.old.start;
     while old < section.old.end {
@@ -122,23 +129,23 @@ fn write_chunk(
     job: Job,
     arrangement: &Arrangement,
     section: &SectionMap,
-    old: Range<u64>,
+    old: Range<Old>,
     mut window: Window,
 ) {
     let source = job.program.object.sections[section.section].data;
-    let mut jumps = islands::branches(job, old.clone()).peekable();
-    // A replacement that ends with a branch has it aimed with the copy behind it.
-    let mut copy = |window: &mut Window, from: Range<u64>, to: u64| {
-        let offset = |address| (address - section.old.start) as usize;
+    let mut jumps = islands::branches(job, Old::plain(&old)).peekable();
+    // A branch inside a replacement is aimed with the copy behind it.
+    let mut copy = |window: &mut Window, from: Range<Old>, to: New| {
+        let offset = |address: Old| (address - section.old.start) as usize;
         let bytes = &source[offset(from.start)..offset(from.end)];
-        window.at(to, bytes.len()).copy_from_slice(bytes);
+        window.copy(to, bytes);
         while let Some(jump) = jumps.next_if(|jump| jump.next <= from.end) {
             let destination = (arrangement.islands).destination(&arrangement.map, &jump);
             window.aim(to + (jump.next - from.start), destination);
         }
     };
     let spans = &section.spans[section.spans_before(old.start)..section.spans_before(old.end)];
-    let mut edits = job.plan.within(job.program, old.clone());
+    let mut edits = job.plan.within(job.program, Old::plain(&old));
     let (mut old_end, mut new_end) = (old.start, window.start);
     for span in spans {
         copy(&mut window, old_end..span.old, new_end);
@@ -164,6 +171,7 @@ fn write_piece(job: Job, arrangement: &Arrangement, piece: &Piece, span: &Span, 
             }
         }
         Body::Prologue(words) => to.put(span.new, words),
+        Body::Data => to.put(span.new, &[0]),
         Body::Repair(words) => to.put(span.new, words),
         Body::Correction(correction) => {
             to.put(span.new, &correction.words(job.program, map, span.old));

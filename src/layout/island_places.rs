@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Job;
 use super::piece::{Body, Piece};
+use super::{Job, Old};
 use crate::program::Code;
 use crate::rules;
 
@@ -27,16 +27,21 @@ impl<'a> Places<'a> {
     }
 
     /// A place near the end of a range; if possible no label, so that no branch runs into it.
-    pub fn late_in(&self, range: Range<u64>) -> Option<u64> {
+    pub fn late_in(&self, range: Range<Old>) -> Option<Old> {
+        let range = Old::plain(&range);
         let program = self.job.program;
         // Nothing may be inserted into a function whose unknown words can run.
         let is_known = |address| {
-            let (own, words) = (&program.function_at(address).range, &program.undecodable);
+            let (own, words) = (
+                &program.function_at(address).range,
+                &program.findings.undecodable,
+            );
             (words.get(words.partition_point(|&word| word < own.start)))
                 .is_none_or(|word| !own.contains(word))
         };
         self.search(&range, &is_known)
             .or_else(|| self.search(&range, &|_| true))
+            .map(Old)
     }
 
     fn search(&self, range: &Range<u64>, suits: &dyn Fn(u64) -> bool) -> Option<u64> {
@@ -65,17 +70,22 @@ impl<'a> Places<'a> {
     fn is_free(&self, code: &Code, address: u64) -> bool {
         let (idioms, pieces) = (&self.idioms, self.pieces);
         let idiom = idioms.get(idioms.partition_point(|idiom| idiom.end <= address));
-        let piece = pieces.get(pieces.partition_point(|piece| piece.old_end() < address));
+        let piece = pieces.get(pieces.partition_point(|piece| piece.old_end().0 < address));
         code.before(address).is_some()
             && idiom.is_none_or(|idiom| address <= idiom.start)
-            && piece.is_none_or(|p| address < p.old || !matches!(p.body, Body::Padding { .. }))
+            && piece.is_none_or(|p| address < p.old.0 || !matches!(p.body, Body::Padding { .. }))
             && rules::may_insert_before(code, address)
     }
 }
 
 /// The stretches whose insides must stay together: computed addresses, and prologues.
 fn idioms(job: Job) -> Vec<Range<u64>> {
-    let computed = job.program.traces.iter().map(|trace| trace.idiom.clone());
+    let computed = job
+        .program
+        .addresses
+        .traces
+        .iter()
+        .map(|trace| trace.idiom.clone());
     let prologues = (job.entries.iter())
         .map(|entry| entry.address.saturating_sub(4)..entry.prologue_end.max(entry.address + 4));
     let mut idioms: Vec<_> = computed.chain(prologues).collect();

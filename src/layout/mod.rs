@@ -4,6 +4,7 @@
 //! pieces; laying them out gives the address map; and the map repairs all that refers to code.
 //! Nothing here knows why an edit was made.
 
+mod address;
 mod arrange;
 mod corrections;
 mod emit;
@@ -15,9 +16,12 @@ mod padding;
 mod piece;
 mod placement;
 mod relocations;
+mod room;
 mod stubs;
 mod symbols;
+mod thunks;
 
+pub use address::{New, Old};
 pub use map::{AddressMap, SectionMap, Span, SpanKind};
 pub use placement::{Choice, needs_instructions};
 pub use stubs::{STUB_SIZE, Stub};
@@ -30,6 +34,7 @@ use crate::rules::Plan;
 use crate::rules::entry::Entry;
 use arrange::Arrangement;
 use relocations::Field;
+use thunks::Thunks;
 
 /// All that is to be laid out.
 #[derive(Clone, Copy)]
@@ -47,6 +52,7 @@ pub struct Layout<'a> {
     arrangement: Arrangement,
     /// Beside the object's kernels.
     pub stubs: Vec<Option<Stub>>,
+    pub thunks: Thunks,
     pools: Vec<stubs::Pool>,
     fields: Vec<Field>,
 }
@@ -62,11 +68,13 @@ impl<'a> Layout<'a> {
             declined: placed.declined,
             arrangement: placed.arrangement,
             stubs: vec![None; job.program.object.kernels.len()],
+            thunks: placed.thunks,
             pools: Vec::new(),
             fields: Vec::new(),
         };
         layout.arrangement.place(job, draft);
-        symbols::follow(layout.map(), draft);
+        layout.thunks.place(job.program, draft);
+        symbols::follow(layout.map(), &layout.thunks, draft);
         if placed.uses_stubs {
             obstacles::check_stubbed_entries(job)?;
             layout.place_stubs(draft, choice.names_stubs);
@@ -87,15 +95,27 @@ impl<'a> Layout<'a> {
     }
 
     /// Where something that may be code or data now is.
-    pub fn address_of(&self, old: u64) -> u64 {
+    pub fn address_of(&self, old: Old) -> New {
         corrections::follow(self.job.program, self.map(), old)
     }
 
+    /// The section that holds some data of the input's section `section` now, and its offset there.
+    pub fn home_of_data(&self, section: usize, old: Old) -> (usize, u64) {
+        match (self.thunks.home_of(old), self.map().holding(old)) {
+            (Some(home), _) => home,
+            (None, Some(code)) => (section, self.address_of(old) - code.new.start),
+            (None, None) => (
+                section,
+                old.0 - self.job.program.object.sections[section].address,
+            ),
+        }
+    }
+
     /// A new address as other tools show it, given the old code address that it stands for.
-    pub fn shown(&self, old: u64, new: u64) -> u64 {
+    pub fn shown(&self, old: Old, new: New) -> u64 {
         let section =
             (self.map().holding(old)).filter(|_| self.job.program.object.is_relocatable());
-        new - section.map_or(0, |section| section.new.start)
+        new - section.map_or(New(0), |section| section.new.start)
     }
 
     pub fn into_map(self) -> AddressMap {
@@ -103,15 +123,16 @@ impl<'a> Layout<'a> {
     }
 
     /// Where the waves of the kernel at a position now start.
-    pub fn entry_of(&self, kernel: usize) -> u64 {
-        let old = self.job.program.object.kernels[kernel].entry;
+    pub fn entry_of(&self, kernel: usize) -> New {
+        let old = Old(self.job.program.object.kernels[kernel].entry);
         (self.stubs[kernel].as_ref()).map_or_else(|| self.map().start(old), |stub| stub.address)
     }
 
-    /// Writes the code, the stubs, and the fields in data that hold code addresses.
+    /// Writes the code, the stubs, the thunks, and the fields in data that hold code addresses.
     pub fn write(&self, image: &mut Image) {
         emit::write_code(self.job, &self.arrangement, image);
         self.write_stubs(image);
+        self.thunks.write(self.job.program, image);
         self.fields.iter().for_each(|field| field.write(image));
     }
 }

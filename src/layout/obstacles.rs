@@ -4,9 +4,10 @@ use foldhash::HashSet;
 
 use super::arrange::Arrangement;
 use super::islands::distance;
-use super::{AddressMap, Job, SpanKind};
+use super::{AddressMap, Job, New, Old, SpanKind};
 use crate::error::{Result, printable, refused};
-use crate::program::Analysis;
+use crate::isa::op;
+use crate::program::{Analysis, MAY_BE_DATA};
 
 /// Refuses code with a reference that could not follow it.
 pub fn check_movable(job: Job) -> Result<()> {
@@ -16,6 +17,10 @@ pub fn check_movable(job: Job) -> Result<()> {
             "the code must move, and {} holds relocations of a format or type that is not known",
             printable(section.name)
         ));
+    }
+    if let Some(doubtful) = program.doubtful.first() {
+        let reason = format_args!("{MAY_BE_DATA}, so the code cannot move");
+        return Err(program.refuse(doubtful.start, reason));
     }
     let addresses = program.obstacles.iter().map(|obstacle| obstacle.address);
     match Analysis::first_reachable(program, addresses) {
@@ -28,11 +33,31 @@ pub fn check_movable(job: Job) -> Result<()> {
     }
 }
 
+/// Data stays where it is, so code that runs into it cannot move.
+pub fn check_data_is_apart(job: Job) -> Result<()> {
+    let program = job.program;
+    let entered = program.functions.data.iter().filter_map(|data| {
+        let code = program.text.of(data.start);
+        let (address, last) = code.before(data.start)?;
+        let may_end = matches!(last.op(), op::S_TRAP | op::S_SWAP_PC_I64 | op::S_CALL_I64);
+        (code.is_fallen_into(data.start) && !may_end).then_some(address)
+    });
+    let entered: Vec<u64> = entered.collect();
+    match Analysis::first_reachable(program, entered.iter().copied()) {
+        Some(position) => Err(program.refuse(
+            entered[position],
+            "it runs on into data, so the code cannot move",
+        )),
+        None => Ok(()),
+    }
+}
+
 /// Behind a word that we cannot decode we cannot be sure where instructions start. Its function
 /// may slide as a whole, but nothing may be inserted into it.
 pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
     let program = job.program;
     let is_changed = |function: &std::ops::Range<u64>| {
+        let function = Old::range(function);
         let Some(section) = arrangement.map.holding(function.start) else {
             return false;
         };
@@ -43,7 +68,7 @@ pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
         })
     };
     let function = |address: u64| &program.function_at(address).range;
-    let groups = (program.undecodable).chunk_by(|&a, &b| function(a).contains(&b));
+    let groups = (program.findings.undecodable).chunk_by(|&a, &b| function(a).contains(&b));
     let words: Vec<u64> = (groups.filter(|words| is_changed(function(words[0]))))
         .flatten()
         .copied()
@@ -91,27 +116,29 @@ pub fn check_linked_branches(job: Job, map: &AddressMap) -> Result<()> {
     let starts = map.sections.iter().scan([0, 0], |next, section| {
         let start = *next;
         *next = [
-            start[0] + section.old.end - section.old.start,
-            start[1] + section.new.end - section.new.start,
+            start[0] + (section.old.end - section.old.start),
+            start[1] + (section.new.end - section.new.start),
         ];
         Some(start)
     });
     let starts: Vec<[u64; 2]> = starts.collect();
     let linked = |old: u64| {
+        let old = Old(old);
         let position = map
             .sections
             .partition_point(|section| section.old.end <= old);
         let (section, [old_start, new_start]) =
             (map.sections.get(position)?, *starts.get(position)?);
-        let within = old.checked_sub(section.old.start)?;
+        let within = old.0.checked_sub(section.old.start.0)?;
         Some([
             old_start + within,
-            new_start + section.landing(old) - section.new.start,
+            new_start + (section.landing(old) - section.new.start),
         ])
     };
     let falls_short = |&(site, target): &(u64, u64)| {
         linked(site).zip(linked(target)).is_some_and(|(from, to)| {
-            distance(from[0] + 4, to[0]).is_some() && distance(from[1] + 4, to[1]).is_none()
+            let reaches = |at: usize| distance(New(from[at] + 4), New(to[at])).is_some();
+            reaches(0) && !reaches(1)
         })
     };
     match job.program.text.linked_branches().filter(falls_short).min() {

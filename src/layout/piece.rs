@@ -1,11 +1,11 @@
 //! What the layout itself inserts or replaces, beside the edits of the rules.
 
-use super::SpanKind;
 use super::corrections::Correction;
+use super::{New, Old, SpanKind};
 
 #[derive(Clone)]
 pub struct Piece {
-    pub old: u64,
+    pub old: Old,
     pub old_size: u32,
     pub body: Body,
 }
@@ -20,6 +20,8 @@ pub enum Body {
         is_bypassed: bool,
     },
     Prologue(&'static [u32]),
+    /// Data that stays behind.
+    Data,
     Repair([u32; 3]),
     Correction(Correction),
     /// A branch over that many others.
@@ -31,6 +33,7 @@ impl Piece {
         match self.body {
             Body::Padding { .. } => SpanKind::Padding,
             Body::Prologue(_) => SpanKind::Prologue,
+            Body::Data => SpanKind::Data,
             Body::Repair(_) => SpanKind::Repair,
             Body::Correction(_) => SpanKind::Reference,
             Body::Island(_) => SpanKind::Island,
@@ -38,23 +41,24 @@ impl Piece {
     }
 
     /// The order of pieces in the code.
-    pub fn key(&self) -> (u64, SpanKind) {
+    pub fn key(&self) -> (Old, SpanKind) {
         (self.old, self.kind())
     }
 
-    pub fn old_end(&self) -> u64 {
+    pub fn old_end(&self) -> Old {
         self.old + u64::from(self.old_size)
     }
 
     /// Its size if it starts at `new`.
-    pub fn size_at(&self, new: u64) -> u32 {
+    pub fn size_at(&self, new: New) -> u32 {
         match &self.body {
             &Body::Padding {
                 alignment,
                 is_bypassed,
                 ..
-            } => ((new + 4 * u64::from(is_bypassed)).next_multiple_of(alignment) - new) as u32,
+            } => ((new + 4 * u64::from(is_bypassed)).aligned(alignment) - new) as u32,
             Body::Prologue(words) => 4 * words.len() as u32,
+            Body::Data => 4,
             Body::Repair(words) => 4 * words.len() as u32,
             Body::Correction(correction) => correction.size(),
             Body::Island(hops) => 4 + 4 * hops,

@@ -1,13 +1,20 @@
 //! Chooses among the four placements, by the least disturbance that does the job.
 
 use super::arrange::{Arrangement, Home};
-use super::obstacles::{check_linked_branches, check_movable, check_unknown_words};
+use super::obstacles::{
+    check_data_is_apart, check_linked_branches, check_movable, check_unknown_words,
+};
 use super::piece::{Body, Piece};
-use super::{Entry, Job, corrections, padding};
-use crate::elf::{Descriptor, Object};
+use super::thunks::{self, Routing, Thunks};
+use super::{Entry, Job, New, Old, corrections, padding};
+use crate::elf::{Descriptor, Object, PAGE};
 use crate::error::{Result, printable, refused};
+use crate::program::within;
 use crate::report::Placement;
 use crate::request::EntryPlacement;
+
+/// How often the code is arranged again for the sake of kept values.
+const ATTEMPTS: usize = 8;
 
 /// What the request says about placement.
 #[derive(Clone, Copy)]
@@ -23,6 +30,7 @@ pub struct Placed {
     pub placement: Placement,
     pub declined: Option<String>,
     pub arrangement: Arrangement,
+    pub thunks: Thunks,
     pub uses_stubs: bool,
 }
 
@@ -50,16 +58,13 @@ pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
         placement,
         declined,
         arrangement,
+        thunks: Thunks::default(),
         uses_stubs,
     };
     if resizes || (lacks && wants_line && !wants_stubs) {
-        let arrangement = lay_out_again(job, !wants_stubs)?;
-        return Ok(placed(
-            Placement::Relayout,
-            None,
-            arrangement,
-            lacks && wants_stubs,
-        ));
+        let (arrangement, thunks) = lay_out_again(job, !wants_stubs)?;
+        let placed = placed(Placement::Relayout, None, arrangement, lacks && wants_stubs);
+        return Ok(Placed { thunks, ..placed });
     }
     let mut declined = None;
     if lacks && choice.may_displace && !wants_stubs {
@@ -70,7 +75,7 @@ pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
             Err(reason) => declined = Some(reason.to_string()),
         }
     }
-    let arrangement = Arrangement::new(job, entry_pieces(job, false), Home::Same)?;
+    let arrangement = Arrangement::new(job, entry_pieces(job, false), Home::Same, &[])?;
     let placement = if lacks {
         Placement::Stubs
     } else {
@@ -83,13 +88,13 @@ pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
 fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
     let repairs = job.entries.iter().filter_map(|entry| entry.repair);
     let repairs = repairs.map(|(old, words)| Piece {
-        old,
+        old: Old(old),
         old_size: 4 * words.len() as u32,
         body: Body::Repair(words),
     });
     let prologues = job.entries.iter().filter_map(|entry| {
         Some(Piece {
-            old: entry.address,
+            old: Old(entry.address),
             old_size: 0,
             body: Body::Prologue(entry.missing.filter(|_| has_prologues)?),
         })
@@ -100,31 +105,90 @@ fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
     pieces
 }
 
-fn lay_out_again(job: Job, has_prologues: bool) -> Result<Arrangement> {
+/// The data among the code of a linked object.
+fn data_pieces(job: Job) -> impl Iterator<Item = Piece> {
+    let data = job.program.functions.data.iter();
+    let pieces = data.map(|data| Piece {
+        old: Old(data.start),
+        old_size: (data.end - data.start) as u32 / 4 * 4,
+        body: Body::Data,
+    });
+    pieces.filter(move |piece| piece.old_size > 0 && !job.program.object.is_relocatable())
+}
+
+fn lay_out_again(job: Job, has_prologues: bool) -> Result<(Arrangement, Thunks)> {
     let object = job.program.object;
     check_movable(job)?;
+    if !object.is_relocatable() {
+        check_data_is_apart(job)?;
+    }
     let (padding, corrections) = rayon::join(
         || padding::pieces(job, has_prologues),
         || corrections::pieces(job),
     );
     let mut pieces = entry_pieces(job, has_prologues);
-    pieces.extend(padding.into_iter().chain(corrections?));
+    pieces.extend(
+        padding
+            .into_iter()
+            .chain(corrections?)
+            .chain(data_pieces(job)),
+    );
     pieces.sort_by_key(Piece::key);
-    let arrange = |pieces, home, mapped| -> Result<Arrangement> {
-        let mut arrangement = Arrangement::new(job, pieces, home)?;
+    let arrange = |home, gated: &[Old]| -> Result<Arrangement> {
+        let mut arrangement = Arrangement::new(job, pieces.clone(), home, gated)?;
         let starts_in_line = |entry: &Entry| has_prologues || entry.missing.is_none();
         let ends = padding::prefetch_ends(job, &arrangement.map, starts_in_line);
-        arrangement.pad_for(job, &ends, mapped)?;
+        let mapped = if home == Home::Same {
+            object.image_end()
+        } else {
+            0
+        };
+        arrangement.pad_for(job, &ends, New(mapped))?;
         Ok(arrangement)
     };
-    let staying = may_stay(job).then(|| arrange(pieces.clone(), Home::Same, object.image_end()));
-    let arrangement = match staying {
-        Some(Ok(arrangement)) if arrangement.fits(job) => arrangement,
-        _ => arrange(pieces, Home::Behind, 0)?,
+    let (arrangement, thunks) = match may_stay(job).then(|| arrange(Home::Same, &[])) {
+        Some(Ok(arrangement)) if arrangement.fits(job) => (arrangement, Thunks::default()),
+        _ => move_behind(job, arrange)?,
     };
     check_unknown_words(job, &arrangement)?;
     check_linked_branches(job, &arrangement.map)?;
-    Ok(arrangement)
+    Ok((arrangement, thunks))
+}
+
+/// Arranges the code behind the image, with thunks in its old range if that must stay alive.
+fn move_behind(
+    job: Job,
+    arrange: impl Fn(Home, &[Old]) -> Result<Arrangement>,
+) -> Result<(Arrangement, Thunks)> {
+    let program = job.program;
+    let mut page = New(program.object.image_end()).aligned(PAGE);
+    let mut gated: Vec<Old> = Vec::new();
+    for attempt in 0.. {
+        let arrangement = arrange(Home::Behind(page), &gated)?;
+        // A later run would take an offset from data that falls on the new code for a pointer.
+        let covered = program
+            .addresses
+            .kept_within(&(page.0..arrangement.end().0));
+        if let Some(&last) = covered.last().filter(|_| attempt < ATTEMPTS / 2)
+            && !program.object.is_relocatable()
+        {
+            page = New(last + 1).aligned(PAGE);
+            continue;
+        }
+        if !thunks::keeps_old_range(program) {
+            return Ok((arrangement, Thunks::default()));
+        }
+        match thunks::route(job, &arrangement)? {
+            Routing::Done(thunks) => return Ok((arrangement, thunks)),
+            Routing::NeedsGateway(more) => gated.extend(more),
+        }
+        gated.sort_unstable();
+        gated.dedup();
+        if attempt == ATTEMPTS {
+            break;
+        }
+    }
+    Err(program.refuse(gated[0].0, thunks::NO_WAY))
 }
 
 /// A quick test that spares large objects an attempt to grow where they are.
@@ -135,13 +199,13 @@ fn may_stay(job: Job) -> bool {
         entry.address > start || start.is_multiple_of(Descriptor::ENTRY_ALIGNMENT)
     });
 
-    let fill = (program.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
+    let fill =
+        (program.findings.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
     let room = object
         .code_sections()
         .map(|(index, section)| object.room_behind(index) - section.addresses().end);
-    // An offset from data must not come to look like a pointer to other code.
     is_aligned
-        && program.offsets_from_data.is_empty()
+        && !thunks::keeps_old_range(program)
         && !object.is_relocatable()
         && job.plan.growth().max(0) as u64 <= room.fold(fill, u64::saturating_add)
 }
@@ -206,11 +270,22 @@ fn check_displaced(object: &Object, entries: &[Entry]) -> Result<()> {
     }
 }
 
+/// A kept value or data in the code that a missing prologue would displace.
+fn held_behind_prologue(job: Job) -> Option<u64> {
+    let (program, entry) = (job.program, lacking(job.entries).next()?.address);
+    let displaced = entry + 1..program.text.of(entry).addresses.end;
+    let data = within(&program.functions.data, &displaced, |data| data.start);
+    let kept = program.addresses.kept_within(&displaced);
+    kept.first()
+        .copied()
+        .or(data.first().map(|data| data.start))
+}
+
 /// Inserts the one prologue that is missing and slides what follows, if that is harmless.
 fn displace(job: Job) -> Result<Arrangement> {
     let (program, object) = (job.program, job.program.object);
     check_displaced(object, job.entries)?;
-    if let Some(address) = program.counter_use {
+    if let Some(address) = program.first_counter_use() {
         return Err(program.refuse(address, "it uses the program counter"));
     }
     let mut lacking = lacking(job.entries).map(|entry| entry.address);
@@ -218,16 +293,14 @@ fn displace(job: Job) -> Result<Arrangement> {
         return Err(program.refuse(entry, "other code runs into this entry"));
     }
     check_movable(job)?;
-    let arrangement = Arrangement::new(job, entry_pieces(job, true), Home::Same)?;
+    if let Some(held) = held_behind_prologue(job) {
+        return Err(program.refuse(held, "its address must stay"));
+    }
+    let arrangement = Arrangement::new(job, entry_pieces(job, true), Home::Same, &[])?;
     if arrangement.islands.pieces().next().is_some() {
         return Err(refused!("a branch would no longer reach its target"));
     }
-    let code_end = arrangement
-        .map
-        .sections
-        .last()
-        .map_or(0, |last| last.new.end);
-    let mapped = object.image_end().max(code_end);
+    let mapped = New(object.image_end()).max(arrangement.end());
     let ends = padding::prefetch_ends(job, &arrangement.map, |_| true);
     if !arrangement.fits(job) || ends.iter().any(|&(_, end)| end > mapped) {
         return Err(refused!("there is no room behind the code"));

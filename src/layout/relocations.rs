@@ -1,20 +1,18 @@
-//! Keeps every relocation referring to the same thing, from the same place.
+//! Keeps every relocation true.
 //!
-//! The tables for debug and unwind sections are left to the repair of those sections.
+//! In a linked object, what a relocation put into memory is a kept value: a dynamic one stays as it
+//! is, and a static one is restated for its symbol's new address. In a relocatable object each
+//! follows what it refers to. The tables for debug and unwind sections are left to their repair.
 
 use foldhash::HashMap;
-use object::elf;
+use object::elf::{self, DT_FINI, DT_INIT};
 
 use super::islands::Jump;
 use super::piece::Body;
-use super::{Layout, SpanKind, corrections};
-use crate::debug::describes_code;
+use super::{Layout, New, Old, SectionMap, SpanKind};
 use crate::elf::relocation::{Base, Bits, formula};
-use crate::elf::{Descriptor, Draft, Image, Relocation, RelocationTable, Symbol};
+use crate::elf::{Descriptor, Draft, Image, Relocation, RelocationTable};
 use crate::error::Result;
-
-const DT_INIT: u64 = 12;
-const DT_FINI: u64 = 13;
 
 /// A few bytes to store once the file is laid out.
 pub struct Field {
@@ -32,167 +30,181 @@ impl Field {
     }
 }
 
+/// One static relocation on its way from the input to the result.
+struct Site<'a> {
+    /// The section that it applies to, and its map if that is code.
+    section: usize,
+    code: Option<&'a SectionMap>,
+    base: Base,
+    bits: Bits,
+    place: (Old, New),
+    symbol: (Old, New),
+    /// The map of the code section that its symbol is in.
+    home: Option<&'a SectionMap>,
+    target: Old,
+}
+
 impl Layout<'_> {
     /// Repairs the draft's tables, and returns the stored fields that change with them.
     pub(super) fn follow_relocations(&self, draft: &mut Draft) -> Result<Vec<Field>> {
         let object = draft.object;
         let kernels = object.kernels.iter().enumerate();
-        let entry_fields: HashMap<u64, usize> = kernels
-            .map(|(position, kernel)| (kernel.address + Descriptor::ENTRY_FIELD, position))
+        let entry_fields: HashMap<Old, usize> = kernels
+            .map(|(position, kernel)| (Old(kernel.address + Descriptor::ENTRY_FIELD), position))
             .collect();
         let mut fields = self.dynamic_fields();
         for table in &object.relocation_tables {
-            if (table.applies_to).is_some_and(|index| describes_code(&object.sections[index])) {
-                continue;
+            let mut entries = Vec::with_capacity(table.entries.len());
+            match table.applies_to {
+                Some(section) if object.sections[section].describes_code() => continue,
+                Some(section) => {
+                    for entry in &table.entries {
+                        let Some(site) = self.site(draft, table, section, entry)? else {
+                            continue;
+                        };
+                        let target = self.new_target(&site, &entry_fields);
+                        let start = site.code.map(|code| code.new.start);
+                        entries.push(Relocation {
+                            offset: start.map_or(entry.offset, |start| site.place.1 - start),
+                            addend: (target - site.symbol.1) as i64,
+                            ..*entry
+                        });
+                        fields.extend(self.field(&site, target).filter(|_| entry.kind != 0));
+                    }
+                }
+                None => {
+                    for entry in &table.entries {
+                        let offset = self.dynamic_place(entry)?.0;
+                        entries.push(Relocation { offset, ..*entry });
+                    }
+                }
             }
-            let entries = table.entries.iter().map(|entry| {
-                let (new, field) = self.follow(draft, table, entry, &entry_fields)?;
-                fields.extend(field);
-                Ok(new)
-            });
-            let entries = entries.collect::<Result<_>>()?;
             draft.set_relocations(table, entries);
         }
         Ok(fields)
     }
 
-    fn follow(
+    /// Only a place inside an instruction moves.
+    fn dynamic_place(&self, entry: &Relocation) -> Result<New> {
+        let place = Old(entry.offset);
+        let bits = formula(entry.kind).map_or(Bits::Low, |formula| formula.1);
+        match self
+            .map()
+            .holding(place)
+            .filter(|_| !self.map().is_data(place))
+        {
+            Some(code) => self.place_in_code(code, place, bits),
+            None => Ok(place.unmoved()),
+        }
+    }
+
+    /// `None` if its place is in data that stayed behind, and so has left the section.
+    fn site(
         &self,
         draft: &Draft,
         table: &RelocationTable,
+        section: usize,
         entry: &Relocation,
-        entry_fields: &HashMap<u64, usize>,
-    ) -> Result<(Relocation, Option<Field>)> {
-        let (program, object, map) = (self.job.program, draft.object, self.map());
-        let place = object.place_of(table, entry);
-        let old_symbol = object
-            .symbol_of(table, entry)
-            .map_or(0, |symbol| symbol.address);
-        let new_symbol = draft.symbol_address(table, entry);
-        let old_target = old_symbol.wrapping_add_signed(entry.addend);
-        let is_in_code = |symbol: &Symbol| program.text.at(symbol.address).is_some();
-        if table.applies_to.is_none()
-            && object
-                .symbol_of(table, entry)
-                .map_or(!program.is_offset_from_data(old_target), is_in_code)
-        {
-            self.check_pointer(old_target)?;
-        }
-        let Some(section) = table.applies_to.or_else(|| object.section_at(place)) else {
-            let addend = self
-                .target(table, entry, old_target, new_symbol)
-                .wrapping_sub(new_symbol) as i64;
-            return Ok((Relocation { addend, ..*entry }, None));
-        };
+    ) -> Result<Option<Site<'_>>> {
+        let (object, map) = (draft.object, self.map());
         let (base, bits) = formula(entry.kind).unwrap_or((Base::Absolute, Bits::Low));
-        let is_loaded = object.sections[section].is_allocated();
+        let place = Old(object.place_of(table, entry));
         let code = map.holding(place).filter(|code| code.section == section);
         let new_place = match code {
-            Some(_) => self.place_in_code(place, bits)?,
-            None => place,
+            Some(_) if map.is_data(place) => return Ok(None),
+            Some(code) => self.place_in_code(code, place, bits)?,
+            None => place.unmoved(),
         };
-        let is_in_instruction = code.is_some() && !program.function_at(place).is_data;
+        let symbol = object.symbol_of(table, entry);
+        let address = Old(symbol.map_or(0, |symbol| symbol.address));
+        let home = symbol.and_then(|symbol| Some(&object.sections[symbol.section?]));
+        let home = home.filter(|home| home.is_code());
+        Ok(Some(Site {
+            section,
+            code,
+            base,
+            bits,
+            place: (place, new_place),
+            symbol: (address, New(draft.symbol_address(table, entry))),
+            home: home.and_then(|home| map.holding(Old(home.address))),
+            target: address + entry.addend as u64,
+        }))
+    }
+
+    fn is_in_instruction(&self, site: &Site) -> bool {
+        site.code.is_some() && !self.job.program.function_at(site.place.0.0).is_data
+    }
+
+    /// The new value of symbol + addend.
+    fn new_target(&self, site: &Site, entry_fields: &HashMap<Old, usize>) -> New {
+        let (program, map) = (self.job.program, self.map());
+        let ((place, new_place), target) = (site.place, site.target);
+        let is_loaded = program.object.sections[site.section].is_allocated();
         let kernel = entry_fields.get(&place).filter(|_| is_loaded);
-        let new_target = match (kernel, base, bits) {
+        let with_symbol = site.symbol.1 + (target - site.symbol.0);
+        match (kernel, site.base, site.bits) {
             (Some(&kernel), Base::Place, _) => self.entry_of(kernel) + Descriptor::ENTRY_FIELD,
-            (_, _, Bits::Branch) if program.text.linked_target(place).is_some() => {
-                map.landing(old_target)
+            (_, _, Bits::Branch) if program.text.linked_target(place.0).is_some() => {
+                map.landing(target)
             }
-            (_, _, Bits::Branch) if program.text.at(old_target).is_some() => {
-                let jump = Jump {
-                    site: place,
-                    next: place + 4,
-                    target: old_target,
-                };
-                self.arrangement.islands.destination(map, &jump)
+            (_, _, Bits::Branch) if site.code.is_some() && map.holding(target).is_some() => {
+                (self.arrangement.islands).destination(map, &Jump::branch(place, target))
             }
             // The addend also makes up for the distance from the program counter to the place.
-            (_, Base::Place | Base::GotSlot, _) if is_in_instruction && bits != Bits::Branch => {
-                let follows_symbol = match base {
-                    Base::GotSlot => new_symbol.wrapping_sub(old_symbol),
-                    _ => 0,
+            (_, Base::Place | Base::GotSlot, Bits::All | Bits::Low | Bits::High)
+                if self.is_in_instruction(site) =>
+            {
+                let start = match site.base {
+                    Base::GotSlot => with_symbol,
+                    _ => target.unmoved(),
                 };
-                (old_target.wrapping_add(follows_symbol))
-                    .wrapping_add(new_place.wrapping_sub(place))
-                    .wrapping_add_signed(self.shift_of_constant(place))
+                start + (new_place - place.unmoved()) + self.shift_of_constant(place) as u64
             }
-            (_, Base::GotSlot, _) => new_symbol.wrapping_add_signed(entry.addend),
-            _ => self.target(table, entry, old_target, new_symbol),
-        };
-        let moved = match table.applies_to {
-            Some(_) => code.map_or(0, |code| code.new.start.wrapping_sub(code.old.start)),
-            None => 0,
-        };
-        let new = Relocation {
-            offset: (entry.offset.wrapping_add(new_place.wrapping_sub(place))).wrapping_sub(moved),
-            addend: new_target.wrapping_sub(new_symbol) as i64,
-            ..*entry
-        };
+            (_, Base::GotSlot, _) => with_symbol,
+            _ if is_loaded && !program.object.is_relocatable() => target.unmoved(),
+            _ => site.home.map_or(with_symbol, |code| {
+                code.beyond(target, |old| match program.is_reentered(old.0) {
+                    true => code.landing(old),
+                    false => map.pointee(old),
+                })
+            }),
+        }
+    }
 
-        let start = object.sections[section].address;
-        let stored = object.sections[section]
+    /// What must be stored at the place, if the code as written does not hold it already.
+    fn field(&self, site: &Site, target: New) -> Option<Field> {
+        let object = self.job.program.object;
+        let (section, (place, new_place)) = (&object.sections[site.section], site.place);
+        let stored = section
             .data
-            .get((place - start) as usize..);
-        let Some(stored) = stored.and_then(|stored| stored.get(..bits.size())) else {
-            return Ok((new, None));
-        };
-        let value = |target: u64, place| match base {
-            Base::Absolute => bits.stored(target),
-            _ => bits.stored(target.wrapping_sub(place)),
+            .get((place - Old(section.address)) as usize..)?;
+        let stored = stored.get(..site.bits.size())?;
+        let value = |target: u64, place: u64| match site.base {
+            Base::Absolute => site.bits.stored(target),
+            _ => site.bits.stored(target.wrapping_sub(place)),
         };
         let bytes = if object.is_relocatable() {
             // The code was written as if linked; the linker wants the field as it was.
-            let unlinked = std::array::from_fn(|i| stored.get(i).copied().unwrap_or(0));
-            code.map(|_| unlinked)
+            site.code?;
+            std::array::from_fn(|i| stored.get(i).copied().unwrap_or(0))
         } else {
-            let holds_value = *stored == value(old_target, place)[..bits.size()];
-            let is_ours = base == Base::Absolute || (base == Base::Place && !is_in_instruction);
-            (holds_value && is_ours && entry.kind != 0).then(|| value(new_target, new_place))
+            let holds_value = *stored == value(site.target.0, place.0)[..stored.len()];
+            let is_ours = site.base == Base::Absolute
+                || (site.base == Base::Place && !self.is_in_instruction(site));
+            (holds_value && is_ours).then(|| value(target.0, new_place.0))?
         };
-        let field = bytes.map(|bytes| Field {
-            section,
-            offset: new_place - code.map_or(start, |code| code.new.start),
+        Some(Field {
+            section: site.section,
+            offset: new_place
+                - site
+                    .code
+                    .map_or(New(section.address), |code| code.new.start),
             bytes,
-            size: bits.size(),
-        });
-        Ok((new, field))
+            size: stored.len(),
+        })
     }
 
-    /// No address corresponds to one inside a patched instruction.
-    fn check_pointer(&self, target: u64) -> Result<()> {
-        let section = self.map().holding(target);
-        let span = section.and_then(|section| section.spans.get(section.spans_before(target)));
-        match span.filter(|span| span.old < target && matches!(span.kind, SpanKind::Rules(_))) {
-            Some(span) => Err(self
-                .job
-                .program
-                .refuse(span.old, "it must be patched, and a pointer leads into it")),
-            None => Ok(()),
-        }
-    }
-
-    /// The new value of symbol + addend, where that is an address.
-    fn target(&self, table: &RelocationTable, entry: &Relocation, old: u64, symbol: u64) -> u64 {
-        let (program, object) = (self.job.program, self.job.program.object);
-        let home = match object.symbol_of(table, entry) {
-            None if object.target_of(table, entry).is_some() => {
-                return corrections::follow(program, self.map(), old);
-            }
-            named => named.and_then(|named| named.section),
-        };
-        let code = (home
-            .map(|index| &object.sections[index])
-            .filter(|home| home.is_code()))
-        .and_then(|home| self.map().holding(home.address));
-        match code {
-            Some(code) if program.is_reentered(old) && code.old.contains(&old) => code.landing(old),
-            Some(code) => code.beyond(old, |old| code.start(old)),
-            None => symbol.wrapping_add_signed(entry.addend),
-        }
-    }
-
-    fn place_in_code(&self, place: u64, bits: Bits) -> Result<u64> {
-        let section = self.map().holding(place).expect("the place is in code");
+    fn place_in_code(&self, section: &SectionMap, place: Old, bits: Bits) -> Result<New> {
         let end = (place + bits.size() as u64).min(section.old.end);
         let spans = section.spans[section.spans_before(place)..].iter();
         let mut touched = spans
@@ -200,14 +212,14 @@ impl Layout<'_> {
             .filter(|s| s.old_size > 0);
         if let Some(span) = touched.find(|span| span.kind != SpanKind::Reference) {
             let reason = "it must be patched, and a relocation applies to it";
-            return Err(self.job.program.refuse(span.old, reason));
+            return Err(self.job.program.refuse(span.old.0, reason));
         }
         // One byte in, all that was inserted in front of its instruction is passed.
         Ok(section.end(place + 1) - 1)
     }
 
     /// By how much the number grows that the literal at `place` is a part of.
-    fn shift_of_constant(&self, place: u64) -> i64 {
+    fn shift_of_constant(&self, place: Old) -> i64 {
         let pieces = &self.arrangement.pieces;
         let piece = pieces.get(pieces.partition_point(|piece| piece.old_end() <= place));
         match piece
@@ -227,10 +239,10 @@ impl Layout<'_> {
             let entries = dynamic.data.as_chunks::<8>().0.as_chunks::<2>().0.iter();
             entries.enumerate().filter_map(move |(index, entry)| {
                 let [tag, value] = entry.map(u64::from_le_bytes);
-                matches!(tag, DT_INIT | DT_FINI).then(|| Field {
+                matches!(elf::DynamicTag(tag as _), DT_INIT | DT_FINI).then(|| Field {
                     section,
                     offset: 16 * index as u64 + 8,
-                    bytes: self.map().start(value).to_le_bytes(),
+                    bytes: self.map().start(Old(value)).0.to_le_bytes(),
                     size: 8,
                 })
             })

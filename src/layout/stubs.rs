@@ -14,12 +14,14 @@
 use std::ops::Range;
 
 use super::emit::Window;
-use super::{Entry, Layout};
+use super::{Entry, Layout, New, Old};
 use crate::elf::{Descriptor, Draft, Image, Kernel};
-use crate::program::{S_CODE_END, SGPRS};
+use crate::program::{FETCH_AHEAD, S_CODE_END, SGPRS};
 use crate::rules::entry::address_pair;
 
 pub const STUB_SIZE: u64 = Descriptor::ENTRY_ALIGNMENT;
+/// The instructions of a stub with the longer prologue.
+const LONGEST_STUB: u64 = 44;
 const SECTION_NAME: &[u8] = b".text.stubs";
 
 /// Above every user SGPR; every wave owns it, whatever its metadata says.
@@ -29,7 +31,7 @@ const FLAT_SCRATCH_PAIR: u8 = 102;
 
 #[derive(Clone)]
 pub struct Stub {
-    pub address: u64,
+    pub address: New,
     prologue: &'static [u32],
     pair: u8,
     /// The `.sgpr_count` that covers its pair; 0 if the count is to stay.
@@ -39,8 +41,8 @@ pub struct Stub {
 /// Stubs in a row, and the padding behind them.
 pub(super) struct Pool {
     section: usize,
-    section_start: u64,
-    addresses: Range<u64>,
+    section_start: New,
+    addresses: Range<New>,
     kernels: Vec<usize>,
 }
 
@@ -73,12 +75,13 @@ impl Layout<'_> {
             if lacking.is_empty() {
                 continue;
             }
-            let own = (self.map().holding(entries[0].address)).filter(|_| object.is_relocatable());
+            let own =
+                (self.map().holding(Old(entries[0].address))).filter(|_| object.is_relocatable());
             let own = own.map(|map| (map.section, map.new.clone()));
             let start = own
                 .as_ref()
-                .map_or_else(|| draft.next_page(), |(_, code)| code.end);
-            let mut end = start.next_multiple_of(STUB_SIZE);
+                .map_or_else(|| New(draft.next_page()), |(_, code)| code.end);
+            let mut end = start.aligned(STUB_SIZE);
             for &(kernel, prologue) in &lacking {
                 let (pair, sgpr_count) = pair_for(&object.kernels[kernel], prologue);
                 self.stubs[kernel] = Some(Stub {
@@ -87,17 +90,21 @@ impl Layout<'_> {
                     pair,
                     sgpr_count,
                 });
-                end += STUB_SIZE;
+                end = end + STUB_SIZE;
             }
             let (section, section_start) = match own {
                 Some((section, code)) => {
                     let alignment = object.sections[section].header.sh_addralign.max(STUB_SIZE);
-                    draft.place_code(section, code.start, end - code.start, alignment);
+                    draft.place_code(section, code.start.0, end - code.start, alignment);
                     (section, code.start)
                 }
                 None => {
-                    end = end.max(self.dispatch_prefetch_end());
-                    (draft.add_code(SECTION_NAME, start, end - start), start)
+                    let fetched = end - STUB_SIZE + LONGEST_STUB + FETCH_AHEAD;
+                    end = fetched.max(self.dispatch_prefetch_end());
+                    (
+                        draft.add_code(SECTION_NAME, start.0, end - start, STUB_SIZE),
+                        start,
+                    )
                 }
             };
             let kernels: Vec<usize> = lacking.iter().map(|&(kernel, _)| kernel).collect();
@@ -116,12 +123,12 @@ impl Layout<'_> {
     }
 
     /// How far the kernels that get no stub prefetch.
-    fn dispatch_prefetch_end(&self) -> u64 {
+    fn dispatch_prefetch_end(&self) -> New {
         let kernels = self.job.program.object.kernels.iter().enumerate();
         let in_line = kernels.filter(|(position, _)| self.stubs[*position].is_none());
         let ends =
             in_line.map(|(at, kernel)| self.entry_of(at) + kernel.descriptor.prefetch_bytes());
-        ends.max().unwrap_or(0)
+        ends.max().unwrap_or_default()
     }
 
     pub(super) fn write_stubs(&self, image: &mut Image) {
@@ -143,15 +150,9 @@ impl Layout<'_> {
         let stub = self.stubs[kernel].as_ref()?;
         let target = self
             .map()
-            .landing(self.job.program.object.kernels[kernel].entry);
+            .landing(Old(self.job.program.object.kernels[kernel].entry));
         let counter = stub.address + 4 * stub.prologue.len() as u64 + 4;
-        Some(
-            [
-                stub.prologue,
-                &jump_words(stub.pair, target.wrapping_sub(counter)),
-            ]
-            .concat(),
-        )
+        Some([stub.prologue, &jump_words(stub.pair, target - counter)].concat())
     }
 }
 

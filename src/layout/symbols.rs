@@ -1,32 +1,69 @@
-//! Moves the symbols in code along with it.
+//! Moves the symbols in code along with it, but for those whose values must stay.
 
-use super::AddressMap;
-use crate::elf::Draft;
+use foldhash::HashSet;
+use object::elf::SHT_DYNSYM;
 
-pub fn follow(map: &AddressMap, draft: &mut Draft) {
+use super::thunks::Thunks;
+use super::{AddressMap, Old, SectionMap};
+use crate::elf::{Draft, Symbol};
+use crate::program::is_exported;
+
+pub fn follow(map: &AddressMap, thunks: &Thunks, draft: &mut Draft) {
     let object = draft.object;
-    if !object.is_relocatable() && map.holding(draft.entry).is_some() {
-        draft.entry = map.start(draft.entry);
+    if !object.is_relocatable() && map.holding(Old(draft.entry)).is_some() {
+        draft.entry = map.start(Old(draft.entry)).0;
     }
-    for (table, symbols) in object.symbol_tables.iter().enumerate() {
-        for (index, symbol) in symbols.symbols.iter().enumerate() {
+    let dynamic = object
+        .relocations()
+        .filter(|(table, _)| table.applies_to.is_none());
+    let relocated: HashSet<_> = dynamic
+        .map(|(table, entry)| (table.symbols, entry.symbol))
+        .collect();
+    let is_exported = is_exported(object);
+    for (position, table) in object.symbol_tables.iter().enumerate() {
+        let is_dynamic = object.sections[table.section].header.sh_type == SHT_DYNSYM;
+        for (index, symbol) in table.symbols.iter().enumerate() {
             let home = (symbol.section.map(|section| &object.sections[section]))
                 .filter(|section| section.is_code());
-            let Some(section) = home.and_then(|section| map.holding(section.address)) else {
+            let Some(section) = home.and_then(|section| map.holding(Old(section.address))) else {
                 continue;
             };
-            let size = symbol.raw.st_size;
-            let start = section.beyond(symbol.address, |old| match symbol.is_section() {
-                true => section.end(old),
-                false => section.start(old),
-            });
-            let end = section.beyond(symbol.address.wrapping_add(size), |old| section.end(old));
-            let size = if size == 0 {
-                0
-            } else {
-                end.saturating_sub(start)
+            let address = Old(symbol.address);
+            let has_left =
+                !object.is_relocatable() && section.new.start != section.old.start.unmoved();
+            let stays = has_left
+                && !symbol.is_section()
+                && (map.is_data(address)
+                    || relocated.contains(&(Some(position), index as u32))
+                    || (is_dynamic && is_exported(table, symbol)));
+            let (home, offset, size) = match stays {
+                true => unmoved(thunks, section, symbol),
+                false => moved(section, symbol),
             };
-            draft.move_symbol(table, index, start.wrapping_sub(section.new.start), size);
+            draft.move_symbol(position, index, home, offset, size);
         }
     }
+}
+
+/// The section, offset and size of a symbol that names data or a thunk now.
+fn unmoved(thunks: &Thunks, section: &SectionMap, symbol: &Symbol) -> (usize, u64, u64) {
+    let (address, size) = (Old(symbol.address), symbol.raw.st_size);
+    let outside = (section.section, address.unmoved() - section.new.start);
+    let (home, offset) = thunks.home_of(address).unwrap_or(outside);
+    let size = thunks
+        .at(address)
+        .map_or(size, |thunk| thunk.size.min(size));
+    (home, offset, size)
+}
+
+/// The section, offset and size of a symbol that follows its code.
+fn moved(section: &SectionMap, symbol: &Symbol) -> (usize, u64, u64) {
+    let (address, size) = (Old(symbol.address), symbol.raw.st_size);
+    let start = section.beyond(address, |old| match symbol.is_section() {
+        true => section.end(old),
+        false => section.start(old),
+    });
+    let end = section.beyond(address + size, |old| section.end(old));
+    let size = if size == 0 { 0 } else { end.max(start) - start };
+    (section.section, start - section.new.start, size)
 }

@@ -118,7 +118,7 @@ impl Analysis<'_> {
     pub(super) fn leaves_in_bank_zero(&self) -> bool {
         let program = self.program;
         let ranges = program.units[self.unit].ranges.iter();
-        let mut exits = (ranges.flat_map(|range| program.transfers_in(range)))
+        let mut exits = (ranges.flat_map(|range| program.transfers.within(range)))
             .filter(|site| !matches!(site.transfer, Transfer::Jump(_)))
             .peekable();
         if exits.peek().is_none() || !self.writes_banks() {
@@ -151,9 +151,9 @@ impl Analysis<'_> {
         })
     }
 
-    /// The hardware can lose a bank switch that directly follows such a write.
+    /// The hardware can lose a bank switch that directly follows a write of MODE.
     fn follows_mode_write(&self, address: u64) -> bool {
         let before = self.program.text.of(address).before(address);
-        before.is_some_and(|(_, i)| i.op() == op::S_SETREG_IMM32_B32 && is_mode_write(&i))
+        before.is_some_and(|(_, i)| is_mode_write(&i))
     }
 }

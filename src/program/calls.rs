@@ -7,15 +7,16 @@ use std::collections::VecDeque;
 use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
+use super::convention::{self, LINK_REGISTER};
 use super::flow::Transfer;
-use super::functions::Groups;
+use super::transfers::TransferSite;
+use super::units::Groups;
+use super::wave_liveness::WaveLiveness;
 use super::{Analysis, Program, Registers};
 use crate::elf::Symbol;
 use crate::isa::{Value, op};
-
-/// Where compilers keep the return address.
-pub(super) const LINK_REGISTER: Value = Value::Scalar(30);
 
 /// What the kernels that reach a unit have in common.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub struct Owners {
     pub is_known: bool,
     /// Whether another object can call it: once the two are linked, or through a pointer.
     pub is_exposed: bool,
+    /// Whether a kernel whose VGPRs we cannot raise may be among those callers.
+    pub has_foreign_kernels: bool,
     /// The VGPRs that all of them have.
     pub fewest_vgprs: u32,
     pub most_vgprs: u32,
@@ -36,6 +39,7 @@ impl Owners {
     const NONE: Self = Self {
         is_known: false,
         is_exposed: false,
+        has_foreign_kernels: false,
         fewest_vgprs: u32::MAX,
         most_vgprs: 0,
         vgpr_limit: u32::MAX,
@@ -48,6 +52,7 @@ impl Owners {
         Self {
             is_known: most_vgprs > 0 && !is_exposed,
             is_exposed,
+            has_foreign_kernels: self.has_foreign_kernels || other.has_foreign_kernels,
             fewest_vgprs: self.fewest_vgprs.min(other.fewest_vgprs),
             most_vgprs,
             vgpr_limit: self.vgpr_limit.min(other.vgpr_limit),
@@ -64,6 +69,15 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// For the SGPRs below `end`.
+    pub fn for_sgprs(end: u8) -> Self {
+        // `.sgpr_count` includes VCC.
+        Self {
+            sgprs: u32::from(end) + 2,
+            vgprs: 0,
+        }
+    }
+
     pub fn max(&self, other: &Self) -> Self {
         Self {
             sgprs: self.sgprs.max(other.sgprs),
@@ -78,9 +92,13 @@ struct Component {
     members: Vec<usize>,
     keeps_bank_convention: OnceLock<bool>,
     named: OnceLock<HashMap<usize, Registers>>,
+    shares_all_arguments: OnceLock<bool>,
+    liveness: OnceLock<WaveLiveness>,
 }
 
 pub(super) struct Calls {
+    /// The jumps that are returns.
+    returns: HashSet<u64>,
     callees: Vec<Vec<usize>>,
     callers: Vec<Vec<usize>>,
     owners: HashMap<usize, Owners>,
@@ -109,10 +127,6 @@ fn spread<T: Copy + PartialEq>(
 }
 
 impl Program<'_> {
-    pub fn unit_at(&self, address: u64) -> usize {
-        self.function_at(address).unit
-    }
-
     fn pointer_node(&self) -> usize {
         self.units.len()
     }
@@ -122,7 +136,8 @@ impl Program<'_> {
             let count = self.units.len() + 1;
             let (mut callees, mut callers) = (vec![Vec::new(); count], vec![Vec::new(); count]);
             let mut groups = Groups::new(count);
-            for (caller, callee) in self.call_edges() {
+            let returns = self.returns();
+            for (caller, callee) in self.call_edges(&returns) {
                 callees[caller].push(callee);
                 callers[callee].push(caller);
                 groups.join(caller, callee);
@@ -133,9 +148,10 @@ impl Program<'_> {
             for (node, &component) in component_of.iter().enumerate() {
                 components[component].members.push(node);
             }
-            let mut owners = self.roots(!callers[self.pointer_node()].is_empty());
+            let mut owners = self.roots();
             spread(&mut owners, &callees, Owners::join);
             Calls {
+                returns,
                 callees,
                 callers,
                 owners,
@@ -145,45 +161,74 @@ impl Program<'_> {
         })
     }
 
-    fn call_edges(&self) -> Vec<(usize, usize)> {
-        let callee =
-            |target: Option<u64>| target.map_or(self.pointer_node(), |at| self.unit_at(at));
-        // Each node with a register in which it is given a return address.
+    fn callee_node(&self, target: Option<u64>) -> usize {
+        target.map_or(self.pointer_node(), |at| self.unit_at(at))
+    }
+
+    /// The jumps through a register in which their unit is given a return address, unless a formed
+    /// address was seen to reach them.
+    fn returns(&self) -> HashSet<u64> {
         let links = self
             .transfers
             .iter()
             .filter_map(|site| match site.transfer {
-                Transfer::Call(target) => Some((callee(target), site.register())),
+                Transfer::Call(target) => Some((self.callee_node(target), site.register())),
                 _ => None,
             });
         let links: HashSet<(usize, Value)> = links.collect();
-        let [callable, taken]: [HashSet<usize>; 2] = [&self.callable, &self.taken]
-            .map(|all| all.iter().map(|&at| self.unit_at(at)).collect());
-        let is_link = |unit, register| {
-            (register == LINK_REGISTER && callable.contains(&unit))
-                || links.contains(&(unit, register))
-                || (taken.contains(&unit) && links.contains(&(self.pointer_node(), register)))
-        };
+        let [callable, pointed] = [&self.entries.callable, &self.entries.pointed].map(|entries| {
+            let mut units = vec![false; self.units.len()];
+            entries
+                .iter()
+                .for_each(|&at| units[self.unit_at(at)] = true);
+            units
+        });
+        let walks = self.addresses.walks.iter().flat_map(|walk| {
+            let formed = walk
+                .jumps
+                .iter()
+                .filter(|jump| jump.target != walk.origin + 4);
+            formed.map(|jump| jump.site)
+        });
+        let formed: HashSet<u64> = walks.collect();
+        let returns = self.transfers.iter().filter(|site| {
+            let is_link = |unit: usize, register| {
+                (register == LINK_REGISTER && callable[unit])
+                    || links.contains(&(unit, register))
+                    || (pointed[unit] && links.contains(&(self.pointer_node(), register)))
+            };
+            site.transfer == Transfer::Unknown
+                && site.instruction.op() == op::S_SET_PC_I64
+                && is_link(self.unit_at(site.address), site.register())
+                && !formed.contains(&site.address)
+        });
+        returns.map(|site| site.address).collect()
+    }
+
+    pub fn is_return(&self, site: &TransferSite) -> bool {
+        self.calls().returns.contains(&site.address)
+    }
+
+    fn call_edges(&self, returns: &HashSet<u64>) -> Vec<(usize, usize)> {
         let edges = self.transfers.iter().filter_map(|site| {
-            let unit = self.unit_at(site.address);
-            let is_return =
-                || site.instruction.op() == op::S_SET_PC_I64 && is_link(unit, site.register());
-            match site.transfer {
-                Transfer::Call(target) => Some((unit, callee(target))),
-                Transfer::Unknown if !is_return() => Some((unit, self.pointer_node())),
-                _ => None,
-            }
+            let callee = match site.transfer {
+                Transfer::Call(target) => self.callee_node(target),
+                Transfer::Unknown if !returns.contains(&site.address) => self.pointer_node(),
+                _ => return None,
+            };
+            Some((self.unit_at(site.address), callee))
         });
         let mut edges: Vec<_> = edges.collect();
         if edges.iter().any(|edge| edge.1 == self.pointer_node()) {
-            edges.extend((self.taken.iter()).map(|&at| (self.pointer_node(), self.unit_at(at))));
+            let pointed = self.entries.pointed.iter();
+            edges.extend(pointed.map(|&at| (self.pointer_node(), self.unit_at(at))));
         }
         edges.sort_unstable();
         edges.dedup();
         edges
     }
 
-    fn roots(&self, follows_pointers: bool) -> HashMap<usize, Owners> {
+    fn roots(&self) -> HashMap<usize, Owners> {
         let kernels = self.object.kernels.iter().map(|kernel| {
             let owners = Owners {
                 fewest_vgprs: kernel.descriptor.vgprs(),
@@ -194,17 +239,20 @@ impl Program<'_> {
             };
             (self.unit_at(kernel.entry), owners)
         });
-        let exposed = Owners {
-            is_exposed: true,
-            ..Owners::NONE
-        };
-        // An address that nothing here calls is meant for code elsewhere.
-        let escaping =
-            (self.taken.iter()).filter(|_| self.object.is_relocatable() || !follows_pointers);
-        let exported = self.exported().chain(escaping.copied());
-        let exported = exported.filter(|&address| !self.is_kernel_entry(address));
+        let exposed = self.entries.exposed.iter().map(|&entry| {
+            let is_body = self
+                .function_at(entry)
+                .name
+                .is_some_and(convention::is_kernel_body);
+            let owners = Owners {
+                is_exposed: true,
+                has_foreign_kernels: self.object.is_relocatable() || !is_body,
+                ..Owners::NONE
+            };
+            (self.unit_at(entry), owners)
+        });
         let mut roots = HashMap::default();
-        for (unit, owners) in kernels.chain(exported.map(|at| (self.unit_at(at), exposed))) {
+        for (unit, owners) in kernels.chain(exposed) {
             let known = roots.entry(unit).or_insert(Owners::NONE);
             *known = known.join(&owners);
         }
@@ -228,6 +276,47 @@ impl Program<'_> {
             let mut units = (component.members.iter()).filter(|&&n| n != self.pointer_node());
             units.all(|&unit| Analysis::new(self, unit).leaves_in_bank_zero())
         })
+    }
+
+    /// The registers that a unit which other objects can reach must leave alone for them.
+    pub fn shared_with_others(&self, unit: usize) -> Registers {
+        let component = self.component(unit);
+        let shares_all = component.shares_all_arguments.get_or_init(|| {
+            let units = (component.members.iter()).filter(|&&node| node != self.pointer_node());
+            units
+                .filter(|&&unit| self.owners(unit).is_exposed)
+                .any(|&unit| {
+                    self.calls().callees[unit].contains(&self.pointer_node())
+                        || Analysis::new(self, unit).writes_vgpr(convention::ARGUMENT_VGPRS.end - 1)
+                })
+        });
+        let mut shared = convention::shared();
+        if !shares_all {
+            let passed_on = convention::arguments().only_vectors();
+            shared = shared.without(&passed_on.without(&convention::results()));
+        }
+        shared
+    }
+
+    /// The SGPRs that any code of the same wave may read from an instruction on.
+    pub fn live_sgprs(&self, address: u64) -> Registers {
+        let component = self.component(self.unit_at(address));
+        let liveness = component.liveness.get_or_init(|| {
+            let units = component.members.iter().copied();
+            WaveLiveness::new(self, units.filter(|&node| node != self.pointer_node()))
+        });
+        Registers::of_scalars(liveness.before(address))
+    }
+
+    /// The SGPRs that may hold a value for somebody: those that some instruction writes, and those
+    /// that the convention shares with other objects. Functions that `is_exempt` do not count.
+    pub fn occupied_sgprs(&self, is_exempt: impl Fn(u64) -> bool + Sync) -> Registers {
+        let functions = self
+            .functions
+            .par_iter()
+            .filter(|f| !is_exempt(f.range.start));
+        let written = functions.map(|f| f.written_sgprs(self.text.of(f.range.start)));
+        Registers::of_scalars(written.reduce(|| 0, |a, b| a | b)).with(&convention::shared())
     }
 
     /// The registers that a unit names, or any code that can run in the same wave.
@@ -259,7 +348,12 @@ impl Program<'_> {
     }
 
     /// Charges the needs of units to all that call them, and returns each kernel's total.
-    pub fn charge(&self, mut needs: HashMap<usize, Needs>) -> Vec<Needs> {
+    pub fn charge(&self, by_unit: impl Iterator<Item = (usize, Needs)>) -> Vec<Needs> {
+        let mut needs: HashMap<usize, Needs> = HashMap::default();
+        for (unit, own) in by_unit {
+            let all = needs.entry(unit).or_default();
+            *all = all.max(&own);
+        }
         if !needs.is_empty() {
             spread(&mut needs, &self.calls().callers, Needs::max);
         }
@@ -272,6 +366,17 @@ impl Analysis<'_> {
     /// The registers that the unit's instructions name.
     pub fn named(&self) -> Registers {
         self.named_and_unknown().0
+    }
+
+    fn writes_vgpr(&self, number: u16) -> bool {
+        let mut all = self
+            .blocks()
+            .iter()
+            .flat_map(|block| self.instructions(block));
+        all.any(|(_, instruction)| {
+            instruction
+                .is_some_and(|known| Registers::of(&known, None, |o| o.writes).has_vector(number))
+        })
     }
 
     /// Those, and whether it can run an instruction whose registers are not known.

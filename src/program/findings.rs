@@ -5,11 +5,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::banks::mode_after;
-use super::flow::{Transfer, TransferSite, falls_through, short_target};
+use super::flow::{Transfer, constant, falls_through, short_target};
 use super::marks::Marks;
-use super::text::{Code, S_BRANCH, Text, is_fill};
+use super::text::{Code, S_BRANCH, Text};
 use super::{Function, Obstacle, Watch};
-use crate::isa::{Block, op};
+use crate::isa::{Block, Instruction, op};
 
 /// Compilers start functions on instruction cache lines.
 const CACHE_LINE: u64 = 128;
@@ -17,14 +17,25 @@ const CACHE_LINE: u64 = 128;
 /// What the branches and events of a stretch of code show, each list by address.
 #[derive(Default)]
 pub struct Findings {
-    pub get_pcs: Vec<u64>,
+    pub(super) get_pcs: Vec<u64>,
+    /// Each `s_add_pc_i64` that has a known target, with that target.
     pub long_jumps: Vec<(u64, u64)>,
+    /// Each `s_add_pc_i64` whose distance is in a register.
+    pub(super) register_jumps: Vec<u64>,
+    /// The long jumps, the direct calls and the branches that leave their functions, with their
+    /// targets, in no order.
+    pub(super) far_jumps: Vec<(u64, u64)>,
+    /// Each `s_prefetch_*_pc_rel`.
     pub prefetches: Vec<u64>,
     pub undecodable: Vec<u64>,
-    pub obstacles: Vec<Obstacle>,
+    pub(super) obstacles: Vec<Obstacle>,
+    /// Fill, possibly none, between the end of a path and an aligned start of other code.
     pub gaps: Vec<Range<u64>>,
-    pub transfers: Vec<TransferSite>,
-    pub bank_writes: Vec<BankWrite>,
+    /// What follows the end of a path and its fill, if no branch of the same function leads there.
+    pub(super) path_starts: Vec<u64>,
+    /// Calls, returns, computed jumps, and branches that the linker will aim.
+    pub(super) transfers: Vec<(u64, Instruction)>,
+    pub(super) bank_writes: Vec<BankWrite>,
     /// Long jumps, and branches to other functions, which wait until all code is scanned.
     leaving: Vec<u64>,
 }
@@ -49,7 +60,10 @@ impl Findings {
         });
         let parts: Vec<_> = parts.map(|(found, _)| found).collect();
         let complete = parts.into_par_iter().map(|found| found.complete(text));
-        complete.reduce(Self::default, Self::append)
+        let mut found = complete.reduce(Self::default, Self::append);
+        // Fill in front of a branch target belongs to its function.
+        (found.gaps).retain(|gap| !text.of(gap.end).labels.has(gap.end));
+        found
     }
 
     /// Adds what needs all functions scanned, and puts the lists in order.
@@ -63,12 +77,17 @@ impl Findings {
                 .map(|jump| text.flow(address, &jump).transfer)
             {
                 self.long_jumps.push((address, target));
-                text.add_label(target);
+                self.far_jumps.push((address, target));
+                text.add_labels([target]);
+            } else if (code.fetch(address))
+                .is_some_and(|j| constant(j.operands()[0].value).is_none())
+            {
+                self.register_jumps.push(address);
             } else {
                 self.refuse(address, "its target is not a known instruction");
             }
         }
-        self.transfers.sort_by_key(|site| site.address);
+        self.transfers.sort_by_key(|site| site.0);
         self.gaps.sort_by_key(|gap| (gap.end, gap.start));
         self.gaps.dedup_by_key(|gap| gap.end);
         self
@@ -77,6 +96,9 @@ impl Findings {
     fn append(mut self, mut later: Self) -> Self {
         self.get_pcs.append(&mut later.get_pcs);
         self.long_jumps.append(&mut later.long_jumps);
+        self.register_jumps.append(&mut later.register_jumps);
+        self.far_jumps.append(&mut later.far_jumps);
+        self.path_starts.append(&mut later.path_starts);
         self.prefetches.append(&mut later.prefetches);
         self.undecodable.append(&mut later.undecodable);
         self.obstacles.append(&mut later.obstacles);
@@ -88,9 +110,10 @@ impl Findings {
 
     /// Notes the fill behind an instruction that ends a path, and returns where that ends.
     fn note_gap(&mut self, code: &Code, start: u64, limit: u64) -> u64 {
-        let words = code.bytes(start..limit.max(start)).as_chunks().0.iter();
-        let fill = words.take_while(|&&word| is_fill(u32::from_le_bytes(word)));
-        let end = start + 4 * fill.count() as u64;
+        let end = code.skip_fill(start..limit.max(start));
+        if end < limit && !code.labels.has(end) {
+            self.path_starts.push(end);
+        }
         if (end > start || end.is_multiple_of(CACHE_LINE)) && end < code.addresses.end {
             self.gaps.push(start..end);
         }
@@ -119,13 +142,18 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
     };
     let is_linked = text.linked_branches.contains_key(&address);
     if is_linked || is_call(word) {
-        let site = |branch| TransferSite::new(address, branch);
-        found.transfers.extend(code.fetch(address).map(site));
+        found
+            .transfers
+            .extend(code.fetch(address).map(|branch| (address, branch)));
     }
     match home.filter(|home| home.starts.has(target)) {
         _ if is_linked => code.branches.remove(address),
-        Some(_) if is_call(word) => {}
-        Some(home) => home.labels.add(target),
+        Some(home) => {
+            found.far_jumps.push((address, target));
+            if !is_call(word) {
+                home.labels.add(target);
+            }
+        }
         None => {
             code.branches.remove(address);
             found.refuse(address, BAD_TARGET);
@@ -137,7 +165,8 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
 fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
     let (code, range) = (text.of(function.range.start), &function.range);
     let is_plain = |address, word| !is_call(word) && !text.linked_branches.contains_key(&address);
-    let listed = found.leaving.len();
+    let (listed, starts) = (found.leaving.len(), found.path_starts.len());
+    let (transfers, bank_writes) = (found.transfers.len(), found.bank_writes.len());
     for address in code.branches.within(range.clone()) {
         let word = code.word(address);
         let target = short_target(address, word);
@@ -167,7 +196,7 @@ fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
             }
             op::S_ADD_PC_I64 => found.leaving.push(address),
             op::S_SET_PC_I64 | op::S_SWAP_PC_I64 | op::S_RFE_I64 => {
-                (found.transfers).push(TransferSite::new(address, instruction));
+                found.transfers.push((address, instruction));
             }
             _ => match mode_after(&instruction, Some(0)) {
                 Some(0) => {}
@@ -181,5 +210,14 @@ fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
             // A fill word that ends a path stays, so that a path that ran into it still ends.
             next = found.note_gap(code, address + instruction.size() as u64, range.end);
         }
+    }
+    (found
+        .path_starts
+        .extract_if(starts.., |start| code.labels.has(*start)))
+    .for_each(drop);
+    function.writes_banks = found.bank_writes.len() > bank_writes;
+    // Code with calls or returns is likely to be asked this, which is cheap while it is in the cache.
+    if found.transfers.len() > transfers {
+        function.written_sgprs(code);
     }
 }

@@ -1,8 +1,5 @@
 //! Where control goes after an instruction.
 
-use rayon::prelude::*;
-
-use super::Program;
 use super::text::{Code, S_NOP_0, Text};
 use crate::isa::{Instruction, Op, Value, field, op};
 
@@ -23,33 +20,13 @@ pub enum Transfer {
     Unknown,
 }
 
-/// A call, a return, a computed jump, or a branch that the linker will aim.
-#[derive(Debug, Clone, Copy)]
-pub struct TransferSite {
-    pub address: u64,
-    pub instruction: Instruction,
-    /// [`Transfer::Unknown`] until the program's computed addresses are resolved.
-    pub transfer: Transfer,
-}
-
-impl TransferSite {
-    pub(super) fn new(address: u64, instruction: Instruction) -> Self {
-        Self {
-            address,
-            instruction,
-            transfer: Transfer::Unknown,
+impl Transfer {
+    /// Where it leads, if that is known.
+    pub fn target(self) -> Option<u64> {
+        match self {
+            Self::Jump(target) | Self::Call(Some(target)) => Some(target),
+            _ => None,
         }
-    }
-
-    /// Whether it goes through a register to a place that is not known.
-    pub(super) fn is_unresolved(&self) -> bool {
-        matches!(self.transfer, Transfer::Unknown | Transfer::Call(None))
-            && !has_short_distance(self.instruction.op())
-    }
-
-    /// The register that a call links in, or that a jump goes through.
-    pub(super) fn register(&self) -> Value {
-        self.instruction.operands()[0].value
     }
 }
 
@@ -118,6 +95,11 @@ pub fn scalar_offset(instruction: &Instruction) -> i64 {
     i64::from((instruction.get(field::SMEM_OFFSET) << 8) as i32 >> 8)
 }
 
+/// Where the `s_prefetch_*_pc_rel` at an address starts.
+pub fn prefetch_target(address: u64, prefetch: &Instruction) -> u64 {
+    (address + 8).wrapping_add_signed(scalar_offset(prefetch))
+}
+
 impl Code<'_> {
     /// Whether running code can arrive at `address` from the bytes before it, across any `s_nop`.
     pub fn is_fallen_into(&self, mut address: u64) -> bool {
@@ -157,31 +139,5 @@ impl Text<'_> {
             falls_through: falls_through(op),
             transfer,
         }
-    }
-}
-
-impl Program<'_> {
-    /// Works out where each of the transfers leads, from what is code by now.
-    pub(super) fn resolve_transfers(&mut self) {
-        let mut sites = std::mem::take(&mut self.transfers);
-        (sites.par_iter_mut())
-            .for_each(|site| site.transfer = self.flow(site.address, &site.instruction).transfer);
-        self.transfers = sites;
-    }
-
-    /// The flow of an instruction, with computed jumps and calls resolved where they can be.
-    pub fn flow(&self, address: u64, instruction: &Instruction) -> Flow {
-        let mut flow = self.text.flow(address, instruction);
-        match (instruction.op(), &mut flow.transfer) {
-            (op::S_SET_PC_I64, transfer) => {
-                let target = self.resolved.get(&address);
-                *transfer = target.map_or(Transfer::Unknown, |&target| Transfer::Jump(target));
-            }
-            (op::S_SWAP_PC_I64, Transfer::Call(callee)) => {
-                *callee = self.resolved.get(&address).copied();
-            }
-            _ => {}
-        }
-        flow
     }
 }

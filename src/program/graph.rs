@@ -127,8 +127,13 @@ impl<'a> Analysis<'a> {
     }
 
     fn entries(&self, address: u64) -> impl Iterator<Item = Entry> {
-        let is_callable = self.program.callable.binary_search(&address).is_ok();
-        let kernel = self.program.is_kernel_entry(address);
+        let is_callable = self
+            .program
+            .entries
+            .callable
+            .binary_search(&address)
+            .is_ok();
+        let kernel = self.program.object.is_kernel_entry(address);
         (kernel.then_some(Entry::Kernel).into_iter()).chain(is_callable.then_some(Entry::Callable))
     }
 
@@ -139,10 +144,32 @@ impl<'a> Analysis<'a> {
         join: impl Fn(S, S) -> S,
         step: impl Fn(S, u64, Option<&Instruction>) -> S,
     ) -> Solution<S> {
+        let mut changes: Vec<(u64, S)> = Vec::new();
+        self.visit(
+            seed,
+            |a, b| join(a, *b),
+            |state, address, instruction| *state = step(*state, address, instruction),
+            |&state, address, _| {
+                if changes.last().is_none_or(|last| last.1 != state) {
+                    changes.push((address, state));
+                }
+            },
+        );
+        Solution(changes)
+    }
+
+    /// Solves a forward problem, and shows `visit` the state in front of each instruction in turn.
+    pub(super) fn visit<S: Clone + PartialEq>(
+        &self,
+        seed: impl Fn(Entry) -> S,
+        join: impl Fn(S, &S) -> S,
+        step: impl Fn(&mut S, u64, Option<&Instruction>),
+        mut visit: impl FnMut(&S, u64, Option<&Instruction>),
+    ) {
         let blocks = self.blocks();
         let seeds = blocks.iter().map(|block| {
             let entries = self.entries(block.range.start);
-            entries.map(&seed).reduce(&join)
+            entries.map(&seed).reduce(|a, b| join(a, &b))
         });
         let mut states: Vec<Option<S>> = seeds.collect();
         let mut pending: BTreeSet<_> = (0..blocks.len()).filter(|&i| states[i].is_some()).collect();
@@ -152,12 +179,13 @@ impl<'a> Analysis<'a> {
         loop {
             while let Some(index) = pending.pop_first() {
                 let block = &blocks[index];
-                let start = states[index].expect("a pending block has a state");
-                let state = (self.instructions(block)).fold(start, |state, (address, known)| {
-                    step(state, address, known.as_ref())
-                });
+                let mut state = states[index].clone().expect("a pending block has a state");
+                for (address, instruction) in self.instructions(block) {
+                    step(&mut state, address, instruction.as_ref());
+                }
                 for &next in block.successors.iter().flatten() {
-                    let joined = Some(states[next].map_or(state, |old| join(old, state)));
+                    let old = states[next].clone();
+                    let joined = Some(old.map_or_else(|| state.clone(), |old| join(old, &state)));
                     if states[next] != joined && runs.as_ref().is_none_or(|runs| !runs[next]) {
                         states[next] = joined;
                         pending.insert(next);
@@ -171,16 +199,12 @@ impl<'a> Analysis<'a> {
             states[index] = Some(seed(Entry::None));
             pending.insert(index);
         }
-        let mut changes: Vec<(u64, S)> = Vec::new();
         for (block, mut state) in blocks.iter().zip(states.into_iter().flatten()) {
             for (address, instruction) in self.instructions(block) {
-                if changes.last().is_none_or(|last| last.1 != state) {
-                    changes.push((address, state));
-                }
-                state = step(state, address, instruction.as_ref());
+                visit(&state, address, instruction.as_ref());
+                step(&mut state, address, instruction.as_ref());
             }
         }
-        Solution(changes)
     }
 
     /// The position of the first of some addresses that [can run](Self::is_reachable).
@@ -200,7 +224,7 @@ impl<'a> Analysis<'a> {
 
     /// Whether a path leads to an instruction from an entry or from the start of a named function.
     pub fn is_reachable(&self, address: u64) -> bool {
-        let is_named = |address| self.program.is_named_function(address);
+        let is_named = |address| self.program.functions.is_named(address);
         let solution = self.reachable.get_or_init(|| {
             let step = |reached: bool, address, _: Option<&_>| reached || is_named(address);
             self.solve(|entry| entry != Entry::None, |a, b| a || b, step)

@@ -52,6 +52,15 @@ impl Marks {
         self.group(address).fetch_or(Self::bit(address), Relaxed);
     }
 
+    /// Marks every dword of a range, while no other thread marks anything in `own`.
+    pub fn fill(&self, range: Range<u64>, own: &Range<u64>) {
+        for group in (range.start / GROUP * GROUP..range.end).step_by(GROUP as usize) {
+            let below =
+                |end: u64| !u64::MAX.unbounded_shl((end.saturating_sub(group) / 4).min(64) as u32);
+            self.add_bits(group, below(range.end) & !below(range.start), own);
+        }
+    }
+
     pub fn remove(&self, address: u64) {
         self.group(address).fetch_and(!Self::bit(address), Relaxed);
     }

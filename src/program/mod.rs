@@ -1,48 +1,59 @@
-//! The code of an object as a program: functions, references, and analyses on demand.
+//! The code of an object as a program: functions, addresses, and analyses on demand.
 //!
-//! One pass decodes everything and keeps a few bits per dword. Symbols only split that pass and
-//! name things; what the later stages act on comes from the code, its descriptors and its
-//! relocations, so that a stripped copy is rewritten alike.
+//! One pass skims everything and keeps a few bits per dword. Each part of a [`Program`] is then
+//! built whole from those before it, in the order of its fields; `build.rs` lists the steps.
 
 mod addresses;
 mod banks;
+mod build;
 mod calls;
+pub mod convention;
+mod entries;
 mod findings;
 mod flow;
 mod functions;
 mod graph;
 mod liveness;
 mod marks;
-mod pointers;
+mod offset_jumps;
+mod orphans;
 mod registers;
 mod scan;
-mod strays;
-mod survey;
 mod text;
+mod transfers;
+mod units;
+mod unseen;
+mod wave_liveness;
 mod zero_halves;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use foldhash::HashMap;
-
-pub use addresses::{Form, Reference, Trace, Usage};
+pub use addresses::{Addition, Addresses, Fate, Reference, Trace, is_exported, relative_pointers};
 pub use banks::{Modes, bank_of, is_mode_write, mode_after, physical, with_bank};
+pub use build::MAY_BE_DATA;
 pub use calls::{Needs, Owners};
-pub use flow::{Transfer, constant, falls_through, has_short_distance, short_target};
-pub use functions::{Function, Unit};
+pub use entries::THUNK_SECTION;
+pub use flow::{
+    Flow, Transfer, constant, falls_through, has_short_distance, long_target, prefetch_target,
+    short_target,
+};
+pub use functions::Function;
 pub use graph::{Analysis, Entry, Solution};
 pub use registers::{Registers, SGPRS, VGPRS};
 pub use scan::Watch;
-pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill};
+pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill, linked_bytes};
 
 use crate::elf::Object;
 use crate::error::{Error, printable, refused};
+use crate::isa::Instruction;
 
 /// The most that a prefetch instruction covers: 32 lines of 128 bytes.
 pub const PREFETCH_REACH: u64 = 32 * 128;
 /// A prefetch that starts further than this behind its own instruction and all code is not padded for.
 pub const PREFETCH_OVERSHOOT_LIMIT: u64 = 16 << 20;
+/// How far instruction fetch runs ahead of the wave.
+pub const FETCH_AHEAD: u64 = 256;
 
 /// Why code cannot move, if it can run.
 #[derive(Debug, Clone, Copy)]
@@ -53,84 +64,83 @@ pub struct Obstacle {
 
 pub struct Program<'a> {
     pub object: &'a Object<'a>,
-    pub text: Text<'a>,
     /// Whether the text was decoded; if not, it has no instructions.
     pub is_decoded: bool,
-    /// By address. They tile the sections.
-    pub functions: Vec<Function<'a>>,
-    pub units: Vec<Unit>,
-    /// One for each `s_get_pc_i64`, by address.
-    pub traces: Vec<Trace>,
-    /// Each `s_add_pc_i64` that has a known target, with that target.
-    pub long_jumps: Vec<(u64, u64)>,
-    /// Each `s_prefetch_*_pc_rel`.
-    pub prefetches: Vec<u64>,
-    pub undecodable: Vec<u64>,
-    pub obstacles: Vec<Obstacle>,
-    /// Fill, possibly none, between the end of a path and an aligned start of other code.
-    pub gaps: Vec<Range<u64>>,
-    /// The first instruction that reads or sets the program counter, other than a branch.
-    pub counter_use: Option<u64>,
-    /// Addresses in code that pointers hold as an offset from data, sorted.
-    pub offsets_from_data: Vec<u64>,
-    /// Where each stretch of data among the code starts, sorted.
-    data: Vec<u64>,
+    pub text: Text<'a>,
+    pub findings: findings::Findings,
+    pub addresses: Addresses,
+    pub transfers: transfers::Transfers,
+    pub entries: entries::Entries,
+    pub functions: functions::Functions<'a>,
+    pub units: units::Units,
+    /// Bytes that [may be code or data](MAY_BE_DATA), sorted.
+    pub doubtful: Vec<Range<u64>>,
     /// By address.
-    transfers: Vec<flow::TransferSite>,
-    /// The targets of computed jumps and calls, by the address of the instruction.
-    resolved: HashMap<u64, u64>,
-    /// Code addresses that are held as values, sorted.
-    taken: Vec<u64>,
-    /// Where calls and jumps through pointers can arrive, sorted.
-    callable: Vec<u64>,
-    /// Kernel entries whose address is taken and whose own code jumps through pointers, sorted.
-    reentered: Vec<u64>,
+    pub obstacles: Vec<Obstacle>,
     calls: OnceLock<calls::Calls>,
+}
+
+/// The items of a list by address that lie in a range.
+pub fn within<'a, T>(list: &'a [T], range: &Range<u64>, address: fn(&T) -> u64) -> &'a [T] {
+    let before = |end| list.partition_point(|item| address(item) < end);
+    &list[before(range.start)..before(range.end.max(range.start))]
 }
 
 impl<'a> Program<'a> {
     /// Decodes an object, marking the instructions that `watch` picks.
     pub fn new(object: &'a Object, watch: &Watch) -> Self {
-        survey::survey(object, Some(watch))
+        build::build(object, Some(watch))
     }
 
     /// The functions that symbols show, for a rewrite that needs no instruction: it has none.
     pub fn undecoded(object: &'a Object) -> Self {
-        survey::survey(object, None)
+        build::build(object, None)
+    }
+
+    /// The flow of an instruction, with computed jumps and calls resolved where they can be.
+    pub fn flow(&self, address: u64, instruction: &Instruction) -> Flow {
+        self.transfers.flow(&self.text, address, instruction)
     }
 
     /// Where a `s_prefetch_*_pc_rel` starts, and whether that is a place in the object.
     pub fn prefetch_target(&self, address: u64) -> (u64, bool) {
-        let offset = self
-            .text
-            .fetch(address)
-            .map_or(0, |i| flow::scalar_offset(&i));
-        let target = (address + 8).wrapping_add_signed(offset);
+        let prefetch = self.text.fetch(address);
+        let target = prefetch.map_or(address, |known| prefetch_target(address, &known));
         (target, self.object.section_at(target).is_some())
+    }
+
+    /// The first instruction that reads or sets the program counter, other than a branch.
+    pub fn first_counter_use(&self) -> Option<u64> {
+        let findings = &self.findings;
+        let firsts = [
+            findings.get_pcs.first().copied(),
+            findings.prefetches.first().copied(),
+            findings.transfers.first().map(|site| site.0),
+            findings.long_jumps.first().map(|jump| jump.0),
+        ];
+        firsts.into_iter().flatten().min()
     }
 
     /// Whether a pointer to an address may be a jump back to a kernel's entry. It then stands for
     /// the first instruction, since a prologue must not run again once `s[0:1]` has changed.
     pub fn is_reentered(&self, address: u64) -> bool {
-        self.reentered.binary_search(&address).is_ok()
-    }
-
-    /// Whether there is anything but code between two code addresses.
-    pub fn has_data_between(&self, one: u64, other: u64) -> bool {
-        let before = |address| self.data.partition_point(|&start| start < address);
-        before(one) != before(other) || !self.text.of(one).addresses.contains(&other)
+        let jumps = |range| {
+            let mut sites = self.transfers.within(range).iter();
+            sites.any(|site| site.transfer == Transfer::Unknown)
+        };
+        self.object.is_kernel_entry(address)
+            && self.entries.pointed.binary_search(&address).is_ok()
+            && self.units[self.unit_at(address)].ranges.iter().any(jumps)
     }
 
     /// The function that holds a code address.
     pub fn function_at(&self, address: u64) -> &Function<'a> {
-        let after = (self.functions).partition_point(|function| function.range.start <= address);
-        &self.functions[after - 1]
+        self.functions.at(address)
     }
 
-    /// Whether a function with a name starts at a code address.
-    fn is_named_function(&self, address: u64) -> bool {
-        let function = self.function_at(address);
-        function.name.is_some() && function.range.start == address
+    /// The position of the unit that holds a code address.
+    pub fn unit_at(&self, address: u64) -> usize {
+        self.units.of_function[self.functions.position(address)]
     }
 
     /// The kernel or function that holds a code address, for people.

@@ -9,6 +9,9 @@ use crate::isa::{Instruction, Operand, Value};
 pub const SGPRS: u8 = 106;
 pub const VGPRS: u16 = 1024;
 
+/// A write to these delays a later read of the flat-scratch base, which would need a wait.
+const FLAT_SCRATCH_SGPRS: Range<u8> = 102..104;
+
 /// Scalar registers by selector, VGPRs by physical number, and SCC.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Registers {
@@ -59,6 +62,18 @@ impl Registers {
         }
     }
 
+    /// The scalar registers, as bits by selector.
+    pub fn scalars(&self) -> u128 {
+        self.scalars & !SCC
+    }
+
+    pub fn of_scalars(scalars: u128) -> Self {
+        Self {
+            scalars: scalars & !SCC,
+            ..Self::default()
+        }
+    }
+
     pub fn add_scc(&mut self) {
         self.scalars |= SCC;
     }
@@ -73,6 +88,16 @@ impl Registers {
 
     pub fn has_vector(&self, number: u16) -> bool {
         self.vectors[usize::from(number / 64)] >> (number % 64) & 1 != 0
+    }
+
+    /// The lowest of s0 to s105, from `first` on, that starts `count` aligned ones outside the set.
+    pub fn free_sgprs(&self, count: u8, first: u8) -> Option<u8> {
+        (first.next_multiple_of(count)..SGPRS)
+            .step_by(count.into())
+            .find(|&first| {
+                !FLAT_SCRATCH_SGPRS.contains(&first)
+                    && (first..first + count).all(|selector| !self.has_scalar(selector))
+            })
     }
 
     /// One more than the highest of s0 to s105 in the set.
@@ -97,7 +122,11 @@ impl Registers {
     }
 
     pub fn meets(&self, other: &Self) -> bool {
-        !self.combine(other, |a, b| a & b).is_empty()
+        !self.common(other).is_empty()
+    }
+
+    pub fn common(&self, other: &Self) -> Self {
+        self.combine(other, |a, b| a & b)
     }
 
     pub fn with(&self, other: &Self) -> Self {

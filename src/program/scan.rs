@@ -16,6 +16,7 @@ const BRANCH: u8 = 1;
 const EVENT: u8 = 2;
 const SITE: u8 = 3;
 const UNKNOWN: u8 = 4;
+const SCALAR_WRITE: u8 = 5;
 
 /// Which instructions to mark as sites.
 pub struct Watch {
@@ -32,6 +33,7 @@ impl Watch {
                 | u8::from(has_short_distance(op)) << BRANCH
                 | u8::from(is_event(op)) << EVENT
                 | u8::from(is_site(op)) << SITE
+                | u8::from(op.writes_scalar_register()) << SCALAR_WRITE
         };
         let classes: Vec<u8> = Op::all().map(class).collect();
         Self {
@@ -83,7 +85,16 @@ impl Code<'_> {
         while next < end {
             let base = next / GROUP * GROUP;
             let dwords = |address: u64| ((address - base) / 4) as usize;
-            let places = dwords(next)..dwords(end).min(SKIM_BLOCK);
+            let stop = end.min(base + 4 * SKIM_BLOCK as u64);
+            // The old range of moved code is mostly zeros, each of which is an instruction that
+            // faults. The first line of a run may still hold an operand.
+            let (_, lines) = self.bytes(next..stop).as_rchunks::<64>();
+            let zeros = lines
+                .iter()
+                .rev()
+                .take_while(|line| **line == [0; 64])
+                .count();
+            let places = dwords(next)..dwords(stop - 64 * zeros.saturating_sub(1) as u64);
             let count = places.end.div_ceil(64);
             let code = self.bytes(next..end).as_chunks().0;
             next = base + 4 * watch.skimmer.run(code, block, places, &closely) as u64;
@@ -94,6 +105,7 @@ impl Code<'_> {
                 add(&self.starts, START);
                 add(&self.branches, BRANCH);
                 add(&self.sites, SITE);
+                add(&self.scalar_writes, SCALAR_WRITE);
                 let any = classes.iter().fold(0, |any, class| any | class);
                 if any >> EVENT & 1 != 0 {
                     add(&self.events, EVENT);
@@ -102,6 +114,11 @@ impl Code<'_> {
                     add(&self.unknown, UNKNOWN);
                     self.has_unknown.store(true, Relaxed);
                 }
+            }
+            if next < stop {
+                self.starts.fill(next..stop, &range);
+                self.events.fill(next..stop, &range);
+                next = stop;
             }
         }
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
+use super::Registers;
 use super::marks::Marks;
 use crate::elf::Object;
 use crate::elf::relocation::{self, Base, Bits};
@@ -37,6 +38,8 @@ pub struct Code<'a> {
     pub sites: Marks,
     /// Undecodable words, and the rare instructions that the analyses look at again.
     pub(super) events: Marks,
+    /// Instructions with an operand that can name a scalar register as a destination.
+    pub(super) scalar_writes: Marks,
     /// Words that start no instruction, or one that runs into the next function.
     pub(super) unknown: Marks,
     pub(super) has_unknown: AtomicBool,
@@ -106,71 +109,109 @@ impl Code<'_> {
         })
     }
 
-    /// Takes back the marks of a range that turned out to be data.
-    pub(super) fn forget(&self, range: Range<u64>) {
-        for address in range.step_by(4) {
-            for marks in [&self.starts, &self.branches, &self.events, &self.sites] {
-                marks.remove(address);
+    /// The first address in a range that holds no fill, or its end.
+    pub fn skip_fill(&self, range: Range<u64>) -> u64 {
+        // The old range of moved code is mostly zeros, so those are skipped by the line.
+        let (lines, _) = self.bytes(range.clone()).as_chunks::<64>();
+        let start =
+            range.start + 64 * lines.iter().take_while(|line| **line == [0; 64]).count() as u64;
+        let words = self.bytes(start..range.end).as_chunks().0.iter();
+        let fill = words.take_while(|&&word| is_fill(u32::from_le_bytes(word)));
+        start + 4 * fill.count() as u64
+    }
+
+    /// See [`Function::written_sgprs`](super::Function::written_sgprs).
+    pub(super) fn written_sgprs(&self, range: Range<u64>) -> u128 {
+        const SOP1: u32 = 0x17D;
+        let unknown =
+            self.has_unknown.load(Relaxed) && self.unknown.within(range.clone()).count() > 0;
+        let mut written = Registers::default();
+        let mut pairs = 0u64;
+        for address in self.scalar_writes.within(range) {
+            let word = self.word(address);
+            // SOP2 and SOPK write at most the pair that this field names, and need no decoding.
+            if word >> 30 == 2 && word >> 23 != SOP1 {
+                pairs |= 1 << (word >> 17 & 63);
+                continue;
+            }
+            match self
+                .fetch(address)
+                .filter(|known| !known.indexes_registers())
+            {
+                Some(known) => known.for_each_destination(|o| written.add_operand(o, Some(0))),
+                None => return !0,
             }
         }
+        (0..64)
+            .filter(|pair| pairs >> pair & 1 != 0)
+            .for_each(|pair| written.add_scalars(2 * pair..2 * pair + 2));
+        if unknown { !0 } else { written.scalars() }
     }
+}
+
+/// The bytes of each code section, and where the linker will aim the branches that leave one.
+///
+/// In a relocatable object the PC-relative relocations are applied as if it were linked at its
+/// made-up addresses, so that no analysis needs to know about them.
+pub fn linked_bytes<'a>(object: &Object<'a>) -> (Vec<Cow<'a, [u8]>>, HashMap<u64, Option<u64>>) {
+    let sections: Vec<_> = object.code_sections().collect();
+    let mut bytes: Vec<Cow<_>> = sections.iter().map(|(_, code)| code.data.into()).collect();
+    let mut branches = HashMap::default();
+    let imports = object.imports_address();
+    for (table, entry) in object.relocations().take_while(|_| object.is_relocatable()) {
+        let place = object.place_of(table, entry);
+        let position = sections.partition_point(|(_, code)| code.addresses().end <= place);
+        let home = sections
+            .get(position)
+            .filter(|(index, _)| table.applies_to == Some(*index));
+        let (Some((_, code)), Some((base, bits))) = (home, relocation::formula(entry.kind)) else {
+            continue;
+        };
+        let defined = object.target_of(table, entry);
+        let slot = (imports + 8 * u64::from(entry.symbol)).wrapping_add_signed(entry.addend);
+        let target = match base {
+            Base::Absolute => continue,
+            Base::Place => defined.unwrap_or(slot),
+            Base::GotSlot => slot,
+        };
+        if bits == Bits::Branch && !code.addresses().contains(&target) {
+            branches.insert(place, defined);
+            continue;
+        }
+        let stored = bits.stored(target.wrapping_sub(place));
+        let field = &mut bytes[position].to_mut()[(place - code.address) as usize..];
+        let size = bits.size().min(field.len());
+        field[..size].copy_from_slice(&stored[..size]);
+    }
+    (bytes, branches)
 }
 
 impl<'a> Text<'a> {
     /// The sections of an object, with nothing marked yet.
     pub(super) fn new(object: &Object<'a>) -> Self {
-        let sections = object.code_sections().map(|(index, section)| {
-            let addresses = section.addresses();
-            Code {
-                section: index,
-                bytes: section.data.into(),
-                starts: Marks::new(&addresses),
-                branches: Marks::new(&addresses),
-                labels: Marks::new(&addresses),
-                sites: Marks::new(&addresses),
-                events: Marks::new(&addresses),
-                unknown: Marks::new(&addresses),
-                has_unknown: AtomicBool::new(false),
-                addresses,
-            }
-        });
-        let mut text = Self {
+        let (bytes, linked_branches) = linked_bytes(object);
+        let sections = object
+            .code_sections()
+            .zip(bytes)
+            .map(|((index, section), bytes)| {
+                let addresses = section.addresses();
+                Code {
+                    section: index,
+                    bytes,
+                    starts: Marks::new(&addresses),
+                    branches: Marks::new(&addresses),
+                    labels: Marks::new(&addresses),
+                    sites: Marks::new(&addresses),
+                    events: Marks::new(&addresses),
+                    scalar_writes: Marks::new(&addresses),
+                    unknown: Marks::new(&addresses),
+                    has_unknown: AtomicBool::new(false),
+                    addresses,
+                }
+            });
+        Self {
             sections: sections.collect(),
-            linked_branches: HashMap::default(),
-        };
-        if object.is_relocatable() {
-            text.link(object);
-        }
-        text
-    }
-
-    /// Applies the PC-relative relocations, so that no analysis needs to know about them.
-    fn link(&mut self, object: &Object) {
-        let imports = object.imports_address();
-        for (table, entry) in object.relocations() {
-            let place = object.place_of(table, entry);
-            let position = (self.position(place))
-                .filter(|&position| table.applies_to == Some(self.sections[position].section));
-            let (Some(position), Some((base, bits))) = (position, relocation::formula(entry.kind))
-            else {
-                continue;
-            };
-            let code = &mut self.sections[position];
-            let defined = object.target_of(table, entry);
-            let slot = (imports + 8 * u64::from(entry.symbol)).wrapping_add_signed(entry.addend);
-            let target = match base {
-                Base::Absolute => continue,
-                Base::Place => defined.unwrap_or(slot),
-                Base::GotSlot => slot,
-            };
-            if bits == Bits::Branch && !code.addresses.contains(&target) {
-                self.linked_branches.insert(place, defined);
-                continue;
-            }
-            let stored = bits.stored(target.wrapping_sub(place));
-            let field = &mut code.bytes.to_mut()[(place - code.addresses.start) as usize..];
-            let size = bits.size().min(field.len());
-            field[..size].copy_from_slice(&stored[..size]);
+            linked_branches,
         }
     }
 
@@ -213,9 +254,12 @@ impl<'a> Text<'a> {
         self.linked_branches.get(&address).copied().flatten()
     }
 
-    pub(super) fn add_label(&self, address: u64) {
-        if let Some(code) = self.at(address).filter(|code| code.starts.has(address)) {
-            code.labels.add(address);
+    /// Labels those of some addresses at which an instruction starts.
+    pub(super) fn add_labels(&self, addresses: impl IntoIterator<Item = u64>) {
+        for address in addresses {
+            if let Some(code) = self.at(address).filter(|code| code.starts.has(address)) {
+                code.labels.add(address);
+            }
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::elf::{Descriptor, Image, MetadataEdits, Object};
 use crate::error::{Result, printable, refused};
-use crate::layout::{Job, Layout, STUB_SIZE};
+use crate::layout::{Job, Layout, Old, STUB_SIZE};
+use crate::program::Needs;
 use crate::report::ObjectReport;
 use crate::rules::entry::{FORM_D, address_pair};
 
@@ -31,7 +32,11 @@ pub fn retag(object: &Object, is_wanted: bool, report: &mut ObjectReport) -> Res
 /// Returns the updates beside the object's kernels, and adds the new counts to `metadata`.
 pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Update> {
     let object = job.program.object;
-    let needs = job.plan.needs(job.program);
+    let of_thunks = layout.thunks.list.iter().filter_map(|thunk| {
+        let needs = Needs::for_sgprs(thunk.pair? + 2);
+        Some((job.program.unit_at(thunk.address.0), needs))
+    });
+    let needs = job.program.charge(job.plan.needs().chain(of_thunks));
     let kernels =
         (job.entries.iter()).flat_map(|entry| entry.kernels.clone().map(move |k| (k, entry)));
     let updates = kernels.map(|(position, entry)| {
@@ -51,8 +56,8 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
         descriptor.reserve_vgprs(needs.vgprs);
         // Where a relocation gives the entry, the stored offset is not used.
         if kernel.address.wrapping_add(descriptor.entry_offset()) == kernel.entry {
-            let address = layout.address_of(kernel.address);
-            descriptor.set_entry_offset(layout.entry_of(position).wrapping_sub(address));
+            let address = layout.address_of(Old(kernel.address));
+            descriptor.set_entry_offset(layout.entry_of(position) - address);
         }
         let mut sgpr_count = None;
         for entry in &kernel.metadata {
@@ -60,9 +65,9 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
                 .sgpr_count
                 .map(|count| metadata.raise(count, needs.sgprs));
             sgpr_count = sgpr_count.or(raised);
-            entry
-                .vgpr_count
-                .map(|count| metadata.raise(count, needs.vgprs));
+            if let Some(count) = entry.vgpr_count {
+                metadata.raise(count, needs.vgprs);
+            }
         }
         Update {
             descriptor,
@@ -74,13 +79,8 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
 
 pub fn write(object: &Object, layout: &Layout, updates: &[Update], image: &mut Image) {
     for (kernel, update) in object.kernels.iter().zip(updates) {
-        let start = object.sections[kernel.section].address;
-        let start = layout
-            .map()
-            .holding(start)
-            .map_or(start, |code| code.new.start);
-        let offset = layout.address_of(kernel.address) - start;
-        if let Some(stored) = image.field_mut(kernel.section, offset, Descriptor::SIZE) {
+        let (section, offset) = layout.home_of_data(kernel.section, Old(kernel.address));
+        if let Some(stored) = image.field_mut(section, offset, Descriptor::SIZE) {
             stored.copy_from_slice(&update.descriptor.0);
         }
     }

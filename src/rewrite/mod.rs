@@ -5,13 +5,13 @@ mod summary;
 
 use crate::elf::{Draft, Object};
 use crate::error::{Result, invalid, printable};
-use crate::layout::{self, Choice, Job, Layout};
+use crate::layout::{self, AddressMap, Choice, Job, Layout};
 use crate::program::Program;
 use crate::report::{ObjectReport, Status};
 use crate::request::Request;
 use crate::rules::{Pass, RuleSet, entry};
 use crate::target::Processor;
-use crate::verify::{self, Claim, Demand};
+use crate::verify::{self, Demand};
 
 /// Ways for tests to interfere with a rewrite. None of them skips the verifier.
 #[derive(Clone, Copy, Default)]
@@ -22,7 +22,7 @@ pub struct Interference<'a> {
     pub tamper: Option<Tamper<'a>>,
 }
 
-pub type Tamper<'a> = &'a (dyn Fn(&mut Vec<u8>, &mut Claim) + Sync);
+pub type Tamper<'a> = &'a (dyn Fn(&mut Vec<u8>, &mut AddressMap) + Sync);
 
 /// Returns `None` if the object is already fit. The report is filled on failure too.
 pub fn rewrite_object(
@@ -103,6 +103,9 @@ fn rewrite(
     };
     let updates = kernels::update(job, &layout, &mut metadata);
     metadata.apply(&mut draft);
+    if wanted && demand.retag && !object.is_relocatable() && draft.code_section_count() > 1 {
+        report.notices.push(summary::SEVERAL_SECTIONS.to_owned());
+    }
     if layout.moves_code() {
         crate::debug::repair(layout.map(), &mut draft)?;
     }
@@ -117,17 +120,15 @@ fn rewrite(
         report.patches = summary::patches(job, &layout, &mut image);
     }
 
-    let mut claim = Claim {
-        map: layout.into_map(),
-        scratch: plan.scratch(),
-    };
-    // The verifier's memory takes the place of the plan's.
+    let mut map = layout.into_map();
+    // The verifier has no use for the analysis, and its memory takes that place.
     drop(plan);
+    drop(program);
     let mut bytes = image.bytes;
     if let Some(tamper) = interference.tamper {
-        tamper(&mut bytes, &mut claim);
+        tamper(&mut bytes, &mut map);
     }
-    verify::verify(&program, &bytes, &claim, demand)?;
+    verify::verify(object, &bytes, &map, demand)?;
     Ok(Some(bytes))
 }
 

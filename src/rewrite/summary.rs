@@ -9,7 +9,7 @@ use super::kernels::Update;
 use crate::elf::{Image, waves_per_simd};
 use crate::error::{Error, printable};
 use crate::isa;
-use crate::layout::{Job, Layout, SpanKind};
+use crate::layout::{Job, Layout, Old, SpanKind};
 use crate::program::{Function, Program};
 use crate::report::{Change, FunctionReport, KernelReport, ObjectReport, Patch, Prologue, Status};
 use crate::rules::entry::Entry;
@@ -17,6 +17,9 @@ use crate::rules::{self, Edit};
 
 /// Notices past this many are only counted.
 const NOTICES: usize = 100;
+
+pub const SEVERAL_SECTIONS: &str = "the result has several code sections, which AMD's load-time \
+                                    translator refuses; it needs none, so set HSA_HOTSWAP_DISABLE=1";
 
 fn unchanged(value: impl Into<u64>) -> Change {
     let value = value.into();
@@ -37,19 +40,23 @@ pub fn prologues(entries: &[Entry]) -> Vec<Prologue> {
     found.collect()
 }
 
+fn extent(program: &Program, function: &Function) -> Range<u64> {
+    function.extent(program.text.of(function.range.start))
+}
+
 /// The functions that are reported, with their bytes.
 fn functions<'a>(program: &'a Program) -> impl Iterator<Item = (&'a Function<'a>, Range<u64>)> {
     let code = program
         .functions
         .iter()
         .filter(|function| !function.is_data);
-    let extents = code.map(|function| (function, program.extent(function)));
+    let extents = code.map(|function| (function, extent(program, function)));
     extents.filter(|(function, extent)| function.name.is_some() || !extent.is_empty())
 }
 
 /// A kernel's own code.
 fn body(program: &Program, entry: &Entry) -> Range<u64> {
-    let extent = program.extent(program.function_at(entry.body));
+    let extent = extent(program, program.function_at(entry.body));
     entry.body..extent.end.max(entry.body)
 }
 
@@ -122,7 +129,7 @@ pub fn describe_plan(job: Job, report: &mut ObjectReport) {
             kernel.sites.clone_from(&sites);
         }
     }
-    let unknown = program.undecodable.iter();
+    let unknown = program.findings.undecodable.iter();
     let unknown = unknown.map(|&address| (address, "copied, but it is no known instruction"));
     let mut notices = job.plan.notices().chain(unknown);
     let listed = notices.by_ref().take(NOTICES);
@@ -136,7 +143,8 @@ pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &m
     let (program, map) = (job.program, layout.map());
     report.placement = Some(layout.placement);
     report.displacement_declined.clone_from(&layout.declined);
-    let size = |old: &Range<u64>| map.end(old.end).saturating_sub(map.start(old.start));
+    let size =
+        |old: &Range<u64>| (map.end(Old(old.end)).0).saturating_sub(map.start(Old(old.start)).0);
     for entry in job.entries {
         let code_bytes = size(&body(program, entry));
         for position in entry.kernels.clone() {
@@ -148,7 +156,7 @@ pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &m
                 (_, Some(_), None) => Prologue::Inline,
                 _ => kernel.prologue,
             };
-            kernel.entry.new = layout.shown(old.entry, layout.entry_of(position));
+            kernel.entry.new = layout.shown(Old(old.entry), layout.entry_of(position));
             kernel.code_bytes.new = code_bytes;
             kernel.sgprs =
                 (kernel.sgprs.zip(update.sgpr_count)).map(|(old, new)| Change { new, ..old });
@@ -176,7 +184,7 @@ pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &m
         }
     }
     for (function, (_, extent)) in report.functions.iter_mut().zip(functions(program)) {
-        function.address.new = layout.shown(extent.start, map.start(extent.start));
+        function.address.new = layout.shown(Old(extent.start), map.start(Old(extent.start)));
         function.bytes.new = size(&extent);
     }
 }
@@ -190,13 +198,13 @@ fn assembly(mut bytes: &[u8]) -> Vec<String> {
     lines.collect()
 }
 
-/// Each patched site and prologue, read back from the written code.
+/// Each patched site, prologue and thunk, read back from the written code.
 pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
     let (program, object) = (job.program, job.program.object);
     let mut patches = Vec::new();
     for section in &layout.map().sections {
         let (old, new) = (
-            program.text.of(section.old.start),
+            program.text.of(section.old.start.0),
             image.section_mut(section.section),
         );
         for span in &section.spans {
@@ -206,13 +214,13 @@ pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
                 _ => continue,
             };
             patches.push(Patch {
-                function: program.name_at(span.old),
+                function: program.name_at(span.old.0),
                 rule,
                 address: Change {
-                    old: object.shown(span.old),
+                    old: object.shown(span.old.0),
                     new: layout.shown(span.old, span.new),
                 },
-                before: assembly(old.bytes(span.old..span.old_end())),
+                before: assembly(old.bytes(span.old.0..span.old_end().0)),
                 after: assembly(
                     &new[(span.new - section.new.start) as usize..][..span.new_size as usize],
                 ),
@@ -226,7 +234,7 @@ pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
                 rule: "entry-stub".to_owned(),
                 address: Change {
                     old: object.shown(kernel.entry),
-                    new: layout.shown(kernel.entry, layout.entry_of(position)),
+                    new: layout.shown(Old(kernel.entry), layout.entry_of(position)),
                 },
                 before: Vec::new(),
                 after: assembly(
@@ -237,6 +245,18 @@ pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
                 ),
             }
         }));
+    }
+    for thunk in &layout.thunks.list {
+        let home = layout.thunks.home_of(thunk.address);
+        let bytes =
+            home.and_then(|(section, at)| image.field_mut(section, at, thunk.size as usize));
+        patches.push(Patch {
+            function: program.name_at(thunk.address.0),
+            rule: "thunk".to_owned(),
+            address: unchanged(thunk.address.0),
+            before: Vec::new(),
+            after: assembly(bytes.unwrap_or_default()),
+        });
     }
     patches.sort_by_key(|patch| (!object.is_relocatable()).then_some(patch.address.old));
     patches

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::isa::Instruction;
-use crate::program::{Needs, Program, Registers};
+use crate::program::{Needs, Program};
 
 /// The replacement of one instruction.
 #[derive(Clone, Copy)]
@@ -25,14 +24,34 @@ impl Edit {
     }
 }
 
+/// A distance in a patch, which the layout fills in.
+#[derive(Clone)]
+pub struct FixUp {
+    /// The addresses of the instruction that the patch stands for.
+    pub site: Range<u64>,
+    /// The bytes of the patch behind the instruction that holds the distance.
+    pub tail: u32,
+    pub kind: FixUpKind,
+    /// The instruction that it must lead to.
+    pub target: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FixUpKind {
+    /// The 16 bits of a branch, which islands carry on if it does not reach.
+    Branch,
+    /// A 64-bit literal, which is added to the program counter of this many bytes before its end.
+    Literal { from_counter: u32 },
+}
+
 /// The edits of one unit. Their words share one buffer, so a site costs no allocation.
 #[derive(Default)]
 pub struct Edits {
     /// By address.
     list: Vec<Edit>,
     words: Vec<u32>,
-    /// The registers that edits write beyond what their instructions did, by address.
-    pub(super) scratch: Vec<(u64, Registers)>,
+    /// By address.
+    pub(super) fix_ups: Vec<FixUp>,
     pub(super) needs: Needs,
     pub(super) notices: Vec<(u64, &'static str)>,
 }
@@ -59,6 +78,11 @@ impl Edits {
         (code.iter()).for_each(|instruction| self.words.extend_from_slice(instruction.words()));
         edit.word_count = (self.words.len() - edit.first_word as usize) as u16;
         edit.rules |= rule;
+        let first = (self.fix_ups).partition_point(|fix_up| fix_up.site.start < edit.address);
+        let own = self.fix_ups[first..]
+            .iter_mut()
+            .take_while(|f| f.site.start == edit.address);
+        own.for_each(|fix_up| fix_up.tail += code.iter().map(|i| i.size() as u32).sum::<u32>());
     }
 
     /// Gives the edit at a position in the list other instructions.
@@ -137,10 +161,12 @@ impl Plan {
         range: Range<u64>,
     ) -> impl Iterator<Item = (&'a Edits, &'a [Edit])> {
         let first = (program.functions).partition_point(|f| f.range.end <= range.start);
-        let functions = program.functions[first..].iter();
-        let functions = functions.take_while(move |function| function.range.start < range.end);
-        functions.map(move |function| {
-            let edits = &self.0[function.unit];
+        let functions = program.functions[first..]
+            .iter()
+            .zip(&program.units.of_function[first..]);
+        let functions = functions.take_while(move |(function, _)| function.range.start < range.end);
+        functions.map(move |(function, &unit)| {
+            let edits = &self.0[unit];
             let before = |end| match (edits.list.first(), edits.list.last()) {
                 // Most units are one function, and need no search.
                 (Some(first), _) if end <= first.address => 0,
@@ -161,16 +187,15 @@ impl Plan {
         edits.at(address).map(|edit| edits.words(edit))
     }
 
-    /// The scratch registers of the edits that have any, by address.
-    pub fn scratch(&self) -> HashMap<u64, Registers> {
-        let scratch = self.0.iter().flat_map(|edits| &edits.scratch);
-        scratch.copied().collect()
+    /// Every fix-up, in no useful order.
+    pub fn fix_ups(&self) -> impl Iterator<Item = &FixUp> {
+        self.0.iter().flat_map(|edits| &edits.fix_ups)
     }
 
-    /// The register counts that each kernel must declare, beside the object's kernels.
-    pub fn needs(&self, program: &Program) -> Vec<Needs> {
+    /// The register counts that the patches of each unit need, by the unit's position.
+    pub fn needs(&self) -> impl Iterator<Item = (usize, Needs)> {
         let needs = self.0.iter().map(|edits| edits.needs).enumerate();
-        program.charge(needs.filter(|need| need.1 != Needs::default()).collect())
+        needs.filter(|need| need.1 != Needs::default())
     }
 
     /// Instructions that were left alone but deserve a look.

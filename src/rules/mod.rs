@@ -17,12 +17,12 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-pub use edits::{Edit, Edits, Plan};
+pub use edits::{Edit, Edits, FixUp, FixUpKind, Plan};
 use site::Site;
 
 use crate::error::Result;
 use crate::isa::Op;
-use crate::program::{Analysis, Code, Program, Solution, Watch};
+use crate::program::{Analysis, Code, MAY_BE_DATA, Program, Solution, Watch};
 
 macro_rules! rules {
     ($($module:ident,)*) => {
@@ -139,7 +139,7 @@ pub fn may_insert_before(code: &Code, address: u64) -> bool {
 
 /// Refuses a word that can run and does not decode, since no rule can say that A0 runs it.
 fn check_all_is_known(program: &Program) -> Result<()> {
-    let words = &program.undecodable;
+    let words = &program.findings.undecodable;
     Analysis::first_reachable(program, words.iter().copied()).map_or(Ok(()), |position| {
         let reason = "this is no known instruction, so no rule can make it fit for A0";
         Err(program.refuse(words[position], reason))
@@ -199,7 +199,15 @@ impl RuleSet {
         }
         let units = (0..program.units.len()).into_par_iter();
         let units: Vec<_> = units.map(|unit| self.plan_unit(program, unit)).collect();
-        Ok(Plan::new(units.into_iter().collect::<Result<_>>()?))
+        let plan = Plan::new(units.into_iter().collect::<Result<_>>()?);
+        let mut doubtful = program.doubtful.iter();
+        match doubtful.find_map(|range| plan.within(program, range.clone()).next()) {
+            Some((edit, _)) => {
+                let reason = format_args!("it would be patched, but {MAY_BE_DATA}");
+                Err(program.refuse(edit.address, reason))
+            }
+            None => Ok(plan),
+        }
     }
 
     fn plan_unit(&self, program: &Program, unit: usize) -> Result<Edits> {

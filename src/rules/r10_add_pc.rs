@@ -16,7 +16,7 @@
 //! ```
 
 use super::site::encode;
-use super::{Outcome, Rule, Site};
+use super::{FixUpKind, Outcome, Rule, Site};
 use crate::isa::{Value, op};
 use crate::program::Transfer;
 
@@ -33,18 +33,29 @@ fn apply(site: &mut Site) -> Outcome {
     let Transfer::Jump(target) = flow.transfer else {
         return Err("its distance is in a register, or leads to no instruction");
     };
-    let crosses_data =
-        site.address.abs_diff(target) > FAR && program.has_data_between(site.address, target);
+    let crosses_data = site.address.abs_diff(target) > FAR
+        && program
+            .functions
+            .has_data_between(&program.text, site.address, target);
     let function = &program.function_at(site.address).range;
-    let before = |end| program.long_jumps.partition_point(|jump| jump.0 < end);
+    let before = |end| {
+        program
+            .findings
+            .long_jumps
+            .partition_point(|jump| jump.0 < end)
+    };
     site.clear();
     if (crosses_data || before(function.end) - before(function.start) > MANY)
         && let Ok(pair) = site.scratch_sgprs(2).map(Value::Scalar)
     {
         site.scalar(op::S_GET_PC_I64, &[pair])?;
-        site.scalar(op::S_ADD_NC_U64, &[pair, pair, ANY_DISTANCE])?;
+        let add = encode(op::S_ADD_NC_U64, &[pair, pair, ANY_DISTANCE])?;
+        site.push(add);
+        let from_counter = add.size() as u32;
+        site.fix_up(FixUpKind::Literal { from_counter }, target);
         return site.scalar(op::S_SET_PC_I64, &[pair]);
     }
     site.push(encode(op::S_BRANCH, &[])?);
+    site.fix_up(FixUpKind::Branch, target);
     Ok(())
 }

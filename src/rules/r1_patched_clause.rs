@@ -22,7 +22,11 @@ fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
     let mut next_patch = None;
     for position in (0..edits.list().len()).rev() {
         let edit = edits.list()[position];
-        let mut following = analysis.program.text.of(edit.address).following(edit.address);
+        let mut following = analysis
+            .program
+            .text
+            .of(edit.address)
+            .following(edit.address);
         let clause = following.next().filter(|(_, i)| i.op() == op::S_CLAUSE);
         let covers_patch = clause.zip(next_patch).is_some_and(|((_, clause), patch)| {
             let mut members = following.take(r1_clause::length(&clause));

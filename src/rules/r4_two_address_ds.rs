@@ -163,7 +163,11 @@ fn apply(site: &mut Site) -> Outcome {
     }
     site.push(waits::lds());
     let from = halves[0].result.clone();
-    let to = if copies_result { halves[1].result.clone() } else { result };
+    let to = if copies_result {
+        halves[1].result.clone()
+    } else {
+        result
+    };
     if from != to {
         for (to, from) in to.zip(from) {
             site.emit(op::V_MOV_B32_E64, &[Arg::Vgpr(to), Arg::Vgpr(from)])?;

@@ -5,25 +5,17 @@
 //! load or a replay under way, so only that one costs waits.
 //!
 //! The calling convention never makes a register free: compilers keep values in any register that
-//! they know a callee to leave alone. It only narrows the choice where callers may be out of sight,
-//! and there a dead register comes first.
+//! they know a callee to leave alone. It narrows the choice where callers may be out of sight. Those
+//! expect the callee-saved registers back, and a function can pass on or return an argument without
+//! naming it, so there a dead register comes first.
 
 use std::ops::Range;
 
 use super::{Outcome, Site, waits};
-use crate::program::{Needs, Registers, SGPRS, VGPRS};
+use crate::program::{Needs, Registers, SGPRS, VGPRS, convention};
 
-/// A write to these delays a later read of the flat-scratch base, which would need a wait.
-const FLAT_SCRATCH_SGPRS: Range<u8> = 102..104;
 const VCC: u8 = 106;
-const VCC_HI: u8 = 107;
-/// `.sgpr_count` includes VCC.
-const VCC_SIZE: u32 = 2;
 const VGPR_GRANULE: u16 = 16;
-const CALLER_SAVED_SGPRS: Range<u8> = 4..30;
-/// From here on, a callee preserves every other stripe of VGPRs.
-const FIRST_CALLEE_SAVED_VGPR: u16 = 40;
-const STRIPE: u16 = 8;
 
 impl Site<'_> {
     /// Declares that the replacement overwrites these registers.
@@ -41,17 +33,14 @@ impl Site<'_> {
         (self.scratch.as_ref()).map_or(own, |scratch| own.with(scratch))
     }
 
-    /// All that code in the same wave names, or may expect a call to preserve.
+    /// All that code in the same wave names, or may share with code that we cannot see.
     fn named(&self) -> Registers {
-        let mut named = (self.analysis.program.named_around(self.analysis.unit)).with(&self.busy());
-        if !self.analysis.owners().is_known {
-            named.add_scalars(0..CALLER_SAVED_SGPRS.start);
-            named.add_scalars(CALLER_SAVED_SGPRS.end..SGPRS);
-            for stripe in (FIRST_CALLEE_SAVED_VGPR..VGPRS).step_by(2 * STRIPE as usize) {
-                named.add_vectors(stripe..stripe + STRIPE);
-            }
+        let (program, unit) = (self.analysis.program, self.analysis.unit);
+        let named = program.named_around(unit).with(&self.busy());
+        match self.analysis.owners().is_exposed {
+            true => named.with(&program.shared_with_others(unit)),
+            false => named,
         }
-        named
     }
 
     fn live(&self) -> Registers {
@@ -60,28 +49,32 @@ impl Site<'_> {
 
     /// Takes one SGPR, or an aligned pair, and returns its selector.
     pub fn scratch_sgprs(&mut self, count: u8) -> Outcome<u8> {
-        let find = |taken: &Registers, selectors: Range<u8>| {
-            let mut aligned = selectors.filter(|first| first.is_multiple_of(count));
-            aligned.find(|&first| {
-                !FLAT_SCRATCH_SGPRS.contains(&first)
-                    && (first..first + count).all(|selector| !taken.has_scalar(selector))
-            })
+        // VCC serves too, as a whole or by its high half.
+        let find = |taken: &Registers| {
+            let vcc = VCC + 2 - count..VCC + 2;
+            let is_free = vcc.clone().all(|selector| !taken.has_scalar(selector));
+            taken.free_sgprs(count, 0).or(is_free.then_some(vcc.start))
         };
         let named = self.named();
-        let unnamed = (find(&named, named.sgpr_count()..SGPRS))
-            .or_else(|| find(&named, 0..SGPRS))
-            .or_else(|| find(&named, VCC_HI..VCC_HI + 1));
+        let unnamed = (named.free_sgprs(count, named.sgpr_count()))
+            .or_else(|| find(&named).filter(|&first| first != VCC));
         let dead = (unnamed.is_none() || !self.analysis.owners().is_known)
-            .then(|| find(&self.live(), 0..VCC + 2))
+            .then(|| find(&self.live()))
             .flatten();
+        let dead = dead.or_else(|| {
+            let live = unnamed
+                .is_none()
+                .then(|| self.analysis.program.live_sgprs(self.address));
+            find(&live?.with(&self.busy()))
+        });
         let first =
             (dead.or(unnamed)).ok_or("its patch needs a scratch SGPR, and all are in use")?;
         if dead.is_some() {
             self.push(waits::scalar_loads());
             self.push(waits::replays());
-        } else if first < SGPRS {
-            let sgprs = u32::from(first + count) + VCC_SIZE;
-            self.needs = self.needs.max(&Needs { sgprs, vgprs: 0 });
+        }
+        if dead.is_none() && first < SGPRS {
+            self.needs = self.needs.max(&Needs::for_sgprs(first + count));
         }
         self.clobber(|scratch| scratch.add_scalars(first..first + count));
         Ok(first)
@@ -99,15 +92,16 @@ impl Site<'_> {
         };
         let owners = self.analysis.owners();
         let limit = owners.vgpr_limit.min(VGPRS.into()) as u16;
-        // A caller that we cannot see has at least the registers that the function uses.
-        let allocated = match owners.is_known {
-            true => owners.fewest_vgprs as u16,
-            false => limit.min(
-                self.analysis
-                    .named()
-                    .vgpr_count()
-                    .next_multiple_of(VGPR_GRANULE),
-            ),
+        // A caller that we cannot see has at least the arguments, and what the function uses.
+        let foreign = || {
+            let named = self.analysis.named().vgpr_count();
+            (named.max(convention::ARGUMENT_VGPRS.end)).next_multiple_of(VGPR_GRANULE)
+        };
+        let local = owners.fewest_vgprs.min(VGPRS.into()) as u16;
+        let allocated = if owners.is_known {
+            local
+        } else {
+            local.min(foreign())
         };
         let named = self.named();
         let unnamed = |end| find(&named, named.vgpr_count()..end).or_else(|| find(&named, 0..end));
@@ -115,13 +109,18 @@ impl Site<'_> {
         let dead = (spare.is_none() || !owners.is_known)
             .then(|| find(&self.live(), 0..allocated))
             .flatten();
-        let first = dead.or(spare).or_else(|| unnamed(limit)).ok_or(
+        let most = if owners.has_foreign_kernels {
+            limit.min(foreign())
+        } else {
+            limit
+        };
+        let first = dead.or(spare).or_else(|| unnamed(most)).or_else(|| unnamed(limit)).ok_or(
             "its patch needs scratch VGPRs: all are in use, and more would not leave room for a \
              workgroup, or the metadata does not show that they would",
         )?;
         if dead.is_some() {
             self.await_borrowed_vgprs();
-        } else if first + count > allocated && owners.is_exposed {
+        } else if first + count > most {
             return Err(
                 "its patch needs more VGPRs, which its callers in other objects would lack",
             );

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Edits, Outcome, States, waits};
+use super::{Edits, FixUp, FixUpKind, Outcome, States, waits};
 use crate::isa::{self, Instruction, Op, Operand, Value, field, op};
 use crate::program::{Analysis, Code, Modes, Needs, Registers, VGPRS, physical, with_bank};
 
@@ -50,6 +50,8 @@ pub struct Site<'a> {
     is_kept: bool,
     rules: u32,
     pub(super) scratch: Option<Box<Registers>>,
+    /// With the position in `code` of the instruction that holds it.
+    fix_up: Option<(usize, FixUpKind, u64)>,
     pub(super) needs: Needs,
     pub(super) has_borrowed_vgpr: bool,
     notice: Option<&'static str>,
@@ -78,6 +80,7 @@ impl<'a> Site<'a> {
             is_kept: false,
             rules: 0,
             scratch: None,
+            fix_up: None,
             needs: Needs::default(),
             has_borrowed_vgpr: false,
             notice: None,
@@ -101,7 +104,18 @@ impl<'a> Site<'a> {
         if self.rules != 0 || self.is_kept {
             edits.push(self.address, self.instruction.size(), self.rules, self.code);
         }
-        (edits.scratch).extend(self.scratch.map(|scratch| (self.address, *scratch)));
+        edits
+            .fix_ups
+            .extend(self.fix_up.map(|(position, kind, target)| {
+                FixUp {
+                    site: self.address..self.next(),
+                    tail: (self.code[position + 1..].iter())
+                        .map(|i| i.size() as u32)
+                        .sum(),
+                    kind,
+                    target,
+                }
+            }));
         edits.needs = edits.needs.max(&self.needs);
         (edits.notices).extend(self.notice.map(|notice| (self.address, notice)));
     }
@@ -178,6 +192,11 @@ impl<'a> Site<'a> {
         }
         self.code.push(instruction);
         self.is_changed = true;
+    }
+
+    /// Leaves the distance in the instruction that was added last to the layout.
+    pub fn fix_up(&mut self, kind: FixUpKind, target: u64) {
+        self.fix_up = Some((self.code.len() - 1, kind, target));
     }
 
     /// Adds an instruction that runs in `mode`.

@@ -11,7 +11,6 @@ use goblin::elf::{ProgramHeader, SectionHeader};
 use super::file::File;
 use super::tables::Fields;
 use super::{Check, Pair, ensure};
-use crate::debug::describes_code;
 
 const PROGRAM_HEADER_SIZE: u64 = 56;
 const SECTION_HEADER_SIZE: u64 = 64;
@@ -144,11 +143,11 @@ pub fn check_headers(old: &File, new: &File) -> Check {
 /// Every section that is not code keeps its address and bytes, except what other checks cover.
 pub fn check_data(pair: &Pair, fields: &Fields) -> Check {
     let (old, new) = (&pair.old_file, &pair.new_file);
-    for (index, section) in pair.old.object.sections.iter().enumerate() {
+    for (index, section) in pair.old.sections.iter().enumerate() {
         let (before, after) = (&old.sections[index], &new.sections[index]);
         let name = || old.name(index);
         let may_grow =
-            before.sh_type == SHT_NOTE || (describes_code(section) && pair.moves.moves_code);
+            before.sh_type == SHT_NOTE || (section.describes_code() && pair.moves.moves_code);
         if section.is_code() || may_grow {
             continue;
         }

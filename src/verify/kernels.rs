@@ -5,10 +5,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::moves::Side;
-use super::{Check, Claim, Demand, Pair, ensure};
+use super::{Check, Demand, Pair, ensure};
 use crate::elf::{Descriptor, Kernel};
 use crate::error::printable;
-use crate::program::{Needs, SGPRS};
+use crate::layout::{New, Old};
+use crate::program::SGPRS;
 use crate::rules::entry::{self, Entry, FORM_B, FORM_D};
 
 /// The four instructions of a stub's jump.
@@ -16,13 +17,20 @@ const JUMP_SIZE: u64 = 24;
 
 /// Each old kernel with its position, and the new one with the same descriptor.
 fn counterparts<'a>(pair: &Pair<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a>)>> {
-    let (old, new) = (&pair.old.object.kernels, &pair.new.object.kernels);
+    let (old, new) = (&pair.old.kernels, &pair.new.object.kernels);
     ensure!(old.len() == new.len(), "the number of kernels changed");
     let by_address: HashMap<u64, _> = new.iter().map(|kernel| (kernel.address, kernel)).collect();
     let pairs = old.iter().map(|before| {
-        let address = pair
-            .moves
-            .place_in(before.section, before.address, Side::Start);
+        // Data never moves, but the made-up addresses of a relocatable object do.
+        let address = match pair.old.is_relocatable() {
+            true => {
+                (pair
+                    .moves
+                    .place_in(before.section, Old(before.address), Side::Start))
+                .0
+            }
+            false => before.address,
+        };
         let after = by_address.get(&address);
         after
             .map(|after| (before, *after))
@@ -31,8 +39,8 @@ fn counterparts<'a>(pair: &Pair<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a
     pairs.collect()
 }
 
-/// Returns the addresses of the new stubs' instructions, sorted.
-pub fn check(pair: &Pair, demand: Demand) -> Check<Vec<Range<u64>>> {
+/// Returns the addresses of the new stubs' instructions.
+pub fn check(pair: &Pair, demand: Demand) -> Check<Vec<Range<New>>> {
     let new = pair.new.object;
     let entries = entry::survey(new);
     let mut stubs = Vec::new();
@@ -42,7 +50,6 @@ pub fn check(pair: &Pair, demand: Demand) -> Check<Vec<Range<u64>>> {
             .map_err(|flaw| format!("kernel {}: {flaw}", printable(before.name)))?;
         stubs.extend(stub);
     }
-    stubs.sort_by_key(|stub| stub.start);
     Ok(stubs)
 }
 
@@ -61,9 +68,10 @@ fn check_kernel(
     after: &Kernel,
     entry: &Entry,
     demand: Demand,
-) -> Check<Option<Range<u64>>> {
-    let (old, new) = (pair.old.object, pair.new.object);
-    let [start, landing] = [Side::Start, Side::Landing].map(|s| pair.moves.place(before.entry, s));
+) -> Check<Option<Range<New>>> {
+    let (old, new) = (pair.old, pair.new.object);
+    let [start, landing] =
+        [Side::Start, Side::Landing].map(|s| pair.moves.place(Old(before.entry), s).0);
     let is_stub = after.entry != start;
     let code = pair.new.text.of(after.entry);
     let bytes = code.bytes(after.entry..code.addresses.end);
@@ -87,8 +95,9 @@ fn check_kernel(
         );
     }
     let is_redirected = is_stub || start != landing;
-    let was = pair.old.text.of(before.entry);
-    let had_form_b = starts_with(was.bytes(before.entry..was.addresses.end), FORM_B);
+    let was = pair.moves.holding(Old(before.entry));
+    let had_form_b =
+        was.is_some_and(|was| starts_with(was.bytes(Old(before.entry)..was.old.end), FORM_B));
     ensure!(
         form != Some(FORM_B)
             || (had_form_b && !is_redirected)
@@ -129,31 +138,5 @@ fn check_kernel(
         after.descriptor.vgprs() <= before.vgpr_limit(),
         "it has more VGPRs than leave room for a workgroup"
     );
-    Ok(is_stub.then_some(after.entry..form_end + JUMP_SIZE))
-}
-
-/// Every kernel that reaches a replacement must own, and declare, the VGPRs that it uses.
-pub fn check_allocations(pair: &Pair, claim: &Claim) -> Check {
-    if claim.scratch.is_empty() {
-        return Ok(());
-    }
-    let mut needs: HashMap<usize, Needs> = HashMap::default();
-    for (&address, scratch) in &claim.scratch {
-        ensure!(
-            pair.old.text.is_start(address),
-            "scratch is declared for no instruction"
-        );
-        let unit = needs.entry(pair.old.unit_at(address)).or_default();
-        unit.vgprs = unit.vgprs.max(scratch.vgpr_count().into());
-    }
-    for ((_, kernel), needs) in counterparts(pair)?.into_iter().zip(pair.old.charge(needs)) {
-        let mut declared = kernel.metadata.iter().filter_map(|entry| entry.vgpr_count);
-        ensure!(
-            needs.vgprs <= kernel.descriptor.vgprs()
-                && declared.all(|count| u64::from(needs.vgprs) <= count.value),
-            "kernel {} reaches a patch that uses VGPRs which it does not declare",
-            printable(kernel.name)
-        );
-    }
-    Ok(())
+    Ok(is_stub.then_some(New(after.entry)..New(form_end + JUMP_SIZE)))
 }

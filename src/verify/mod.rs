@@ -1,38 +1,37 @@
 //! Reads a result back and checks it against the input, before anything is written.
 //!
-//! It is told which old bytes each stretch of new bytes stands for, and trusts none of that: the
-//! spans must tile both texts, and every reference must lead to the corresponding place. It has its
-//! own ELF reader and its own address look-up, and knows nothing of how the layout was made.
+//! It gets the two files and a list of the old bytes that each stretch of new bytes stands for, and
+//! nothing of the rewriter's analysis. It does not trust the list either: the spans must tile both
+//! texts, and everything else must agree with them. Only the output is scanned; where the spans
+//! hold, its instructions are those of the input, whose bytes are read at the matching places.
 //! `docs/verifier.md` lists what it shows and what it cannot.
 
+mod addresses;
+mod branches;
+mod calls;
 mod debug;
 mod file;
 mod image;
 mod kernels;
+mod liveness;
 mod metadata;
 mod moves;
-mod references;
 mod replacements;
 mod spans;
+mod symbols;
 mod tables;
+mod thunks;
+mod uses;
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::elf::Object;
 use crate::error::{Error, Result};
-use crate::layout::AddressMap;
-use crate::program::{Program, Registers};
+use crate::layout::{AddressMap, New};
+use crate::program::Program;
 use crate::rules::{self, RuleSet};
 use file::File;
-use moves::{Moves, Side};
-
-/// What the rewriter says it did.
-pub struct Claim {
-    pub map: AddressMap,
-    /// What each replacement may overwrite besides its destinations, by its old address.
-    pub scratch: HashMap<u64, Registers>,
-}
+use moves::Moves;
 
 /// What the request asked for.
 #[derive(Clone, Copy)]
@@ -42,9 +41,9 @@ pub struct Demand<'a> {
     pub retag: bool,
 }
 
-/// Both versions of the object, as programs and as the second reader sees them.
+/// Both versions of the object, and both as the second ELF reader sees them.
 struct Pair<'a> {
-    old: &'a Program<'a>,
+    old: &'a Object<'a>,
     new: &'a Program<'a>,
     old_file: File<'a>,
     new_file: File<'a>,
@@ -52,20 +51,12 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// Which of an old address's places a pointer to it must hold.
-    fn side_of_pointer(&self, old: u64) -> Side {
-        match self.old.is_reentered(old) {
-            true => Side::Landing,
-            false => Side::Start,
-        }
-    }
-
-    /// What a pointer that names no section must become.
-    fn place_of_pointer(&self, old: u64) -> u64 {
-        match self.old.is_offset_from_data(old) {
-            true => old,
-            false => self.moves.place(old, self.side_of_pointer(old)),
-        }
+    /// Says which instruction of the result a check is about.
+    fn at<T>(&self, address: New, check: Check<T>) -> Check<T> {
+        check.map_err(|flaw| match self.new.text.at(address.0) {
+            Some(_) => format!("{}: {flaw}", self.new.describe(address.0)),
+            None => format!("{:#x}: {flaw}", address.0),
+        })
     }
 }
 
@@ -81,46 +72,54 @@ use ensure;
 
 type Check<T = ()> = std::result::Result<T, String>;
 
-pub fn verify(input: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Result<()> {
-    check(input, output, claim, demand).map_err(Error::Verification)
+pub fn verify(input: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Result<()> {
+    check(input, output, map, demand).map_err(Error::Verification)
 }
 
-fn check(old: &Program, output: &[u8], claim: &Claim, demand: Demand) -> Check {
-    let (old_file, new_file) = (File::parse(old.object.bytes)?, File::parse(output)?);
+fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check {
+    let (old_file, new_file) = (File::parse(old.bytes)?, File::parse(output)?);
     image::check_headers(&old_file, &new_file)?;
     let object = Object::parse(output).map_err(|error| format!("it cannot be read: {error}"))?;
-    let read = || match old.is_decoded || !demand.rules.is_empty() {
+    let read = || match !demand.rules.is_empty() || map.moves_code() {
         true => Program::new(&object, demand.rules.watch()),
         false => Program::undecoded(&object),
     };
-    let (new, moves) = rayon::join(read, || Moves::new(old.object, &object, &claim.map));
-    let pair = Pair {
+    let (new, moves) = rayon::join(read, || Moves::new(old, &object, map));
+    let pair = &Pair {
         old,
         new: &new,
         old_file,
         new_file,
         moves: moves?,
     };
-    let (stubs, (fields, hops)) = rayon::join(
-        || kernels::check(&pair, demand),
-        || (tables::check(&pair), references::Hops::new(&pair)),
+    let (stubs, (tables, islands)) = rayon::join(
+        || kernels::check(pair, demand),
+        || (tables::check(pair), branches::Islands::new(pair)),
     );
-    let (stubs, fields) = (stubs?, fields?);
-    let checks: [&(dyn Fn() -> Check + Sync); _] = [
-        &|| tables::check_symbols(&pair),
-        &|| image::check_data(&pair, &fields),
-        &|| metadata::check(&pair, demand),
-        &|| spans::check(&pair, claim, &hops, &fields, &stubs),
-        &|| kernels::check_allocations(&pair, claim),
-        &|| debug::check(&pair),
+    let (stubs, (fields, relocated)) = (stubs?, tables?);
+    let others: [&(dyn Fn() -> Check + Sync); _] = [
+        &|| image::check_data(pair, &fields),
+        &|| metadata::check(pair, demand),
+        &|| debug::check(pair),
     ];
-    first_flaw(checks.into_par_iter().map(|check| check()))?;
-    // These take for granted that the spans hold the code.
-    let (references, triggers) = rayon::join(
-        || references::check(&pair, &hops),
-        || check_triggers(&new, demand.rules),
+    let (patches, others) = rayon::join(
+        || spans::check(pair, &islands, &fields),
+        || first_flaw(others.into_par_iter().map(|check| check())),
     );
-    references.and(triggers)
+    let patches = patches?;
+    // These take for granted that the spans hold the code.
+    let references = || {
+        let kept = addresses::check(pair, relocated)?;
+        let thunks = thunks::check(pair, &islands, &kept, stubs)?;
+        let (symbols, registers) = rayon::join(
+            || symbols::check(pair, &thunks),
+            || liveness::check(pair, &patches, &thunks, &kept),
+        );
+        symbols.and(registers)?;
+        branches::check_moved_code(pair, &islands)
+    };
+    let (references, triggers) = rayon::join(references, || check_triggers(&new, demand.rules));
+    references.and(others).and(triggers)
 }
 
 /// The same flaw, whichever thread finds one first.

@@ -1,11 +1,14 @@
 //! The claimed spans, checked to tile both texts, and the correspondence of addresses they give.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::{Check, ensure};
 use crate::elf::Object;
 use crate::error::printable;
-use crate::layout::{AddressMap, Span, SpanKind};
+use crate::isa::{self, Instruction};
+use crate::layout::{AddressMap, New, Old, Span, SpanKind};
+use crate::program::linked_bytes;
 
 /// A search through a million spans would miss the cache at most steps, so it first finds a block.
 const BLOCK: usize = 16;
@@ -21,81 +24,95 @@ pub enum Side {
     Landing,
 }
 
-/// Some of a section's spans, and one pair of corresponding addresses in front of them.
-#[derive(Clone)]
-pub struct Stretch<'a> {
+/// What a new address stands for.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Copy(Old),
+    Span(&'a Span),
+}
+
+/// One code section of the input, and what became of it.
+pub struct Moved<'a> {
     pub section: usize,
-    pub old: Range<u64>,
+    pub old: Range<Old>,
+    /// Without any padding behind the code.
+    new: Range<New>,
     pub spans: &'a [Span],
-    /// The old address of the first span of each block, unless there are few.
-    blocks: Vec<u64>,
-    new_start: u64,
+    /// The input's bytes, linked if it is relocatable.
+    bytes: Cow<'a, [u8]>,
+    /// The old address of the first span of each block.
+    blocks: Vec<Old>,
     /// From a span's claimed address to the output's; the two differ only if both are made up.
     shift: u64,
 }
 
-impl Stretch<'_> {
-    /// Where a span starts in the output.
+impl<'a> Moved<'a> {
+    /// Where a span is in the output.
     #[inline]
-    pub fn new_of(&self, span: &Span) -> u64 {
-        span.new.wrapping_add(self.shift)
+    pub fn new_of(&self, span: &Span) -> Range<New> {
+        span.new + self.shift..span.new_end() + self.shift
     }
 
-    /// An address of the output as the spans have it.
-    pub fn as_claimed(&self, new: u64) -> u64 {
-        new.wrapping_sub(self.shift)
+    /// An address of the output as the spans count it.
+    pub fn as_claimed(&self, new: New) -> New {
+        new - self.shift
+    }
+
+    #[inline]
+    pub fn bytes(&self, range: Range<Old>) -> &[u8] {
+        &self.bytes[(range.start - self.old.start) as usize..(range.end - self.old.start) as usize]
     }
 
     /// How many spans start before an address.
     #[inline]
-    fn count_before(&self, old: u64) -> usize {
+    pub fn count_before(&self, old: Old) -> usize {
         let block = self.blocks.partition_point(|&first| first < old);
         let start = block.saturating_sub(1) * BLOCK;
-        let end = if block < self.blocks.len() {
-            block * BLOCK
-        } else {
-            self.spans.len()
-        };
-        let spans = &self.spans[start..end];
         // Counting asks for all of a block's cache lines at once.
-        start
-            + match spans.len() <= BLOCK {
-                true => spans.iter().filter(|span| span.old < old).count(),
-                false => spans.partition_point(|span| span.old < old),
-            }
+        let spans = self.spans[start..].iter().take(BLOCK);
+        start + spans.filter(|span| span.old < old).count()
     }
 
-    /// The new address for an old one in this stretch or at its end.
+    /// The new address for an old one in this section or at its end.
     #[inline]
-    pub fn place(&self, old: u64, side: Side) -> u64 {
+    pub fn place(&self, old: Old, side: Side) -> New {
         self.place_behind(self.count_before(old), old, side)
     }
 
-    /// [`place`](Self::place) for addresses that each lie near the one before.
+    /// [`Moves::landing`] for addresses of this section that mostly lie in one range.
     #[inline]
-    pub fn cursor(&self) -> impl FnMut(u64, Side) -> u64 {
-        let mut count = 0;
-        move |old, side| {
-            let is_before = |index: usize| self.spans.get(index).map(|span| span.old < old);
-            count += usize::from(is_before(count) == Some(true));
-            count += usize::from(is_before(count) == Some(true));
-            if is_before(count) == Some(true) || is_before(count.wrapping_sub(1)) == Some(false) {
-                count = self.count_before(old);
-            }
-            self.place_behind(count, old, side)
+    pub fn landings(&self, near: Range<Old>) -> impl Fn(Old) -> Option<New> {
+        let (first, last) = (self.count_before(near.start), self.count_before(near.end));
+        move |old| {
+            let count = match near.contains(&old) {
+                true => first + self.spans[first..last].partition_point(|span| span.old < old),
+                false => self.count_before(old),
+            };
+            self.landing_behind(count, old)
         }
+    }
+
+    #[inline(always)]
+    fn landing_behind(&self, count: usize, old: Old) -> Option<New> {
+        let (earlier, later) = self.spans.split_at(count);
+        let is_gone = |span: &Span| {
+            span.old_size > 0 && matches!(span.kind, SpanKind::Padding | SpanKind::Data)
+        };
+        let is_inside = earlier.last().is_some_and(|span| old < span.old_end());
+        (!is_inside && !later.iter().take_while(|span| span.old == old).any(is_gone))
+            .then(|| self.place_behind(count, old, Side::Landing))
     }
 
     /// The new address for an old one that `count` spans start before.
     #[inline(always)]
-    fn place_behind(&self, count: usize, old: u64, side: Side) -> u64 {
+    fn place_behind(&self, count: usize, old: Old, side: Side) -> New {
         let (earlier, later) = self.spans.split_at(count);
         let reached = match earlier.last() {
             Some(span) if old < span.old_end() => {
-                return self.new_of(span) + (old - span.old).min(span.new_size.into());
+                return self.new_of(span).start + (old - span.old).min(span.new_size.into());
             }
-            Some(span) => self.new_of(span) + u64::from(span.new_size) + (old - span.old_end()),
-            None => self.new_start + (old - self.old.start),
+            Some(span) => self.new_of(span).end + (old - span.old_end()),
+            None => self.new.start + (old - self.old.start),
         };
         let is_passed = |span: &&Span| {
             (span.old, span.old_size) == (old, 0)
@@ -109,17 +126,27 @@ impl Stretch<'_> {
         reached + passed.map(|span| u64::from(span.new_size)).sum::<u64>()
     }
 
-    /// The part for a smaller range, in which look-ups are quicker.
-    pub fn narrow(&self, range: Range<u64>) -> Self {
-        let (first, last) = (self.count_before(range.start), self.count_before(range.end));
-        // The span in front is kept, since the range may start inside it.
-        Self {
-            spans: &self.spans[first.saturating_sub(1)..last],
-            new_start: self.place(range.start, Side::End),
-            old: range,
-            blocks: Vec::new(),
-            ..*self
+    fn origin(&self, new: New) -> Origin<'a> {
+        let spans = self.spans;
+        let count = spans.partition_point(|span| self.new_of(span).end <= new);
+        match (spans[..count].last(), spans.get(count)) {
+            (_, Some(span)) if self.new_of(span).start <= new => Origin::Span(span),
+            (Some(span), _) => Origin::Copy(span.old_end() + (new - self.new_of(span).end)),
+            (None, _) => Origin::Copy(self.old.start + (new - self.new.start)),
         }
+    }
+
+    /// The old addresses for a range of the section. Ranges that tile it give ranges that tile the
+    /// old one, and each holds the replacements that start in the new range.
+    pub fn old_range(&self, new: &Range<New>) -> Range<Old> {
+        let boundary = |new: New| match self.origin(new) {
+            _ if new <= self.new.start => self.old.start,
+            _ if new >= self.new.end => self.old.end,
+            Origin::Copy(old) => old,
+            Origin::Span(span) if self.new_of(span).start == new => span.old,
+            Origin::Span(span) => span.old_end(),
+        };
+        boundary(new.start)..boundary(new.end)
     }
 }
 
@@ -127,7 +154,7 @@ pub struct Moves<'a> {
     old: &'a Object<'a>,
     new: &'a Object<'a>,
     /// One for each old code section, by address.
-    pub sections: Vec<Stretch<'a>>,
+    pub sections: Vec<Moved<'a>>,
     pub moves_code: bool,
 }
 
@@ -137,41 +164,48 @@ impl<'a> Moves<'a> {
         ensure!(map.sections.len() == count, "the spans leave out a section");
         let mut moves_code = false;
         let mut sections = Vec::new();
-        for ((index, before), claimed) in old.code_sections().zip(&map.sections) {
+        let claims = map.sections.iter().zip(linked_bytes(old).0);
+        for ((index, before), (claimed, bytes)) in old.code_sections().zip(claims) {
             let (name, after) = (printable(before.name), &new.sections[index]);
+            let (whole, start) = (Old::range(&before.addresses()), New(after.address));
+            let is_in_order = sections
+                .last()
+                .is_none_or(|last: &Moved| last.new.end <= start);
             ensure!(
-                after.is_code() && (old.is_relocatable() || claimed.new.start == after.address),
+                after.is_code()
+                    && is_in_order
+                    && claimed.old == whole
+                    && (old.is_relocatable() || claimed.new.start == start),
                 "{name} is not where the spans say"
             );
-            let (mut old_end, mut new_end) = (before.address, claimed.new.start);
+            let (mut old_end, mut new_end) = (whole.start, claimed.new.start);
             let mut blocks = Vec::with_capacity(claimed.spans.len().div_ceil(BLOCK));
             for (position, span) in claimed.spans.iter().enumerate() {
                 blocks.extend(position.is_multiple_of(BLOCK).then_some(span.old));
-                let copied = span.old.checked_sub(old_end);
                 ensure!(
-                    copied.is_some()
-                        && copied == span.new.checked_sub(new_end)
-                        && span.old <= before.addresses().end
-                        && (span.old | u64::from(span.old_size | span.new_size)) % 4 == 0,
+                    (old_end..whole.end).contains(&span.old)
+                        && span.old - old_end == span.new - new_end
+                        && (span.old.0 | u64::from(span.old_size | span.new_size)) % 4 == 0,
                     "the spans do not tile {name} at {:#x}",
-                    old.shown(span.old)
+                    old.shown(span.old.0)
                 );
                 moves_code |= span.old_size != span.new_size;
                 (old_end, new_end) = (span.old_end(), span.new_end());
             }
-            let rest = before.addresses().end.checked_sub(old_end);
+            let size = new_end + (whole.end - old_end) - claimed.new.start;
             ensure!(
-                rest.is_some_and(|rest| new_end + rest - claimed.new.start <= after.header.sh_size),
+                old_end <= whole.end && size <= after.header.sh_size,
                 "the spans do not fit in {name}"
             );
             moves_code |= !old.is_relocatable() && before.address != after.address;
-            sections.push(Stretch {
+            sections.push(Moved {
                 section: index,
-                old: before.addresses(),
+                old: whole,
+                new: start..start + size,
                 spans: &claimed.spans,
+                bytes,
                 blocks,
-                new_start: after.address,
-                shift: after.address.wrapping_sub(claimed.new.start),
+                shift: start - claimed.new.start,
             });
         }
         Ok(Self {
@@ -182,51 +216,86 @@ impl<'a> Moves<'a> {
         })
     }
 
-    /// The stretch of the code section that held an old address.
-    pub fn holding(&self, old: u64) -> Option<&Stretch<'a>> {
+    /// The code section that held an old address.
+    pub fn holding(&self, old: Old) -> Option<&Moved<'a>> {
         let position = (self.sections).partition_point(|section| section.old.end <= old);
         (self.sections.get(position)).filter(|section| section.old.start <= old)
     }
 
+    /// What a new address stands for, if anything, and in which section.
+    pub fn origin(&self, new: New) -> Option<(&Moved<'a>, Origin<'a>)> {
+        let position = (self.sections).partition_point(|section| section.new.end <= new);
+        let section = (self.sections.get(position)).filter(|section| section.new.start <= new)?;
+        Some((section, section.origin(new)))
+    }
+
+    /// The input's instruction that is copied or corrected at a new address, with its own address.
+    pub fn original(&self, new: New) -> Option<(Old, Instruction)> {
+        let (section, origin) = self.origin(new)?;
+        let old = match origin {
+            Origin::Copy(old) => old,
+            Origin::Span(span) => Some(span.old).filter(|_| {
+                span.kind == SpanKind::Reference && section.new_of(span).start == new
+            })?,
+        };
+        Some((old, isa::decode(section.bytes(old..section.old.end))?))
+    }
+
+    /// Where a jump to an old address must land; `None` if no instruction can stand for it.
+    pub fn landing(&self, old: Old) -> Option<New> {
+        let section = self.holding(old)?;
+        section.landing_behind(section.count_before(old), old)
+    }
+
+    /// Whether an old address is in data that is claimed to have stayed.
+    pub fn is_data(&self, old: Old) -> bool {
+        self.holding(old).is_some_and(|section| {
+            let last = section.spans[..section.count_before(old + 1)].last();
+            last.is_some_and(|span| span.kind == SpanKind::Data && old < span.old_end())
+        })
+    }
+
+    /// The places that stand for what an old address names, with and without a prologue.
+    pub fn pointees(&self, old: Old) -> [New; 2] {
+        match self.is_data(old) {
+            true => [old.unmoved(); 2],
+            false => [Side::Start, Side::Landing].map(|side| self.place(old, side)),
+        }
+    }
+
     /// The new address for any old one.
-    pub fn place(&self, old: u64, side: Side) -> u64 {
-        let section =
-            (self.old.section_at(old)).or_else(|| self.old.section_at(old.wrapping_sub(1)));
+    pub fn place(&self, old: Old, side: Side) -> New {
+        let section = (self.old.section_at(old.0)).or_else(|| self.old.section_at((old - 1).0));
         match section {
             Some(index) => self.place_in(index, old, side),
             None if self.old.is_relocatable() => self.made_up(old),
-            None => old,
+            None => old.unmoved(),
         }
     }
 
     /// The new address for an old one that is counted from a section, and may lie outside it.
-    pub fn place_in(&self, index: usize, old: u64, side: Side) -> u64 {
-        let before = self.old.sections[index].address;
+    pub fn place_in(&self, index: usize, old: Old, side: Side) -> New {
+        let before = Old(self.old.sections[index].address);
         let code = self.holding(before).filter(|code| code.section == index);
         match code.filter(|_| old >= before) {
-            Some(code) if old >= code.old.end => {
-                (code.place(code.old.end, Side::End)).wrapping_add(old - code.old.end)
-            }
+            Some(code) if old >= code.old.end => code.new.end + (old - code.old.end),
             Some(code) => code.place(old, side),
-            None => self.new.sections[index]
-                .address
-                .wrapping_add(old.wrapping_sub(before)),
+            None => New(self.new.sections[index].address) + (old - before),
         }
     }
 
     /// In a relocatable object, an address near a section or among the stand-ins for imports.
-    fn made_up(&self, old: u64) -> u64 {
+    fn made_up(&self, old: Old) -> New {
         let sections = self.old.sections.iter().enumerate();
         let allocated = sections.filter(|(_, section)| section.is_allocated());
         let distance =
-            |addresses: Range<u64>| old.abs_diff(old.clamp(addresses.start, addresses.end));
+            |addresses: Range<u64>| old.0.abs_diff(old.0.clamp(addresses.start, addresses.end));
         let nearest = allocated
             .map(|(index, s)| (distance(s.addresses()), index))
             .min();
         match nearest.filter(|nearest| nearest.0 < crate::elf::SECTION_GAP / 2) {
             Some((_, index)) => self.place_in(index, old, Side::Start),
-            None => (self.new.imports_address())
-                .wrapping_add(old.wrapping_sub(self.old.imports_address())),
+            None => New(self.new.imports_address()) + (old - Old(self.old.imports_address())),
         }
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! That they compute the same values is shown by the tests' interpreter, not here.
 
+use foldhash::HashMap;
+
 use super::{Check, ensure};
 use crate::isa::{Family, Instruction, Value, field, op};
-use crate::program::{
-    Analysis, Registers, constant, falls_through, has_short_distance, mode_after,
-};
+use crate::program::{Modes, Registers, constant, falls_through, has_short_distance, mode_after};
 
 const UNDECODABLE: &str = "its replacement does not decode";
 
@@ -16,16 +16,13 @@ fn leaves(instruction: &Instruction) -> bool {
     !falls_through(op) || has_short_distance(op) || op == op::S_SWAP_PC_I64
 }
 
-/// What rules made of an instruction: it has one exit, writes the same destinations and otherwise
-/// only its scratch, and leaves the bank mode as the original does.
+/// What rules made of an instruction: it has one exit, writes the same destinations, and leaves the
+/// bank mode as the original does. Returns the other registers that it leaves changed, if any.
 pub fn check(
-    analysis: &Analysis,
-    address: u64,
+    modes: Modes,
     original: &Instruction,
-    replacement: impl Iterator<Item = Option<Instruction>>,
-    scratch: Option<&Registers>,
-) -> Check {
-    let modes = analysis.modes(address);
+    replacement: impl Iterator<Item = Option<Instruction>> + Clone,
+) -> Check<Option<Box<Registers>>> {
     let first = modes.iter().next();
     let mut mode = first;
     let (mut written, mut has_left) = (Registers::default(), false);
@@ -35,7 +32,7 @@ pub fn check(
             instruction.for_each_destination(|operand| written.add_operand(operand, mode));
         }
     };
-    for instruction in replacement {
+    for instruction in replacement.clone() {
         let instruction = instruction.ok_or(UNDECODABLE)?;
         ensure!(!has_left, "its replacement has a second exit");
         has_left = leaves(&instruction);
@@ -59,20 +56,59 @@ pub fn check(
     );
     let mut expected = Registers::default();
     add_writes(&mut expected, original, first);
-    if written != expected {
-        let allowed = scratch.map_or(expected, |scratch| expected.with(scratch));
-        ensure!(
-            written.without(&allowed).is_empty(),
-            "its replacement writes a register that is neither a destination nor its scratch"
-        );
-        // A barrier signal may drop an SCC that nothing reads.
-        written.add_scc();
-        ensure!(
-            expected.without(&written).is_empty(),
-            "its replacement leaves out a destination"
-        );
+    if written == expected {
+        return Ok(None);
     }
-    Ok(())
+    // A barrier signal may drop its SCC, which is then as wrong as if it were overwritten.
+    let dropped = expected.without(&written);
+    ensure!(
+        dropped.scalars() == 0 && dropped.only_vectors().is_empty(),
+        "its replacement leaves out a destination"
+    );
+    let lost =
+        (written.without(&expected).with(&dropped)).without(&restored(replacement.flatten()));
+    Ok((!lost.is_empty()).then(|| Box::new(lost)))
+}
+
+/// The scalar registers, SCC among them, whose values some code saves and puts back.
+fn restored(code: impl Iterator<Item = Instruction>) -> Registers {
+    // What each register that was written holds now: the first value of which register, if any.
+    let mut held: HashMap<Value, Option<Value>> = HashMap::default();
+    for instruction in code {
+        let operands = instruction.operands();
+        let source = |index: usize| {
+            let register = operands[index].value;
+            held.get(&register).copied().unwrap_or(Some(register))
+        };
+        let is = |index: usize, number| constant(operands[index].value) == Some(number);
+        let scc = held.get(&Value::Scc).copied().unwrap_or(Some(Value::Scc));
+        let copied = match instruction.op() {
+            op::S_MOV_B32 => source(1),
+            op::S_CSELECT_B32 if is(1, 1) && is(2, 0) => scc,
+            op::S_CMP_LG_U32 if is(1, 0) => source(0).filter(|&saved| saved == Value::Scc),
+            _ => None,
+        };
+        for operand in operands.iter().filter(|operand| operand.writes) {
+            match operand.value {
+                Value::Scalar(first) => {
+                    let registers = (first..first + operand.dwords).map(Value::Scalar);
+                    held.extend(registers.map(|register| (register, copied)));
+                }
+                register => drop(held.insert(register, copied)),
+            }
+        }
+    }
+    let mut registers = Registers::default();
+    for (register, _) in held
+        .into_iter()
+        .filter(|&(register, value)| value == Some(register))
+    {
+        match register {
+            Value::Scalar(selector) => registers.add_scalars(selector..selector + 1),
+            _ => registers.add_scc(),
+        }
+    }
+    registers
 }
 
 /// A corrected distance: nothing but the constant differs, or the get-PC has an addition behind it.

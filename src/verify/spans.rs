@@ -2,118 +2,76 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::moves::{Side, Stretch};
-use super::references::{Hops, check_branches, plain_branch_target};
+use super::branches::{Islands, check_long_jump, plain_branch_target};
+use super::liveness::Patch;
+use super::moves::{Moved, Side};
 use super::tables::Fields;
-use super::{Check, Claim, Pair, ensure, first_flaw, replacements};
+use super::{Check, Pair, ensure, replacements};
 use crate::isa::{self, Instruction, op};
-use crate::layout::{Span, SpanKind};
-use crate::program::{Analysis, Code, S_CODE_END, S_NOP_0, is_fill};
+use crate::layout::{New, Old, Span, SpanKind};
+use crate::program::{Addition, Analysis, Code, S_NOP_0, is_fill, short_target};
 
-/// A function's copies, spans and branches are checked together, while it is in the cache.
-pub fn check(
-    pair: &Pair,
-    claim: &Claim,
-    hops: &Hops,
-    fields: &Fields,
-    stubs: &[Range<u64>],
-) -> Check {
-    let units = pair.old.units.par_iter().enumerate();
-    first_flaw(units.map(|(index, unit)| {
-        let analysis = Analysis::new(pair.old, index);
-        unit.chunks().try_for_each(|range| {
-            let section = pair.moves.holding(range.start);
-            let part = section
-                .ok_or("a section has no spans")?
-                .narrow(range.clone());
-            check_copies(pair, &part, fields)?;
-            for span in part.spans.iter().filter(|span| span.old >= range.start) {
-                check_span(pair, claim, hops, &analysis, &part, span)
-                    .map_err(|flaw| format!("{}: {flaw}", pair.old.describe(span.old)))?;
-            }
-            check_branches(pair, hops, &part)
-        })
-    }))?;
-    check_additions(pair, stubs)
+/// One section, while a unit of the result is checked.
+struct Checker<'a> {
+    pair: &'a Pair<'a>,
+    islands: &'a Islands,
+    fields: &'a Fields,
+    /// The additions of a constant to a program counter.
+    additions: &'a HashSet<u64>,
+    analysis: &'a Analysis<'a>,
+    moved: &'a Moved<'a>,
+    code: &'a Code<'a>,
 }
 
-fn check_copies(pair: &Pair, part: &Stretch, fields: &Fields) -> Check {
-    let (old, new) = (
-        pair.old_file.data(part.section),
-        pair.new_file.data(part.section),
-    );
-    let code = pair.old.text.of(part.old.start);
-    let old_base = code.addresses.start;
-    let new_base = pair.new.object.sections[part.section].address;
-    let compare = |range: Range<u64>, to: u64| -> Check {
-        let before = &old[(range.start - old_base) as usize..(range.end - old_base) as usize];
-        let after = &new[(to - new_base) as usize..][..before.len()];
-        // The distance in a branch is checked by where it leads.
-        let mut start = 0;
-        let skipped = code
-            .branches
-            .within(range.clone())
-            .map(|at| (at - range.start) as usize);
-        for end in skipped.chain([before.len()]) {
-            let (before, after) = (&before[start..end], &after[start..end]);
-            let offset = range.start + start as u64 - old_base;
-            if before != after
-                && let Some(at) = fields.first_unexplained(part.section, offset, before, after)
-            {
-                return Err(format!(
-                    "{}: copied bytes changed",
-                    pair.old.describe(old_base + at)
-                ));
-            }
-            start = end + 2;
-        }
-        Ok(())
-    };
-    let (mut old_end, mut new_end) = (part.old.start, part.place(part.old.start, Side::End));
-    for span in part.spans {
-        if old_end < span.old {
-            compare(old_end..span.old, new_end)?;
-        }
-        if span.old_end() >= old_end {
-            (old_end, new_end) = (span.old_end(), part.new_of(span) + u64::from(span.new_size));
-        }
-    }
-    match old_end < part.old.end {
-        true => compare(old_end..part.old.end, new_end),
-        false => Ok(()),
-    }
-}
-
-/// What stands for nothing old must be padding or a stub.
-fn check_additions(pair: &Pair, stubs: &[Range<u64>]) -> Check {
-    for code in &pair.new.text.sections {
-        let old = (pair.old.object.sections.get(code.section)).filter(|old| old.is_code());
-        let start = old.map_or(code.addresses.start, |old| {
-            pair.moves
-                .place_in(code.section, old.addresses().end, Side::End)
+/// Returns the patches that leave registers changed. A function's copies, spans and branches are
+/// checked together, while it is in the cache.
+pub fn check(pair: &Pair, islands: &Islands, fields: &Fields) -> Check<Vec<Patch>> {
+    let references = pair
+        .new
+        .addresses
+        .traces
+        .iter()
+        .flat_map(|trace| &trace.references);
+    let additions = references
+        .filter_map(|reference| reference.addition)
+        .flat_map(|addition| {
+            let (Addition::Wide(first) | Addition::Halves(first, _)) = addition;
+            [first, addition.last()]
         });
-        let words = (start.next_multiple_of(4)..code.addresses.end / 4 * 4).step_by(4);
-        let is_in_stub = |&address: &u64| {
-            let stub = stubs.get(stubs.partition_point(|stub| stub.end <= address));
-            stub.is_some_and(|stub| stub.contains(&address))
-        };
-        let mut strays = words.filter(|address| code.word(*address) != S_CODE_END);
-        if let Some(address) = strays.find(|address| !is_in_stub(address)) {
-            let shown = pair.new.object.shown(address);
-            return Err(format!(
-                "the new word at {shown:#x} is neither padding nor a stub"
-            ));
+    let additions = &additions.collect();
+    let units = pair.new.units.par_iter().enumerate().map(|(index, unit)| {
+        let analysis = &Analysis::new(pair.new, index);
+        let mut patches = Vec::new();
+        for range in unit.chunks() {
+            let Some((moved, _)) = pair.moves.origin(New(range.start)) else {
+                continue;
+            };
+            let checker = Checker {
+                pair,
+                islands,
+                fields,
+                additions,
+                analysis,
+                moved,
+                code: pair.new.text.of(range.start),
+            };
+            checker.check_range(moved.old_range(&New::range(&range)), &mut patches)?;
         }
-    }
-    Ok(())
+        Ok(patches)
+    });
+    let units: Vec<Check<Vec<Patch>>> = units
+        .filter(|unit| !unit.as_ref().is_ok_and(Vec::is_empty))
+        .collect();
+    let units: Vec<Vec<Patch>> = units.into_iter().collect::<Check<_>>()?;
+    Ok(units.into_iter().flatten().collect())
 }
 
-/// The instructions of a range; `None` where the rest is none.
-fn instructions(code: &Code, range: Range<u64>) -> impl Iterator<Item = Option<Instruction>> {
-    let mut rest = code.bytes(range.start..code.addresses.end);
-    let mut left = (range.end - range.start) as usize;
+/// The instructions in some bytes, up to a size; `None` where the rest is none.
+fn instructions(mut rest: &[u8], size: u32) -> impl Iterator<Item = Option<Instruction>> + Clone {
+    let mut left = size as usize;
     std::iter::from_fn(
         #[inline(always)]
         move || {
@@ -127,95 +85,199 @@ fn instructions(code: &Code, range: Range<u64>) -> impl Iterator<Item = Option<I
     )
 }
 
-fn words(code: &Code, range: Range<u64>) -> impl Iterator<Item = u32> {
-    range.step_by(4).map(|address| code.word(address))
+fn words(bytes: &[u8]) -> impl Iterator<Item = u32> + Clone {
+    (bytes.as_chunks().0.iter()).map(|word| u32::from_le_bytes(*word))
 }
 
-fn check_span(
-    pair: &Pair,
-    claim: &Claim,
-    hops: &Hops,
-    analysis: &Analysis,
-    section: &Stretch,
-    span: &Span,
-) -> Check {
-    let new = section.new_of(span)..section.new_of(span) + u64::from(span.new_size);
-    let old_code = pair.old.text.of(span.old);
-    let new_code = pair
-        .new
-        .text
-        .of(pair.new.object.sections[section.section].address);
-    let branch_target = |address| plain_branch_target(new_code, address);
-    let mut replaced = instructions(old_code, span.old..span.old_end());
-    let replacement = || instructions(new_code, new.clone());
-    match span.kind {
-        SpanKind::Padding => {
-            let old = span.old..span.old_end();
-            let is_unused = old_code.labels.within(old.clone()).count() == 0;
-            ensure!(
-                is_unused && words(old_code, old).all(is_fill),
-                "code was taken for padding"
-            );
-            let landing = pair.moves.place(span.old_end(), Side::Landing);
-            let is_bypassed = !new.is_empty() && branch_target(new.start) == Some(landing);
-            let fill = || words(new_code, new.clone()).skip(is_bypassed.into());
-            ensure!(fill().all(is_fill), "the new padding is not padding");
-            ensure!(
-                is_bypassed
-                    || !old_code.is_fallen_into(span.old_end())
-                    || (new.end == landing && fill().all(|word| word == S_NOP_0)),
-                "code that ran on now runs into padding or a prologue"
-            );
+impl Checker<'_> {
+    fn check_range(&self, range: Range<Old>, patches: &mut Vec<Patch>) -> Check {
+        let moved = self.moved;
+        let landing = moved.landings(range.clone());
+        let spans = &moved.spans[moved.count_before(range.start)..moved.count_before(range.end)];
+        let (mut old, mut new) = (range.start, moved.place(range.start, Side::End));
+        for span in spans {
+            self.check_copy(old..span.old, new, &landing)?;
+            let start = moved.new_of(span).start;
+            patches.extend(self.pair.at(start, self.check_span(span))?);
+            (old, new) = (span.old_end(), moved.new_of(span).end);
         }
-        SpanKind::Prologue => {
-            let is_entry = pair.old.is_kernel_entry(span.old);
-            ensure!(
-                span.old_size == 0 && is_entry,
-                "a prologue is not at an entry"
-            );
-        }
-        SpanKind::Island => ensure!(
-            span.old_size == 0
-                && old_code.starts.has(span.old)
-                && !new.is_empty()
-                && branch_target(new.start) == Some(new.end)
-                && (new.clone().step_by(4)).all(|address| branch_target(address).is_some()),
-            "an island is not branches behind one that skips them"
-        ),
-        SpanKind::Repair => {
-            let is_prefetch =
-                |i: Option<Instruction>| i.is_some_and(|i| i.op() == op::GLOBAL_PREFETCH_B8);
-            let are_nops = words(new_code, new.clone()).all(|word| word == S_NOP_0);
-            ensure!(
-                replaced.all(is_prefetch) && (are_nops || replacement().all(is_prefetch)),
-                "a repair replaces more than a prefetch"
-            );
-        }
-        SpanKind::Reference | SpanKind::Rules(_) => {
-            let (Some(Some(original)), None) = (replaced.next(), replaced.next()) else {
-                return Err("a replacement does not stand for one instruction".to_owned());
-            };
-            ensure!(
-                old_code.starts.has(span.old) && !new.is_empty() && new_code.starts.has(new.start),
-                "a replacement does not start with an instruction"
-            );
-            let mut entries = new_code.labels.within(new.start + 4..new.end);
-            ensure!(
-                entries.all(|entry| hops.is_stray_target(entry)),
-                "a replacement has a second entry"
-            );
-            if span.kind == SpanKind::Reference {
-                return replacements::check_correction(&original, replacement());
-            }
-            let scratch = (!claim.scratch.is_empty()).then(|| claim.scratch.get(&span.old));
-            replacements::check(
-                analysis,
-                span.old,
-                &original,
-                replacement(),
-                scratch.flatten(),
-            )?;
-        }
+        self.check_copy(old..range.end, new, &landing)
     }
-    Ok(())
+
+    #[inline]
+    fn check_copy(
+        &self,
+        old: Range<Old>,
+        new: New,
+        landing: &impl Fn(Old) -> Option<New>,
+    ) -> Check {
+        if old.is_empty() {
+            return Ok(());
+        }
+        let (pair, section) = (self.pair, self.moved.section);
+        let (offset, size) = (old.start - self.moved.old.start, old.end - old.start);
+        let before = &pair.old_file.data(section)[offset as usize..][..size as usize];
+        let after = &pair.new_file.data(section)[(new.0 - self.code.addresses.start) as usize..];
+        let compare = |range: Range<usize>| {
+            let (before, after) = (&before[range.clone()], &after[range.clone()]);
+            let start = offset + range.start as u64;
+            match (before != after)
+                .then(|| self.fields.first_unexplained(section, start, before, after))
+            {
+                Some(Some(at)) => pair.at(new + (at - offset), Err("copied bytes changed".into())),
+                _ => Ok(()),
+            }
+        };
+        // The distance in a branch is checked by where it leads.
+        let mut start = 0;
+        for site in self
+            .code
+            .branches
+            .within(new.0..new.0 + size / 4 * 4)
+            .map(New)
+        {
+            let end = (site - new) as usize;
+            compare(start..end)?;
+            pair.at(
+                site,
+                self.check_branch(old.start + (site - new), site, landing),
+            )?;
+            start = end + 2;
+        }
+        compare(start..before.len())
+    }
+
+    #[inline]
+    fn check_branch(&self, old: Old, new: New, landing: &impl Fn(Old) -> Option<New>) -> Check {
+        let (pair, word) = (self.pair, self.code.word(new.0));
+        let original = words(self.moved.bytes(old..old + 4)).sum();
+        let target = Old(short_target(old.0, original));
+        let goal = match self.moved.old.contains(&target) {
+            true => landing(target),
+            false => pair.moves.landing(target),
+        };
+        let destination = New(short_target(new.0, word));
+        let arrives = |goal| destination == goal || self.islands.lead(pair, destination, goal);
+        // One that led nowhere and never runs is copied as it is.
+        let is_stray = || {
+            word == original
+                && goal.is_none_or(|goal| !pair.new.text.is_start(goal.0))
+                && !self.analysis.is_reachable(new.0)
+        };
+        ensure!(
+            goal.is_some_and(arrives) || is_stray(),
+            "the branch does not lead where it did"
+        );
+        Ok(())
+    }
+
+    fn check_span(&self, span: &Span) -> Check<Option<Patch>> {
+        let (pair, code) = (self.pair, self.code);
+        let new = self.moved.new_of(span);
+        let (before, after) = (
+            self.moved.bytes(span.old..span.old_end()),
+            code.bytes(New::plain(&new)),
+        );
+        let branch_target = |address| plain_branch_target(code, address);
+        match span.kind {
+            SpanKind::Padding => {
+                ensure!(words(before).all(is_fill), "code was taken for padding");
+                let landing = pair.moves.place(span.old_end(), Side::Landing);
+                let is_bypassed = !new.is_empty() && branch_target(new.start) == Some(landing);
+                let mut fill = words(after).skip(is_bypassed.into());
+                ensure!(fill.clone().all(is_fill), "the new padding is not padding");
+                let ran_on =
+                    words(before).all(|word| word == S_NOP_0) && code.is_fallen_into(new.start.0);
+                ensure!(
+                    is_bypassed
+                        || !ran_on
+                        || (new.end == landing && fill.all(|word| word == S_NOP_0)),
+                    "code that ran on now runs into padding or a prologue"
+                );
+            }
+            SpanKind::Prologue => ensure!(
+                span.old_size == 0 && pair.old.is_kernel_entry(span.old.0),
+                "a prologue is not at an entry"
+            ),
+            SpanKind::Island => ensure!(
+                span.old_size == 0
+                    && code.starts.has(new.start.0)
+                    && !new.is_empty()
+                    && branch_target(new.start) == Some(new.end)
+                    && (New::plain(&new).step_by(4)).all(|at| branch_target(New(at)).is_some()),
+                "an island is not branches behind one that skips them"
+            ),
+            SpanKind::Data => {
+                let last = code
+                    .before(new.start.0)
+                    .filter(|_| code.is_fallen_into(new.start.0));
+                let runs_on = last.is_some_and(|(at, last)| {
+                    !matches!(last.op(), op::S_TRAP | op::S_SWAP_PC_I64 | op::S_CALL_I64)
+                        && Analysis::first_reachable(pair.new, [at].into_iter()).is_some()
+                });
+                let is_entry =
+                    code.starts.has(new.start.0) && pair.new.functions.is_named(new.start.0);
+                ensure!(
+                    !pair.old.is_relocatable() && after == [0; 4] && !runs_on && !is_entry,
+                    "code was taken for data"
+                );
+            }
+            SpanKind::Repair => {
+                let are_prefetches = |bytes: &[u8]| {
+                    let mut all = instructions(bytes, bytes.len() as u32);
+                    all.all(|i| i.is_some_and(|i| i.op() == op::GLOBAL_PREFETCH_B8))
+                };
+                ensure!(
+                    are_prefetches(before)
+                        && (words(after).all(|word| word == S_NOP_0) || are_prefetches(after)),
+                    "a repair replaces more than a prefetch"
+                );
+            }
+            SpanKind::Reference | SpanKind::Rules(_) => return self.check_replacement(span, new),
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn check_replacement(&self, span: &Span, new: Range<New>) -> Check<Option<Patch>> {
+        let (pair, code) = (self.pair, self.code);
+        let original = isa::decode(self.moved.bytes(span.old..self.moved.old.end));
+        let original = (original.filter(|original| original.size() == span.old_size as usize))
+            .ok_or("a replacement does not stand for one instruction")?;
+        ensure!(
+            !new.is_empty() && code.starts.has(new.start.0),
+            "a replacement does not start with an instruction"
+        );
+        let replacement = instructions(code.bytes(new.start.0..code.addresses.end), span.new_size);
+        let lost = if span.kind == SpanKind::Reference {
+            replacements::check_correction(&original, replacement)?;
+            let is_addition = matches!(
+                original.op(),
+                op::S_ADD_NC_U64 | op::S_ADD_CO_U32 | op::S_ADD_CO_CI_U32
+            );
+            ensure!(
+                !is_addition || self.additions.contains(&new.start.0),
+                "a constant was corrected that is added to no program counter"
+            );
+            None
+        } else {
+            replacements::check(self.analysis.modes(new.start.0), &original, replacement)?
+        };
+        let mut next = new.end;
+        if original.op() == op::S_ADD_PC_I64 {
+            check_long_jump(pair, self.islands, span.old, &original, new.end)?;
+            let last = code
+                .before(new.end.0)
+                .map(|(at, last)| pair.new.flow(at, &last));
+            next = last
+                .and_then(|flow| flow.transfer.target())
+                .map_or(next, New);
+        }
+        Ok(lost.map(|lost| Patch {
+            start: new.start,
+            original,
+            next,
+            lost: *lost,
+        }))
+    }
 }

@@ -1,19 +1,18 @@
-//! Checks that symbols and relocations name the corresponding places.
+//! Checks that relocations name the corresponding places.
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
-use goblin::elf::section_header::{SHT_DYNAMIC, SHT_DYNSYM, SHT_RELA, SHT_SYMTAB};
-use goblin::elf::sym::STT_SECTION;
+use foldhash::HashSet;
+use goblin::elf::section_header::{SHT_DYNAMIC, SHT_RELA};
 use goblin::elf::{Reloc, Sym, Symtab};
 
 use super::file::File;
 use super::moves::Side;
-use super::{Check, Pair, common_prefix, ensure};
-use crate::debug::describes_code;
+use super::{Check, Pair, common_prefix, ensure, symbols};
 use crate::elf::relocation::{Base, Bits, R_AMDGPU_RELATIVE64, formula};
 use crate::elf::{Descriptor, Object};
-use crate::error::printable;
+use crate::layout::{New, Old};
+use crate::program::Transfer;
 
 const DT_INIT: u64 = 12;
 const DT_FINI: u64 = 13;
@@ -56,9 +55,11 @@ impl Fields {
     }
 }
 
-/// Checks the relocations, the dynamic section and `e_entry`.
-pub fn check(pair: &Pair) -> Check<Fields> {
-    let object = pair.old.object;
+/// Checks the relocations, the dynamic section and `e_entry`. Returns the fields that this covers,
+/// and the addresses that the loader gives to the program or to other objects.
+pub fn check(pair: &Pair) -> Check<(Fields, Vec<Old>)> {
+    let mut held = symbols::held_values(pair)?;
+    let object = pair.old;
     let mut fields = Fields::default();
     for kernel in &object.kernels {
         let offset = kernel.address - object.sections[kernel.section].address;
@@ -68,88 +69,30 @@ pub fn check(pair: &Pair) -> Check<Fields> {
     let entry_fields: HashSet<u64> = entry_fields.collect();
     for (index, section) in pair.old_file.sections.iter().enumerate() {
         match section.sh_type {
-            SHT_RELA => check_relocations(pair, index, &entry_fields, &mut fields)?,
+            SHT_RELA => check_relocations(pair, index, &entry_fields, &mut fields, &mut held)?,
             SHT_DYNAMIC => check_dynamic(pair, index, &mut fields)?,
             _ => {}
         }
     }
     let (old, new) = (pair.old_file.header.e_entry, pair.new_file.header.e_entry);
-    let moves = !object.is_relocatable() && pair.moves.holding(old).is_some();
+    let moves = !object.is_relocatable() && pair.moves.holding(Old(old)).is_some();
     let expected = if moves {
-        pair.moves.place(old, Side::Start)
+        pair.moves.place(Old(old), Side::Start).0
     } else {
         old
     };
     ensure!(new == expected, "e_entry did not follow its code");
-    Ok(fields)
+    Ok((fields, held))
 }
 
 /// A symbol's section, and its address in the space that the programs use.
-fn locate(file: &File, object: &Object, symbol: &Sym) -> (Option<usize>, u64) {
+pub fn locate(file: &File, object: &Object, symbol: &Sym) -> (Option<usize>, u64) {
     let section = (object.sections.get(symbol.st_shndx)).filter(|_| symbol.st_shndx != 0);
     let base = (section.filter(|_| file.is_relocatable())).map_or(0, |section| section.address);
     (
         section.map(|_| symbol.st_shndx),
         base.wrapping_add(symbol.st_value),
     )
-}
-
-pub fn check_symbols(pair: &Pair) -> Check {
-    let sections = pair.old_file.sections.iter().enumerate();
-    let mut tables =
-        sections.filter(|(_, section)| matches!(section.sh_type, SHT_SYMTAB | SHT_DYNSYM));
-    tables.try_for_each(|(index, _)| check_symbol_table(pair, index))
-}
-
-fn check_symbol_table(pair: &Pair, table: usize) -> Check {
-    let (old, new) = (pair.old_file.symbols(table)?, pair.new_file.symbols(table)?);
-    let strings = pair.new_file.sections[table].sh_link as usize;
-    let name = |symbol: &Sym| pair.new_file.string(strings, symbol.st_name);
-    ensure!(old.len() <= new.len(), "a symbol is gone");
-    for (before, after) in old.iter().zip(new.iter()) {
-        let kind = |symbol: &Sym| {
-            (
-                symbol.st_name,
-                symbol.st_info,
-                symbol.st_other,
-                symbol.st_shndx,
-            )
-        };
-        let (section, start) = locate(&pair.old_file, pair.old.object, &before);
-        let place = |old, side| section.map_or(old, |index| pair.moves.place_in(index, old, side));
-        let is_code = section.is_some_and(|index| pair.old.object.sections[index].is_code());
-        let side = if before.st_type() == STT_SECTION {
-            Side::End
-        } else {
-            Side::Start
-        };
-        let new_start = place(start, side);
-        let size = match before.st_size {
-            size if size == 0 || !is_code => size,
-            size => place(start.wrapping_add(size), Side::End).saturating_sub(new_start),
-        };
-        let address = locate(&pair.new_file, pair.new.object, &after).1;
-        ensure!(
-            kind(&before) == kind(&after) && (address, after.st_size) == (new_start, size),
-            "symbol {} does not name what it named",
-            printable(name(&after))
-        );
-    }
-    let kernels = pair.new.object.kernels.iter();
-    let entries: HashMap<_, _> = match old.len() < new.len() {
-        true => kernels.map(|kernel| (kernel.entry, kernel.name)).collect(),
-        false => HashMap::default(),
-    };
-    for added in new.iter().skip(old.len()) {
-        let address = locate(&pair.new_file, pair.new.object, &added).1;
-        let kernel = name(&added).strip_suffix(b".stub");
-        ensure!(
-            kernel.is_some() && entries.get(&address).copied() == kernel,
-            "the new symbol {} does not name its kernel's entry",
-            printable(name(&added))
-        );
-    }
-    Ok(())
 }
 
 /// One relocation, in the space that the programs use.
@@ -199,15 +142,75 @@ fn holds_value(object: &Object, relocation: &Resolved, base: Base, bits: Bits) -
         && stored.is_some_and(|stored| stored.starts_with(&bits.stored(value)[..bits.size()]))
 }
 
+fn new_place(pair: &Pair, before: &Resolved) -> New {
+    let place = Old(before.place);
+    match before
+        .section
+        .filter(|&index| !pair.old.sections[index].is_code() || !pair.moves.is_data(place))
+    {
+        // One byte in, a place is past all that was inserted in front of its instruction.
+        Some(index) => pair.moves.place_in(index, place + 1, Side::End) - 1,
+        None => place.unmoved(),
+    }
+}
+
+fn has_true_target(
+    pair: &Pair,
+    before: &Resolved,
+    found: New,
+    (base, bits): (Base, Bits),
+    is_entry_field: bool,
+) -> bool {
+    let (section, target) = (
+        before.section.map(|index| &pair.old.sections[index]),
+        Old(before.target),
+    );
+    let is_loaded = section.is_none_or(|section| section.is_allocated());
+    let place = new_place(pair, before).0;
+    let is_in_instruction = section.is_some_and(|section| section.is_code())
+        && pair.new.text.at(place).is_some()
+        && !pair.new.function_at(place).is_data;
+    let on = |side| {
+        before
+            .home
+            .map_or(target.unmoved(), |at| pair.moves.place_in(at, target, side))
+    };
+    match base {
+        // A branch within its section is checked as any other.
+        _ if bits == Bits::Branch => before.home == before.section || found == on(Side::Landing),
+        // Kernels and computed addresses are checked with these relocations applied.
+        Base::Place | Base::GotSlot if is_in_instruction || (is_loaded && is_entry_field) => true,
+        Base::Absolute | Base::Place if is_loaded && !pair.old.is_relocatable() => {
+            found == target.unmoved()
+        }
+        _ if before.home.is_some() && pair.moves.is_data(target) => found == target.unmoved(),
+        _ => {
+            // A jump back to a kernel's entry must not run its prologue again.
+            let jumps_back = || {
+                let mut sites = pair
+                    .new
+                    .transfers
+                    .within(&pair.new.function_at(found.0).range)
+                    .iter();
+                is_loaded
+                    && base == Base::Absolute
+                    && sites.any(|site| site.transfer == Transfer::Unknown)
+            };
+            found == on(Side::Landing) || (found == on(Side::Start) && !jumps_back())
+        }
+    }
+}
+
 fn check_relocations(
     pair: &Pair,
     table: usize,
     entry_fields: &HashSet<u64>,
     fields: &mut Fields,
+    held: &mut Vec<Old>,
 ) -> Check {
-    let (old, new) = (pair.old.object, pair.new.object);
+    let (old, new) = (pair.old, pair.new.object);
     let header = &pair.old_file.sections[table];
-    if describes_code(&old.sections[header.sh_info as usize]) && pair.moves.moves_code {
+    if old.sections[header.sh_info as usize].describes_code() && pair.moves.moves_code {
         return Ok(());
     }
     let name = || pair.old_file.name(table);
@@ -216,47 +219,41 @@ fn check_relocations(
         [&pair.old_file, &pair.new_file].map(|file| file.symbols(header.sh_link as usize));
     let (old_entries, new_entries) = (old_entries?, new_entries?);
     let (old_symbols, new_symbols) = (old_symbols?, new_symbols?);
+    // A static relocation of data that stayed behind has no place in its section any more.
+    let is_dynamic = header.sh_info == 0;
+    let is_dropped = |entry: &Reloc| {
+        old.sections[header.sh_info as usize].is_code() && pair.moves.is_data(Old(entry.r_offset))
+    };
+    let old_entries = || old_entries.iter().filter(|entry| !is_dropped(entry));
     ensure!(
-        old_entries.len() == new_entries.len(),
+        old_entries().count() == new_entries.len(),
         "{} changed its length",
         name()
     );
-    for (first, second) in old_entries.iter().zip(new_entries.iter()) {
+    for (first, second) in old_entries().zip(new_entries.iter()) {
         let before = resolve(&pair.old_file, old, table, &old_symbols, &first);
         let after = resolve(&pair.new_file, new, table, &new_symbols, &second);
         let (base, bits) = formula(first.r_type).unwrap_or((Base::Absolute, Bits::Low));
-        // One byte in, a place is past all that was inserted in front of its instruction.
-        let place = (before.section).map_or(before.place, |i| {
-            pair.moves.place_in(i, before.place + 1, Side::End) - 1
-        });
-        let is_in_code = before
-            .section
-            .is_some_and(|index| old.sections[index].is_code());
-        let is_loaded = before
-            .section
-            .is_some_and(|index| old.sections[index].is_allocated());
-        // Kernels and computed addresses are checked with these relocations applied.
-        let is_applied = base != Base::Absolute
-            && ((is_loaded && entry_fields.contains(&before.place))
-                || (is_in_code && !pair.old.function_at(before.place).is_data));
-        let side = pair.side_of_pointer(before.target);
-        let target = match before.home {
-            Some(index) => pair.moves.place_in(index, before.target, side),
-            None if first.r_type == R_AMDGPU_RELATIVE64 && first.r_sym == 0 => {
-                pair.place_of_pointer(before.target)
-            }
-            None => before.target,
-        };
         let held_value = holds_value(old, &before, base, bits);
+        let is_entry_field = entry_fields.contains(&before.place);
         ensure!(
             (first.r_type, first.r_sym) == (second.r_type, second.r_sym)
-                && after.place == place
-                && (is_applied || after.target == target)
+                && New(after.place) == new_place(pair, &before)
+                && has_true_target(
+                    pair,
+                    &before,
+                    New(after.target),
+                    (base, bits),
+                    is_entry_field
+                )
+                && (!is_dynamic || first.r_addend == second.r_addend)
                 && (!held_value || holds_value(new, &after, base, bits)),
             "the relocation at {:#x} in {} does not refer to what it did",
             first.r_offset,
             name()
         );
+        let is_defined = before.home.is_some() || first.r_type == R_AMDGPU_RELATIVE64;
+        held.extend((is_dynamic && is_defined && first.r_type != 0).then_some(Old(before.target)));
         if let (Some(index), true) = (before.section, held_value) {
             fields.add(
                 index,
@@ -275,7 +272,7 @@ fn check_dynamic(pair: &Pair, index: usize, fields: &mut Fields) -> Check {
     });
     for (position, ([tag, before], [_, after])) in old.zip(new).enumerate() {
         if matches!(tag, DT_INIT | DT_FINI) {
-            let is_true = after == pair.moves.place(before, Side::Start);
+            let is_true = New(after) == pair.moves.place(Old(before), Side::Start);
             ensure!(is_true, "DT_INIT or DT_FINI did not follow its code");
             fields.add(index, 16 * position as u64 + 8, 8);
         }

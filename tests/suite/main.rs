@@ -1,5 +1,6 @@
 //! The integration tests, as one binary. Those marked `#[ignore]` need the corpus.
 
+mod addresses;
 mod cli;
 mod containers;
 mod damaged;

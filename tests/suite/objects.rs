@@ -68,6 +68,8 @@ fn the_main_command_leaves_no_trigger() {
                 .all(|k| k.prologue != Prologue::Missing)
         );
         assert_conforms(&output);
+        let relocations = |object| section(object, ".rela.dyn").map(|(_, bytes)| bytes);
+        assert_eq!(relocations(&output), relocations(input));
         for tool in ["llvm-strip", "llvm-objcopy"] {
             let copy = file(&output);
             run(llvm(tool).arg("--strip-debug").arg(copy.path()));

@@ -24,6 +24,12 @@ pub fn main_request() -> Request {
     request
 }
 
+/// The seeds of a test that runs `count` of them by default.
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
+    let times = std::env::var("HOTSWAP_SEEDS").map_or(Ok(1), |text| text.parse::<u64>());
+    0..count * times.expect("HOTSWAP_SEEDS must be a number")
+}
+
 /// An LLVM 22 tool, from `$LLVM_BIN` or Debian's folder.
 pub fn llvm(tool: &str) -> Command {
     let folder = std::env::var_os("LLVM_BIN").unwrap_or_else(|| "/usr/lib/llvm-22/bin".into());

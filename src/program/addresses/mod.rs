@@ -1,82 +1,77 @@
-//! Follows each `s_get_pc_i64` to the addresses that it yields.
+//! The addresses that the program forms or is given, and what must become of each.
 //!
-//! Linking leaves no relocation for these, so moving either end would break them silently. The
-//! program counter is followed along every path until it is overwritten. Adding a constant to it
-//! forms a *reference*, which can be corrected where it is formed. A reference is followed only
-//! along the straight path, to see whether it is adjusted further and what uses it. Past a branch
-//! it is only watched for loads, which show that it points to a table among the code.
+//! Linking erases whether a number inside `.text` means code or is an offset from data, so nothing
+//! here asks. An address whose every use is a jump, a call or a prefetch follows the code. Any
+//! other is *kept*: it has the same value afterwards, which is right as an offset from data, and
+//! a thunk makes it right as code.
 
-mod path;
+mod fate;
+mod leftovers;
+mod relative;
 mod step;
+mod stored;
+mod walk;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 
-use super::Obstacle;
-use super::text::Text;
+use super::findings::Findings;
+use super::functions::Functions;
+use super::{Obstacle, Text};
 use crate::elf::Object;
-use path::Tracer;
-
-/// Instructions that all traces together may visit, per dword of code and in any case.
-const STEPS_PER_DWORD: i64 = 64;
-const STEPS_AT_LEAST: i64 = 1 << 20;
-/// How far in front of the `s_get_pc_i64` a constant may be set.
-const LOOK_BACK: usize = 64;
+pub use relative::relative_pointers;
+pub use stored::is_exported;
+pub(super) use walk::{Jump, Load, Walk};
 
 /// What becomes of one `s_get_pc_i64`.
 #[derive(Debug, Clone)]
 pub struct Trace {
     pub get_pc: u64,
-    /// In the order in which they are found.
+    /// At most one in a linked object. With none, the counter needs no correction.
     pub references: Vec<Reference>,
     /// Instructions that must stay together for it to be recognised again.
     pub idiom: Range<u64>,
-    /// The furthest address outside data at which a prefetch through it starts.
+    /// The furthest address at which a prefetch through it starts.
     pub prefetch: Option<u64>,
-    /// The additions and jumps that its references account for.
-    pub(super) followed: Vec<u64>,
-    /// Why it cannot be corrected.
-    pub obstacle: Option<Obstacle>,
-    /// Whether the counter was still held at a jump whose target was not known.
-    is_cut_short: bool,
 }
 
+/// An address that is formed from the program counter.
 #[derive(Debug, Clone, Copy)]
 pub struct Reference {
     pub target: u64,
-    pub form: Form,
-    pub usage: Usage,
-    /// The addition that forms it.
-    formed_at: u64,
-    is_after_branch: bool,
-    is_after_label: bool,
+    pub fate: Fate,
+    /// The first constant that is added to the counter.
+    pub addition: Option<Addition>,
+    /// Whether that constant can take the correction. If not, a new addition behind the
+    /// `s_get_pc_i64` does.
+    pub is_corrected_in_place: bool,
 }
 
-/// Where a correction can go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
-    /// Into the constant of this `s_add_nc_u64`.
+pub enum Addition {
+    /// This `s_add_nc_u64`.
     Wide(u64),
-    /// Into the constants of this `s_add_co_u32` and this `s_add_co_ci_u32`.
+    /// This `s_add_co_u32` and this `s_add_co_ci_u32`.
     Halves(u64, u64),
-    /// Into a new addition behind the `s_get_pc_i64`.
-    Behind,
 }
 
-/// The most telling use of a reference that was seen; later ones tell more.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Usage {
-    Unseen,
-    Prefetch,
-    Other,
-    /// Something is added to it that is known only at run time.
-    Indexed,
-    Load,
-    /// By this `s_set_pc_i64` or `s_swap_pc_i64`, if no other value can reach it.
-    Transfer(Option<u64>),
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// It is only jumped to or called, and follows its instruction.
+    Jump,
+    /// At most a prefetch uses it. It follows code, and keeps its distance if it overshoots.
+    Hint,
+    /// It keeps its value. In a relocatable object it follows what it points to.
+    Kept,
+}
+
+impl Addition {
+    /// The instruction that completes the sum.
+    pub fn last(self) -> u64 {
+        let (Self::Wide(last) | Self::Halves(_, last)) = self;
+        last
+    }
 }
 
 impl Trace {
@@ -86,56 +81,106 @@ impl Trace {
     }
 }
 
-impl Reference {
-    /// Whether it follows its target. A prefetch that overshoots the code keeps its distance.
-    pub fn is_pinned(&self, object: &Object) -> bool {
-        self.usage != Usage::Prefetch || object.section_at(self.target).is_some()
-    }
+#[derive(Default)]
+pub struct Addresses {
+    /// One for each `s_get_pc_i64`, by address.
+    pub traces: Vec<Trace>,
+    /// The kept values that lie in code or in no section at all, sorted.
+    pub kept: Vec<u64>,
+    /// Those of them that are held for more than to be loaded through, sorted.
+    pub(super) pointers: Vec<u64>,
+    /// Whether data holds distances to functions, as a relative vtable does.
+    pub(super) has_relative_tables: bool,
+    /// What was seen of each program counter, and of each unusual return address.
+    pub(super) walks: Vec<Walk>,
+    pub(super) obstacles: Vec<Obstacle>,
 }
 
-/// The jumps and calls that have one known target, by their address.
-fn resolved(text: &Text, traces: &[Trace]) -> HashMap<u64, u64> {
-    let references = traces.iter().flat_map(|trace| &trace.references);
-    let resolved = references.filter_map(|reference| match reference.usage {
-        Usage::Transfer(site) if text.is_start(reference.target) => Some((site?, reference.target)),
-        _ => None,
-    });
-    resolved.collect()
-}
+impl Addresses {
+    pub(super) fn new(
+        object: &Object,
+        text: &Text,
+        functions: &Functions,
+        findings: &Findings,
+    ) -> Self {
+        let mut walks = walk::counters(object, text, functions, &findings.get_pcs);
+        let mut obstacles = Vec::new();
+        let traces = walks.iter().map(|walk| {
+            let (trace, obstacle) = fate::decide(object, text, walk);
+            obstacles.extend(obstacle);
+            trace
+        });
+        let mut traces: Vec<Trace> = traces.collect();
 
-/// Traces each of `sites`, and returns the traces with the transfers that they resolve.
-pub(super) fn trace_all(
-    object: &Object,
-    text: &Text,
-    sites: &[u64],
-) -> (Vec<Trace>, HashMap<u64, u64>) {
-    let bytes = (text.sections.iter()).map(|code| code.addresses.end - code.addresses.start);
-    let budget = AtomicI64::new(bytes.sum::<u64>() as i64 / 4 * STEPS_PER_DWORD + STEPS_AT_LEAST);
-    let trace = |get_pc: u64, jumps: &HashMap<u64, u64>| {
-        let from = |start| Tracer::new(object, text, jumps, &budget, get_pc).run(start);
-        let trace = from(get_pc);
-        let earlier = || text.of(get_pc).straight_before(get_pc).take(LOOK_BACK);
-        match trace.obstacle.and_then(|_| earlier().last()) {
-            Some((start, _)) => from(start),
-            None => trace,
+        let relative = relative_pointers(
+            object,
+            |address| text.is_start(address) && !object.is_kernel_entry(address),
+            |address| functions.may_start_at(text, address),
+        );
+        let has_relative_tables = !relative.is_empty();
+        let mut pointers = stored::pointers(object);
+        pointers.extend(relative);
+        let mut loaded = Vec::new();
+        for (trace, walk) in traces.iter().zip(&walks) {
+            let is_kept = |reference: &Reference| reference.fate == Fate::Kept;
+            match (trace.references.iter().any(is_kept), walk.loads.is_empty()) {
+                (true, true) => pointers.extend(walk.values()),
+                (true, false) => loaded.extend(walk.values()),
+                (false, _) => {}
+            }
         }
-    };
-    let none = HashMap::default();
-    let mut traces: Vec<Trace> = sites.par_iter().map(|&at| trace(at, &none)).collect();
-    // A counter that is parked across a computed jump can be followed once that is resolved.
-    let jumps = resolved(text, &traces);
-    (traces.par_iter_mut().filter(|old| old.is_cut_short))
-        .for_each(|old| *old = trace(old.get_pc, &jumps));
-    if budget.load(Relaxed) < 0 {
-        // Which traces were finished depends on timing, so none counts.
-        for trace in &mut traces {
-            trace.references.clear();
-            trace.obstacle = Some(Obstacle {
-                address: trace.get_pc,
-                reason: "program counters stay in registers along too many paths to follow",
-            });
+        let outside_data = |mut values: Vec<u64>| {
+            values.retain(|&value| !object.is_data(value));
+            values.sort_unstable();
+            values.dedup();
+            values
+        };
+        let pointers = outside_data(pointers);
+        let kept = outside_data([pointers.as_slice(), &loaded].concat());
+        if !object.is_relocatable() {
+            fate::allow_for_pointers(&mut traces, &walks, &kept);
+        }
+
+        let links = walk::links(object, text, functions, &findings.transfers);
+        obstacles.extend(links.iter().filter_map(fate::misused_link));
+        walks.extend(links);
+        Self {
+            traces,
+            kept,
+            pointers,
+            has_relative_tables,
+            walks,
+            obstacles,
         }
     }
-    let jumps = resolved(text, &traces);
-    (traces, jumps)
+
+    /// The kept values in a range.
+    pub fn kept_within(&self, range: &Range<u64>) -> &[u64] {
+        super::within(&self.kept, range, |&value| value)
+    }
+
+    /// The addresses that the program may hold of the counter of a trace, by the trace's position.
+    pub fn values_of(&self, trace: usize) -> impl Iterator<Item = u64> {
+        self.walks[trace].values()
+    }
+
+    /// Each jump or call that a formed address was seen to reach.
+    pub(super) fn jumps(&self) -> impl Iterator<Item = &Jump> {
+        self.walks.iter().flat_map(|walk| &walk.jumps)
+    }
+
+    /// Each load that a formed address was seen to reach.
+    pub(super) fn loads(&self) -> impl Iterator<Item = &Load> {
+        self.walks.iter().flat_map(|walk| &walk.loads)
+    }
+
+    /// The sum of each addition to an address; `None` if some path adds an unknown amount there.
+    pub(super) fn sums(&self) -> HashMap<u64, Option<u64>> {
+        let mut sums = HashMap::default();
+        for &(at, sum) in self.walks.iter().flat_map(|walk| &walk.additions) {
+            let known = sums.entry(at).or_insert(sum);
+            *known = known.and(sum);
+        }
+        sums
+    }
 }

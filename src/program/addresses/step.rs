@@ -1,35 +1,14 @@
 //! What one instruction does to the constants and pointers on a path.
 
-use super::path::{Path, Pointer, Scc, Slot, Tracer, Word};
-use super::{Form, Usage};
-use crate::isa::{Family, Instruction, Op, Operand, Value, field, op};
-use crate::program::banks::physical;
+use super::Addition;
+use super::walk::{COUNTER, Jump, Load, Path, Pointer, Scc, Slot, Sum, Walker, Word};
+use crate::isa::{Family, Instruction, Operand, Value, field, op};
+use crate::program::banks::{mode_after, physical};
 use crate::program::flow::{constant, scalar_offset};
 
-/// How far back a bank switch is looked for when a counter is parked in a VGPR.
-const MODE_LOOK_BACK: u64 = 1 << 16;
+/// Islands are kept out of the first bytes behind an `s_get_pc_i64` that use its value.
 const LONGEST_IDIOM: u64 = 2048;
-
-pub(super) fn is_scalar_arithmetic(instruction: &Instruction) -> bool {
-    matches!(
-        instruction.family(),
-        Family::Sop1 | Family::Sop2 | Family::Sopk
-    )
-}
-
-/// Whether an opcode accesses memory, other than as a hint.
-fn is_load(op: Op) -> bool {
-    let is_hint = matches!(
-        op,
-        op::S_PREFETCH_INST | op::S_PREFETCH_DATA | op::GLOBAL_PREFETCH_B8
-    );
-    !is_hint && (op.family() == Family::Smem || op.is_vector_memory())
-}
-
-fn is_vector_addition(op: Op) -> bool {
-    let starts = ["v_add", "v_sub", "v_lshl_add", "v_mad"];
-    starts.iter().any(|start| op.mnemonic().starts_with(start))
-}
+const LANES: u32 = 32;
 
 /// One half of a scalar operand.
 fn read(path: &Path, operand: &Operand, half: u8) -> Option<Word> {
@@ -73,22 +52,29 @@ fn split(
     }
 }
 
-impl Tracer<'_> {
-    pub(super) fn start(&mut self, path: &mut Path, get_pc: &Instruction) {
-        let counter = Pointer {
-            address: Some(self.trace.counter()),
-            reference: None,
-            is_past_branch: false,
-        };
-        let destination = &get_pc.operands()[0];
-        write(path, destination, 0, Some(Word::Low(counter)));
-        write(path, destination, 1, Some(Word::High));
-    }
+fn join(low: u32, high: u32, negates: bool) -> i64 {
+    let value = (u64::from(high) << 32 | u64::from(low)) as i64;
+    if negates { value.wrapping_neg() } else { value }
+}
 
+/// Whether an operand covers a slot. In an unknown mode, a VGPR may be that of any bank.
+fn covers(operand: &Operand, mode: Option<u8>, slot: Slot) -> bool {
+    match (slot, operand.value) {
+        (Slot::Sgpr(held), Value::Scalar(first)) => (first..first + operand.dwords).contains(&held),
+        (Slot::Lane(held, _), Value::Vector(first)) => match mode {
+            Some(mode) => physical(operand, mode).is_some_and(|range| range.contains(&held)),
+            None => (held as u8).wrapping_sub(first) < operand.dwords,
+        },
+        _ => false,
+    }
+}
+
+impl Walker<'_> {
     pub(super) fn step(&mut self, path: &mut Path, instruction: &Instruction) {
         let operands = instruction.operands();
-        let op = instruction.op();
-        let is_followed = match op {
+        // Any instruction may read EXEC or M0, so a pointer there is out of sight.
+        let is_followed = match instruction.op() {
+            _ if matches!(operands.first(), Some(o) if o.writes && is_special(o)) => None,
             op::S_MOV_B32 | op::S_MOV_B64 => {
                 let halves = [0, 1].map(|half| read(path, &operands[1], half));
                 for half in 0..operands[0].dwords {
@@ -110,21 +96,15 @@ impl Tracer<'_> {
             op::S_SUB_CO_U32 | op::S_SUB_CO_I32 => self.add_low(path, instruction, true),
             op::S_ADD_CO_CI_U32 => self.add_high(path, instruction, false),
             op::S_SUB_CO_CI_U32 => self.add_high(path, instruction, true),
-            op::V_WRITELANE_B32 => self.lane(path, &operands[0], &operands[2]).map(|lane| {
-                let word = read(path, &operands[1], 0);
-                path.set(lane, word.filter(|word| !matches!(word, Word::Constant(_))));
-            }),
+            op::V_WRITELANE_B32 => self.park(path, &operands),
             op::V_READLANE_B32 => (self.lane(path, &operands[1], &operands[2]))
                 .map(|lane| write(path, &operands[0], 0, path.get(lane))),
-            op::S_SET_VGPR_MSB => {
-                path.mode = Some(instruction.get(field::SIMM16) as u8);
-                Some(())
-            }
             _ => None,
         };
         if is_followed.is_none() {
             self.step_other(path, instruction, &operands);
         }
+        path.mode = mode_after(instruction, path.mode);
     }
 
     /// Any instruction that makes no pointer: it uses those it reads, and ends what it writes.
@@ -147,18 +127,22 @@ impl Tracer<'_> {
             _ => (None, None),
         };
         for operand in operands.iter().filter(|operand| operand.reads) {
-            let covers = self.slots(path, operand);
-            for index in 0..path.words.len() {
-                if let (slot, Word::Low(pointer)) = path.words[index]
-                    && covers(slot)
-                {
-                    self.use_pointer(path, instruction, pointer);
+            for (slot, held) in path.pointers() {
+                if covers(operand, path.mode, slot) {
+                    let is_base = operand.dwords == 2 && pointer(path, operand) == Some(held);
+                    self.use_pointer(path, instruction, held, is_base);
                 }
             }
         }
         for operand in operands.iter().filter(|operand| operand.writes) {
-            let covers = self.slots(path, operand);
-            path.words.retain(|&(slot, _)| !covers(slot));
+            let mode = path.mode;
+            let is_certain = !operand.partial && (mode.is_some() || operand.bank.is_none());
+            for (slot, held) in path.pointers() {
+                if !is_certain && covers(operand, mode, slot) {
+                    self.escape(held);
+                }
+            }
+            path.words.retain(|&(slot, _)| !covers(operand, mode, slot));
             if operand.value == Value::Scc {
                 path.scc = scc.map_or(Scc::Unknown, Scc::Known);
             }
@@ -168,43 +152,105 @@ impl Tracer<'_> {
         }
     }
 
-    fn use_pointer(&mut self, path: &Path, instruction: &Instruction, mut pointer: Pointer) {
-        let at = path.address;
-        let usage = match instruction.op() {
-            op if is_load(op) => Usage::Load,
-            _ if pointer.is_past_branch => return,
+    /// `is_base` says that a 64-bit operand is this very pointer.
+    fn use_pointer(&mut self, path: &Path, user: &Instruction, pointer: Pointer, is_base: bool) {
+        let (site, op) = (path.address, user.op());
+        match op {
+            _ if !is_base => self.escape(pointer),
             op::S_PREFETCH_INST | op::S_PREFETCH_DATA => {
-                let base = pointer.address.unwrap_or(self.trace.counter());
-                if pointer.reference.is_none() || !self.is_data(base) {
-                    let start = base.wrapping_add_signed(scalar_offset(instruction));
-                    self.trace.prefetch = self.trace.prefetch.max(Some(start));
-                }
-                return self.note_use(pointer, Usage::Prefetch, at);
+                let start = pointer.address.wrapping_add_signed(scalar_offset(user));
+                self.walk.prefetch = self.walk.prefetch.max(Some(start));
+                self.used(pointer).is_prefetched = true;
             }
             op::S_SET_PC_I64 | op::S_SWAP_PC_I64 => {
-                if pointer.address.is_none() {
-                    return self.refuse(at, "its target is an address plus a run-time offset");
-                }
-                pointer = self.add(path, pointer, Some(0), at);
-                let into_code = pointer.address.is_some_and(|target| !self.is_data(target));
-                (self.followed).extend(pointer.reference.filter(|_| into_code).map(|i| (at, i)));
-                Usage::Transfer(path.is_exclusive.then_some(at))
+                self.used(pointer);
+                self.walk.jumps.push(Jump {
+                    site,
+                    target: pointer.address,
+                    sum: pointer.sum,
+                    is_indexed: pointer.is_indexed,
+                    is_exclusive: path.is_exclusive,
+                    leaves_function: op == op::S_SWAP_PC_I64
+                        || !self.function.contains(&pointer.address),
+                });
             }
-            op if is_vector_addition(op) => Usage::Indexed,
-            _ => Usage::Other,
-        };
-        if pointer.reference.is_none() {
-            self.refuse(at, "it uses the program counter with no constant added");
+            _ => {
+                self.escape(pointer);
+                let is_scalar = op.family() == Family::Smem;
+                if is_scalar || (op.family() == Family::Vglobal && op != op::GLOBAL_PREFETCH_B8) {
+                    let operands = user.operands();
+                    let has_offset =
+                        |o: &Operand| o.reads && o.dwords == 1 && o.value != Value::NULL;
+                    let offset = if is_scalar { scalar_offset(user) } else { 0 };
+                    self.walk.loads.push(Load {
+                        site,
+                        address: pointer.address.wrapping_add_signed(offset),
+                        is_indexed: pointer.is_indexed || operands.iter().any(has_offset),
+                    });
+                }
+            }
         }
-        self.note_use(pointer, usage, at);
-        self.extend_idiom(path, instruction);
+        self.extend_idiom(path, user);
     }
 
     fn extend_idiom(&mut self, path: &Path, instruction: &Instruction) {
         let end = path.address + instruction.size() as u64;
-        if end <= self.trace.get_pc + LONGEST_IDIOM {
-            self.trace.idiom.end = self.trace.idiom.end.max(end);
+        if end <= self.walk.origin + LONGEST_IDIOM {
+            self.walk.idiom.end = self.walk.idiom.end.max(end);
         }
+    }
+
+    /// The pointer after the instruction at `at` adds `delta` to it.
+    fn add(&mut self, path: &Path, base: Pointer, delta: Option<i64>, at: u64) -> Pointer {
+        let Some(delta) = delta.filter(|_| !base.is_indexed) else {
+            self.walk.additions.push((at, None));
+            return Pointer {
+                is_indexed: true,
+                ..base
+            };
+        };
+        let address = base.address.wrapping_add_signed(delta);
+        self.walk.additions.push((at, Some(address)));
+        let sums = &mut self.walk.sums;
+        let known = match base.sum {
+            COUNTER => sums.iter().rposition(|sum| sum.formed_at == at),
+            sum => Some(sum),
+        };
+        let sum = known.unwrap_or_else(|| {
+            sums.push(Sum {
+                formed_at: at,
+                is_exclusive: path.is_exclusive,
+                ..Sum::default()
+            });
+            sums.len() - 1
+        });
+        if !sums[sum].is_used {
+            sums[sum].target = address;
+        }
+        Pointer {
+            address,
+            is_indexed: false,
+            sum,
+        }
+    }
+
+    /// Notes that `addition` made `sum` of the counter, and returns what is left to follow.
+    fn complete(&mut self, path: &Path, sum: Pointer, addition: Addition) -> Option<Word> {
+        let formed = &mut self.walk.sums[sum.sum];
+        formed.addition = Some(addition);
+        formed.replaces_counter &= path.is_exclusive && !path.has_branched;
+        // Data never moves, so an address there is kept whatever uses it.
+        if formed.replaces_counter && self.object.is_data(sum.address) {
+            self.escape(sum);
+            return None;
+        }
+        Some(Word::Low(sum))
+    }
+
+    /// Notes whether an addition to the counter leaves no copy of that.
+    fn note_replacement(&mut self, path: &Path, sum: Pointer, to: &Operand, from: &Operand) {
+        let is_alone = to.value == from.value && path.pointers().count() == 1;
+        self.walk.sums[sum.sum].replaces_counter = is_alone;
     }
 
     fn add_wide(
@@ -214,19 +260,18 @@ impl Tracer<'_> {
         operands: &[Operand],
         subtracts: bool,
     ) -> Option<()> {
-        let (base, addend) = split(operands, subtracts, |o| pointer(path, o).is_some())?;
+        let (source, addend) = split(operands, subtracts, |o| pointer(path, o).is_some())?;
+        let base = pointer(path, source).filter(|_| read(path, source, 1) == Some(Word::High))?;
         let [low, high] = [0, 1].map(|half| number(read(path, addend, half)));
         let delta = low.zip(high).map(|(low, high)| join(low, high, subtracts));
-        let base = pointer(path, base)?;
         let sum = self.add(path, base, delta, path.address);
-        if let (None, Some(index)) = (base.reference, sum.reference)
-            && !subtracts
-            && constant(addend.value).is_some()
-        {
-            self.trace.references[index].form = Form::Wide(path.address);
+        let mut word = Some(Word::Low(sum));
+        if base.sum != sum.sum && !subtracts && constant(addend.value).is_some() {
+            self.note_replacement(path, sum, &operands[0], source);
+            word = self.complete(path, sum, Addition::Wide(path.address));
         }
         self.extend_idiom(path, add);
-        write(path, &operands[0], 0, Some(Word::Low(sum)));
+        write(path, &operands[0], 0, word);
         write(path, &operands[0], 1, Some(Word::High));
         Some(())
     }
@@ -241,17 +286,18 @@ impl Tracer<'_> {
         let base = pointer(path, source)?;
         let addend = number(read(path, operand, 0));
         let delta = addend.map(|addend| join(addend, (addend as i32 >> 31) as u32, subtracts));
-        let patchable = add.op() == op::S_ADD_CO_U32
-            && base.reference.is_none()
-            && constant(operand.value).is_some();
+        let sum = self.add(path, base, delta, path.address);
+        if base.sum != sum.sum {
+            self.note_replacement(path, sum, &operands[0], source);
+        }
         path.scc = addend.map_or(Scc::Unknown, |addend| Scc::Carry {
+            at: path.address,
             low,
             base,
             addend,
             subtracts,
-            patchable: patchable.then_some(path.address),
+            is_patchable: add.op() == op::S_ADD_CO_U32 && constant(operand.value).is_some(),
         });
-        let sum = self.add(path, base, delta, path.address);
         self.extend_idiom(path, add);
         write(path, &operands[0], 0, Some(Word::Low(sum)));
         Some(())
@@ -262,24 +308,28 @@ impl Tracer<'_> {
         let is_high = |operand: &Operand| read(path, operand, 0) == Some(Word::High);
         let (_, operand) = split(&operands, borrows, is_high)?;
         if let Scc::Carry {
+            at,
             low,
             base,
             addend,
             subtracts,
-            patchable,
+            is_patchable,
         } = path.scc
-            && let Some(Word::Low(so_far)) = path.get(Slot::Sgpr(low))
+            && let Some(Word::Low(_)) = path.get(Slot::Sgpr(low))
         {
             let high = number(read(path, operand, 0)).filter(|_| subtracts == borrows);
-            let delta = high.map(|high| join(addend, high, subtracts));
-            let formed_at = (so_far.reference).map(|i| self.trace.references[i].formed_at);
-            let sum = self.add(path, base, delta, formed_at.unwrap_or(0));
-            if let (Some(first), Some(index), Some(_)) =
-                (patchable, sum.reference, constant(operand.value))
-            {
-                self.trace.references[index].form = Form::Halves(first, path.address);
-            }
-            path.set(Slot::Sgpr(low), Some(Word::Low(sum)));
+            let sum = self.add(
+                path,
+                base,
+                high.map(|high| join(addend, high, subtracts)),
+                at,
+            );
+            let word =
+                match base.sum != sum.sum && is_patchable && constant(operand.value).is_some() {
+                    true => self.complete(path, sum, Addition::Halves(at, path.address)),
+                    false => Some(Word::Low(sum)),
+                };
+            path.set(Slot::Sgpr(low), word);
             self.extend_idiom(path, add);
         }
         path.scc = Scc::Unknown;
@@ -287,41 +337,40 @@ impl Tracer<'_> {
         Some(())
     }
 
-    /// The first physical register of a VGPR operand.
-    fn vgpr(&self, path: &mut Path, operand: &Operand) -> Option<u16> {
-        let mode = *path.mode.get_or_insert_with(|| {
-            let get_pc = self.trace.get_pc;
-            let code = self.text.of(get_pc);
-            let from = get_pc.saturating_sub(MODE_LOOK_BACK);
-            let events = code.events.within(from.max(code.addresses.start)..get_pc);
-            let switches = (events.filter_map(|address| code.fetch(address)))
-                .filter(|event| matches!(event.op(), op::S_SET_VGPR_MSB | op::S_ENDPGM));
-            switches.last().map_or(0, |s| s.get(field::SIMM16) as u8)
-        });
-        physical(operand, mode).map(|range| range.start)
+    /// `v_writelane_b32`. A function's address is spilled so, often with hundreds of others and for
+    /// the whole caller, which is not worth following.
+    fn park(&mut self, path: &mut Path, operands: &[Operand]) -> Option<()> {
+        let is_function = |at| self.text.is_start(at) && self.functions.may_start_at(self.text, at);
+        let word = match read(path, &operands[1], 0) {
+            Some(Word::Low(pointer)) if is_function(pointer.address) => return None,
+            word => word.filter(|word| !matches!(word, Word::Constant(_))),
+        };
+        let lane = self.lane(path, &operands[0], &operands[2])?;
+        path.set(lane, word);
+        Some(())
     }
 
     fn lane(&self, path: &mut Path, vector: &Operand, lane: &Operand) -> Option<Slot> {
-        let lane = number(read(path, lane, 0))? % 32;
-        Some(Slot::Lane(self.vgpr(path, vector)?, lane as u8))
+        let lane = constant(lane.value)? as u32 % LANES;
+        if path.mode.is_none() && !path.has_branched && path.is_exclusive {
+            path.mode = self.mode_on_straight_path(path.address);
+        }
+        Some(Slot::Lane(physical(vector, path.mode?)?.start, lane as u8))
     }
 
-    /// A test for whether an operand covers a slot.
-    fn slots(&self, path: &mut Path, operand: &Operand) -> impl Fn(Slot) -> bool + use<> {
-        let has_lanes = (path.words.iter()).any(|(slot, _)| matches!(slot, Slot::Lane(..)));
-        let vgpr = has_lanes.then(|| self.vgpr(path, operand)).flatten();
-        let Operand { value, dwords, .. } = *operand;
-        move |slot| match (slot, value, vgpr) {
-            (Slot::Sgpr(held), Value::Scalar(first), _) => (first..first + dwords).contains(&held),
-            (Slot::Lane(held, _), _, Some(first)) => {
-                (first..first + u16::from(dwords)).contains(&held)
-            }
-            _ => false,
-        }
+    /// The bank mode that the instructions in front of an address show, with no label between.
+    fn mode_on_straight_path(&self, address: u64) -> Option<u8> {
+        let code = self.text.of(address);
+        let label = code.labels.within(self.function.start..address + 1).last();
+        let start = label.unwrap_or(self.function.start);
+        let events = code.events.within(start..address);
+        let at_start = (start == self.function.start).then_some(0);
+        events.fold(at_start, |mode, event| {
+            mode_after(&code.fetch(event)?, mode)
+        })
     }
 }
 
-fn join(low: u32, high: u32, negates: bool) -> i64 {
-    let value = (u64::from(high) << 32 | u64::from(low)) as i64;
-    if negates { value.wrapping_neg() } else { value }
+fn is_special(operand: &Operand) -> bool {
+    matches!(operand.value, Value::Scalar(selector) if selector > 124)
 }

@@ -7,6 +7,7 @@
 //! spans say, and all else where the input's made-up addresses have it.
 
 use super::Number;
+use crate::layout::{New, Old};
 use crate::verify::moves::Side;
 use crate::verify::{Check, Pair, ensure};
 
@@ -26,7 +27,7 @@ pub struct Anchor {
 
 impl<'a> Addresses<'a> {
     pub fn new(pair: &'a Pair<'a>) -> Self {
-        let symbols = pair.old.object.symbols().filter(|s| s.is_function());
+        let symbols = pair.old.symbols().filter(|s| s.is_function());
         let mut functions: Vec<_> = symbols.map(|symbol| symbol.address).collect();
         functions.sort_unstable();
         Self { pair, functions }
@@ -39,16 +40,16 @@ impl<'a> Addresses<'a> {
     /// Where a section lies in each version.
     pub fn of_section(&self, index: usize) -> Number {
         let (before, after) = (
-            &self.pair.old.object.sections[index],
+            &self.pair.old.sections[index],
             &self.pair.new.object.sections[index],
         );
         let code = self
             .pair
             .moves
-            .holding(before.address)
+            .holding(Old(before.address))
             .filter(|code| code.section == index);
         let new = match code {
-            Some(code) => code.as_claimed(after.address),
+            Some(code) => code.as_claimed(New(after.address)).0,
             None if self.pair.old_file.is_relocatable() => before.address,
             None => after.address,
         };
@@ -60,14 +61,14 @@ impl<'a> Addresses<'a> {
 
     /// Where the code that started at an address starts, if there was any.
     fn start(&self, old: u64) -> Option<u64> {
-        let code = self.pair.moves.holding(old)?;
-        Some(code.as_claimed(code.place(old, Side::Start)))
+        let code = self.pair.moves.holding(Old(old))?;
+        Some(code.as_claimed(code.place(Old(old), Side::Start)).0)
     }
 
     /// Where the code that ended at an address ends, if there was any.
     fn end(&self, old: u64) -> Option<u64> {
-        let code = self.pair.moves.holding(old.wrapping_sub(1))?;
-        Some(code.as_claimed(code.place(old, Side::End)))
+        let code = self.pair.moves.holding(Old(old) - 1)?;
+        Some(code.as_claimed(code.place(Old(old), Side::End)).0)
     }
 
     /// Where an address that stands alone goes. One outside code stays.
@@ -75,18 +76,26 @@ impl<'a> Addresses<'a> {
         self.start(old).or_else(|| self.end(old)).unwrap_or(old)
     }
 
+    /// Where the code or data at an address is now.
+    pub fn pointee_of(&self, old: u64) -> u64 {
+        match self.pair.moves.is_data(Old(old)) {
+            true => old,
+            false => self.place(old),
+        }
+    }
+
     /// Checks an address that stands alone, and returns its anchor if it is in code or at its end.
     pub fn check(&self, address: Number) -> Check<Option<Anchor>> {
         let moves = &self.pair.moves;
         let old = address.old;
-        let Some(code) = moves.holding(old).or(moves.holding(old.wrapping_sub(1))) else {
+        let Some(code) = moves.holding(Old(old)).or(moves.holding(Old(old) - 1)) else {
             return self.check_behind(None, address).map(|()| None);
         };
         let new = Some(address.new);
         self.require(address, self.start(old) == new || self.end(old) == new)?;
         Ok(Some(Anchor {
             start: address,
-            limit: code.old.end,
+            limit: code.old.end.0,
         }))
     }
 
@@ -107,7 +116,8 @@ impl<'a> Addresses<'a> {
 
     pub fn check_range(&self, start: Number, end: Number) -> Check<Option<Anchor>> {
         // What starts where the code ends is data.
-        let anchor = match self.pair.moves.holding(start.old).is_none() && start.old < end.old {
+        let anchor = match self.pair.moves.holding(Old(start.old)).is_none() && start.old < end.old
+        {
             true => self.check_behind(None, start).map(|()| None)?,
             false => self.check(start)?,
         };
@@ -118,7 +128,7 @@ impl<'a> Addresses<'a> {
         ensure!(
             holds,
             "what it said of {:#x} did not follow the code",
-            self.pair.old.object.shown(address.old)
+            self.pair.old.shown(address.old)
         );
         Ok(())
     }

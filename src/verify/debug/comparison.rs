@@ -182,7 +182,7 @@ impl<'a> Comparison<'a> {
     /// The new target of an old relocation, unless its field means something more particular.
     pub fn target_for(&self, link: &Link) -> u64 {
         match link.is_to_code {
-            true => self.addresses.place(link.target),
+            true => self.addresses.pointee_of(link.target),
             false => link.target,
         }
     }

@@ -74,6 +74,9 @@ pub fn check<'a>(
             .is_none_or(|&next| matches!(dw::DwOp(next), dw::DW_OP_piece | dw::DW_OP_bit_piece));
         let is_pointer = value.is_some() && section.addresses.is_function(address.old);
         match names_code.unwrap_or(is_result && (is_pointer || !address.is_unchanged())) {
+            true if section.addresses.pointee_of(address.old) == address.old => {
+                section.addresses.check_behind(None, address)?;
+            }
             true => section.addresses.check(address).map(drop)?,
             false => section.addresses.check_behind(None, address)?,
         }

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use goblin::elf::section_header::SHT_RELA;
 
 use super::Comparison;
-use crate::debug::describes_code;
 use crate::elf::Object;
+use crate::elf::Section;
 use crate::elf::relocation::{Base, Bits, R_AMDGPU_RELATIVE64, formula};
 use crate::verify::file::File;
 use crate::verify::{Check, ensure};
@@ -54,7 +54,12 @@ pub fn read(
     let mut all = HashMap::<_, Vec<_>>::default();
     for (table, header) in file.sections.iter().enumerate() {
         let index = header.sh_info as usize;
-        if header.sh_type != SHT_RELA || !input.sections.get(index).is_some_and(describes_code) {
+        if header.sh_type != SHT_RELA
+            || !input
+                .sections
+                .get(index)
+                .is_some_and(Section::describes_code)
+        {
             continue;
         }
         let symbols = file.symbols(header.sh_link as usize)?;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Number;
 use super::addresses::Addresses;
 use super::relocations::{self, Link};
-use crate::debug::{Allowance, Stored, describes_code, plain_name};
+use crate::debug::{Allowance, Stored};
 use crate::verify::file::File;
 use crate::verify::{Check, Pair, ensure};
 
@@ -50,16 +50,15 @@ pub struct Versions<'a> {
 
 /// Leaves out the sections that need no walk and are plainly the same, without expanding them.
 pub fn read<'a>(pair: &Pair<'a>, addresses: &Addresses) -> Check<Vec<Versions<'a>>> {
-    let object = pair.old.object;
+    let object = pair.old;
     let files = [&pair.old_file, &pair.new_file];
     let sections = || {
         let all = object.sections.iter().enumerate();
-        all.filter(|(_, section)| describes_code(section))
+        all.filter(|(_, section)| section.describes_code())
     };
     let is_among = |names: &[&str], name: &[u8]| names.iter().any(|own| own.as_bytes() == name);
     let has_units = sections().any(|(_, section)| {
-        is_among(&["debug_info", "debug_types"], plain_name(section.name))
-            && !section.data.is_empty()
+        is_among(&["debug_info", "debug_types"], section.plain_name()) && !section.data.is_empty()
     });
     let [mut old_links, mut new_links] = [
         relocations::read(files[0], object, |index| addresses.of_section(index).old)?,
@@ -68,7 +67,7 @@ pub fn read<'a>(pair: &Pair<'a>, addresses: &Addresses) -> Check<Vec<Versions<'a
     let mut allowances = files.map(|file| Allowance::for_file(file.bytes));
     let mut found = Vec::new();
     for (index, section) in sections() {
-        let (name, plain_name) = (files[0].name(index), plain_name(section.name));
+        let (name, plain_name) = (files[0].name(index), section.plain_name());
         let [before, after] = files.map(|file| &file.sections[index]);
         // Only an unwind table can outgrow its place in memory.
         ensure!(

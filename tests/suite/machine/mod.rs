@@ -79,6 +79,8 @@ pub struct Run {
     pub vgprs_used: u32,
     /// One more than the highest of s0-s105 that it touched.
     pub sgprs_used: u32,
+    /// How often it did not go on at the next instruction.
+    pub jumps: usize,
 }
 
 impl Run {
@@ -120,6 +122,7 @@ pub fn run(image: &Image, kernel: &str, launch: &Launch) -> Result<Run, String> 
         wave.step = Step::fetch(code, wave.mode, wave.expert_scheduling)
             .ok_or_else(|| format!("{address:#x}: no instruction here"))?;
         wave.pc += wave.step.size;
+        let next = wave.pc;
         match wave.step.unit {
             Unit::Scalar => wave.scalar_instruction(),
             Unit::Vector => wave.vector_instruction(),
@@ -129,6 +132,7 @@ pub fn run(image: &Image, kernel: &str, launch: &Launch) -> Result<Run, String> 
             Unit::Global => wave.global_instruction(),
             Unit::Tensor => wave.tensor_instruction(),
         }
+        wave.output.jumps += usize::from(wave.pc != next);
         if let Some(fault) = wave.fault.take().or_else(|| checker.see(&wave.step).err()) {
             return Err(format!("{address:#x}: {}: {fault}", wave.step.name));
         }

@@ -92,6 +92,7 @@ impl<'a> Wave<'a> {
                 lds: LDS_AT_START.clone(),
                 vgprs_used: 0,
                 sgprs_used: 0,
+                jumps: 0,
             },
             sgprs: std::array::from_fn(|_| junk.u32(..)),
             vgprs: (0..descriptor.vgprs())

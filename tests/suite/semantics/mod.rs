@@ -27,11 +27,7 @@ mod trial;
 
 use fastrand::Rng;
 
-/// The seeds of a test that runs `count` of them by default.
-fn seeds(count: u64) -> std::ops::Range<u64> {
-    let times = std::env::var("HOTSWAP_SEEDS").map_or(Ok(1), |text| text.parse::<u64>());
-    0..count * times.expect("HOTSWAP_SEEDS must be a number")
-}
+use crate::support::seeds;
 
 trait Draw {
     /// True once in `times`.

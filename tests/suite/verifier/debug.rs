@@ -12,8 +12,8 @@ use crate::support::{main_request, section};
 
 /// The verifier's objection to a fault, if it has one.
 fn objection(input: &[u8], plant: impl Fn(&mut Output) + Sync) -> Option<String> {
-    let result = rewrite_tampered(input, &main_request(), &|bytes, claim| {
-        plant(&mut Output { bytes, claim });
+    let result = rewrite_tampered(input, &main_request(), &|bytes, map| {
+        plant(&mut Output { bytes, map });
     });
     match result {
         Err(Error::Verification(why)) => Some(why),

@@ -1,7 +1,9 @@
 //! Plants each kind of fault that the verifier claims to catch in a result, and sees it refuse.
 
 mod debug;
+mod kept;
 mod output;
+mod registers;
 mod special;
 
 use std::sync::LazyLock;
@@ -65,8 +67,9 @@ static INPUT: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(SOURCE, &["-g", "-Wl
 
 fn assemble(source: &str, options: &[&str]) -> Vec<u8> {
     let includes = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/lit/Inputs");
-    let source = format!(".include \"kernel.inc\"\n{source}\nmetadata\n");
-    compile("in.s", &source, &[&[includes], options].concat())
+    let layout = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/lit/layout/Inputs");
+    let source = format!(".include \"layout.inc\"\n{source}\nmetadata\n");
+    compile("in.s", &source, &[&[includes, layout], options].concat())
 }
 
 /// What to damage, and words that the verifier must then say.
@@ -82,8 +85,8 @@ fn assert_caught_in(input: &[u8], request: &Request, faults: &[Fault]) {
         .iter()
         .enumerate()
         .filter_map(|(index, (plant, words))| {
-            let result = rewrite_tampered(input, request, &|bytes, claim| {
-                plant(&mut Output { bytes, claim });
+            let result = rewrite_tampered(input, request, &|bytes, map| {
+                plant(&mut Output { bytes, map });
             });
             match result.map(drop) {
                 Err(Error::Verification(why)) if why.contains(words) => None,
@@ -102,14 +105,14 @@ fn assert_caught(faults: &[Fault]) {
 fn spans_and_copies() {
     assert_caught(&[
         (|o| o.add(o.at("copied"), 1), "copied bytes changed"),
-        (|o| o.span(|s| s.old_size == 8).new += 4, "do not tile"),
-        (|o| o.claim.map.sections.clear(), "leave out a section"),
+        (|o| o.span(|s| s.old_size == 8).new.0 += 4, "do not tile"),
+        (|o| o.map.sections.clear(), "leave out a section"),
         (
-            |o| o.claim.map.sections[0].spans.last_mut().unwrap().new_size += 1 << 20,
+            |o| o.map.sections[0].spans.last_mut().unwrap().new_size += 1 << 20,
             "do not fit",
         ),
         (
-            |o| o.claim.map.sections[0].new.start += 256,
+            |o| o.map.sections[0].new.start.0 += 256,
             "not where the spans say",
         ),
         (
@@ -135,7 +138,7 @@ fn spans_and_copies() {
                     V_NOP,
                 )
             },
-            "neither padding nor a stub",
+            "no padding, stub or thunk",
         ),
     ]);
 }
@@ -196,18 +199,10 @@ fn replacements() {
         (|o| o.put(o.at("split") + 16, u32::MAX), "does not decode"),
         (|o| o.put(o.at("split") + 16, S_ENDPGM), "another exit"),
         (|o| o.put(switch(o, 0x0040) - 4, S_ENDPGM), "a second exit"),
-        (|o| o.add(o.at("branch"), -1), "a second entry"),
-        (
-            |o| o.add(o.at("split") + 4, 5 << 24),
-            "neither a destination nor its scratch",
-        ),
+        (|o| o.add(o.at("branch"), -1), "does not lead where it did"),
         (
             |o| o.add(o.at("split") + 4, 1 << 24),
             "leaves out a destination",
-        ),
-        (
-            |o| o.claim.scratch.clear(),
-            "neither a destination nor its scratch",
         ),
         (
             |o| o.put(switch(o, 0x4000), S_NOP),
@@ -232,12 +227,6 @@ fn kernels() {
             "in front of it is no prologue",
         ),
         (|o| o.rename("last.kd"), "the number of kernels changed"),
-        (
-            |o| {
-                o.claim.scratch.insert(1, Default::default());
-            },
-            "scratch is declared for no instruction",
-        ),
         (
             |o| o.add(o.at("first.kd") + 16, 256),
             "neither its code nor a stub",
@@ -280,11 +269,11 @@ fn stubs() {
         ),
         (
             |o| o.put(o.at("first.stub") + 64, V_NOP),
-            "neither padding nor a stub",
+            "no padding, stub or thunk",
         ),
         (
             |o| o.add(o.symbol("first.stub").0 + 8, 256),
-            "does not name its kernel's entry",
+            "names neither its kernel's entry nor a thunk",
         ),
         (
             |o| {
@@ -325,7 +314,10 @@ fn symbols_relocations_and_data() {
         (|o| o.add(o.at("datum"), 1), "the contents of .data changed"),
         (|o| o.add(24, 4), "e_entry"),
         (
-            |o| o.add(o.header_of(".symtab") + 32, -24),
+            |o| {
+                let size = crate::support::section(&INPUT, ".symtab").unwrap().1.len();
+                o.put(o.header_of(".symtab") + 32, size as u32 - 24);
+            },
             "a symbol is gone",
         ),
         (
@@ -343,7 +335,7 @@ fn symbols_relocations_and_data() {
 fn the_loaders_rules() {
     assert_caught(&[
         (|o| o.add(48, 1), "identity"),
-        (|o| o.add(60, -1), "a section is gone"),
+        (|o| o.add(60, -2), "a section is gone"),
         (
             |o| o.add(o.segment(PT_LOAD) + 32, 1 << 20),
             "past the section header table",
@@ -353,11 +345,11 @@ fn the_loaders_rules() {
             "the header of .data changed",
         ),
         (
-            |o| o.add(o.segment(PT_LOAD) + 4, -1),
+            |o| o.add(o.code_segment() + 4, -1),
             "not with its permissions",
         ),
         (
-            |o| o.add(o.segment(PT_LOAD) + 32, -4),
+            |o| o.add(o.code_segment() + 32, -4),
             "not loaded where it says",
         ),
         (

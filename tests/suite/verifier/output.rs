@@ -1,12 +1,12 @@
 //! Finds and damages the parts of a result.
 
 use goblin::elf::{Elf, SectionHeader};
-use hotswap_rewrite::testing::{Claim, Span};
+use hotswap_rewrite::testing::{AddressMap, Span};
 
 /// A result that is about to be verified.
 pub struct Output<'a> {
     pub bytes: &'a mut Vec<u8>,
-    pub claim: &'a mut Claim,
+    pub map: &'a mut AddressMap,
 }
 
 impl Output<'_> {
@@ -35,6 +35,13 @@ impl Output<'_> {
         elf.header.e_phoff as usize + 56 * index.unwrap()
     }
 
+    /// The header of the last segment with code.
+    pub fn code_segment(&self) -> usize {
+        let elf = self.elf();
+        let index = elf.program_headers.iter().rposition(|s| s.is_executable());
+        elf.header.e_phoff as usize + 56 * index.unwrap()
+    }
+
     /// The file offsets of a symbol's entry, and of what it names.
     pub fn symbol(&self, name: &str) -> (usize, usize) {
         let elf = self.elf();
@@ -56,14 +63,14 @@ impl Output<'_> {
     }
 
     pub fn span(&mut self, is_it: fn(&Span) -> bool) -> &mut Span {
-        let mut spans = self.claim.map.sections[0].spans.iter_mut();
+        let mut spans = self.map.sections[0].spans.iter_mut();
         spans.find(|span| is_it(span)).unwrap()
     }
 
     /// The file offset of the first span of a kind that has bytes.
     pub fn span_at(&mut self, is_it: fn(&Span) -> bool) -> usize {
         let text = self.section(".text").1;
-        (self.span(is_it).new - text.sh_addr + text.sh_offset) as usize
+        (self.span(is_it).new.0 - text.sh_addr + text.sh_offset) as usize
     }
 
     /// Changes the last letter of a name in every string table.
@@ -81,5 +88,10 @@ impl Output<'_> {
     pub fn add(&mut self, at: usize, amount: i32) {
         let word = u32::from_le_bytes(*self.bytes[at..].first_chunk().unwrap());
         self.put(at, word.wrapping_add_signed(amount));
+    }
+
+    pub fn add_wide(&mut self, at: usize, amount: i32) {
+        let number = self.bytes[at..].first_chunk_mut().unwrap();
+        *number = (i64::from_le_bytes(*number) + i64::from(amount)).to_le_bytes();
     }
 }

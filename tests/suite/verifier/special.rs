@@ -34,25 +34,10 @@ fn a_replacement_inside_an_instruction() {
     let claim_literal = |o: &mut Output| {
         let mut span = *o.span(|span| span.old_size == 4);
         (span.old, span.new) = (span.old - 4, span.new - 4);
-        o.claim.map.sections[0].spans.insert(1, span);
+        o.map.sections[0].spans.insert(1, span);
     };
     let fault: Fault = (claim_literal, "does not start with an instruction");
     assert_caught_in(&assemble(&source, &[]), &main_request(), &[fault]);
-}
-
-#[test]
-fn scratch_that_holds_a_program_counter() {
-    const CLEAR_S4: u32 = 0xBE84_0080;
-    let source = "kernel k\ns_get_pc_i64 s[4:5]\nclause: s_clause 1\n\
-                  s_add_nc_u64 s[4:5], s[4:5], k.kd@rel64+8\n\
-                  ds_load_2addr_b32 v[2:3], v0 offset1:1\ns_endpgm";
-    let clobber = |o: &mut Output| {
-        o.put(o.at("clause"), CLEAR_S4);
-        let site = o.span(|span| span.old_size == 4).old;
-        o.claim.scratch.entry(site).or_default().add_scalars(4..5);
-    };
-    let fault: Fault = (clobber, "no longer used as it was");
-    assert_caught_in(&assemble(source, &[]), &main_request(), &[fault]);
 }
 
 #[test]
@@ -91,11 +76,25 @@ fn a_prefetch_past_the_image() {
 }
 
 #[test]
+fn a_fetch_past_the_image() {
+    let cut_short = |o: &mut Output| {
+        let (section, segment) = (o.header_of(".text"), o.segment(PT_LOAD));
+        let room = o.start_of(".text") + o.section(".text").1.sh_size as usize - o.at("last") - 4;
+        for size in [section + 32, segment + 32, segment + 40] {
+            o.add(size, 252 - room as i32);
+        }
+    };
+    let input = assemble("kernel k\noutgrow\nlast: s_endpgm\nend k", &[]);
+    let fault: Fault = (cut_short, "instruction fetch runs past the end");
+    assert_caught_in(&input, &main_request(), &[fault]);
+}
+
+#[test]
 fn a_branch_to_another_section() {
     let source = "kernel k\ns_branch far\n.section .text.far, \"ax\"\nfar: s_nop 1\ns_endpgm";
     let fault: Fault = (
         |o| o.add(o.start_of(".rela.text") + 16, 4),
-        "its relocation does not lead where it did",
+        "in .rela.text does not refer to what it did",
     );
     assert_caught_in(&assemble(source, &["-c"]), &main_request(), &[fault]);
 }
@@ -117,7 +116,7 @@ fn code_that_runs_on_into_padding() {
 fn code_that_must_not_move() {
     /// Claims that the last word, which is fill, was dropped.
     fn shrink(output: &mut Output) {
-        let code = &mut output.claim.map.sections[0];
+        let code = &mut output.map.sections[0];
         code.spans.push(Span {
             old: code.old.end - 4,
             new: code.new.end - 4,
@@ -127,19 +126,15 @@ fn code_that_must_not_move() {
         });
     }
     let source =
-        "kernel k\ns_get_pc_i64 s[2:3]\nv_mov_b32 v0, s2\ns_endpgm\nend k\ns_code_end\ns_code_end";
-    let input = assemble(source, &[]);
+        "kernel k\ns_mov_b64 s[2:3], 0x2000\ns_set_pc_i64 s[2:3]\nend k\ns_code_end\ns_code_end";
+    let input = assemble(source, &["-Wl,-Ttext=0x2000"]);
     assert_caught_in(
         &input,
         &main_request(),
-        &[(shrink, "code moved although this cannot follow it")],
+        &[(shrink, "code moved although its target is a constant")],
     );
     let b0 = || "gfx1250-b0".parse().unwrap();
     let mut entry_only = Request::new(b0(), b0()).unwrap();
     entry_only.entry_trampolines = true;
-    assert_caught_in(
-        &input,
-        &entry_only,
-        &[(shrink, "code moved that was not decoded")],
-    );
+    assert_caught_in(&input, &entry_only, &[(shrink, "code moved although")]);
 }

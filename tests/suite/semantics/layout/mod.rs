@@ -6,6 +6,7 @@
 mod program;
 mod reach;
 mod references;
+mod thunks;
 
 use fastrand::Rng;
 use hotswap_rewrite::{EntryPlacement, Request};

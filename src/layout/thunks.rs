@@ -1,0 +1,448 @@
+//! Thunks: jumps that stand at old addresses, so that kept values still lead to their code.
+//!
+//! The old range keeps its data and holds nothing else but zeros, which fault when they run. Each
+//! thunk takes the first of these forms that is possible:
+//!
+//! ```text
+//! near        s_branch body
+//!
+//! far         s_wait_kmcnt 0               a load may still be on its way into the pair
+//!             s_get_pc_i64 s[N:N+1]
+//!             s_add_nc_u64 s[N:N+1], s[N:N+1], distance
+//!             s_set_pc_i64 s[N:N+1]
+//!
+//! displaced   s_branch to a far jump nearby
+//!
+//! shared      s_wait_kmcnt 0
+//!             s_call_i64 s[N:N+1], relay
+//!
+//! hopping     s_branch along further branches
+//! ```
+//!
+//! Shared thunks serve long runs of functions that are smaller than a far jump. Their relay adds
+//! one constant to the return address, which leads to a far jump in a section behind the code.
+//! Hops serve where no SGPR pair is free. They cross the old range, and enter the new code and its
+//! islands through a gateway in front of it.
+
+use std::cell::LazyCell;
+use std::ops::Range;
+
+use super::emit::{Window, far_jump};
+use super::islands::{REACH, distance};
+use super::room::Room;
+use super::{Arrangement, Job, New, Old};
+use crate::elf::{Draft, Image, PAGE};
+use crate::error::{Error, Result};
+use crate::isa::{self, Value, field, op};
+use crate::program::{
+    FETCH_AHEAD, Program, Registers, S_BRANCH, S_CODE_END, THUNK_SECTION, within,
+};
+
+/// A far jump with its wait and a 32-bit distance, or without the wait and with a 64-bit one.
+const FAR_SIZE: u64 = 20;
+const SHARED_SIZE: u64 = 8;
+/// The thunks of one relay lie within this many bytes, so that they can share their hops.
+const RELAY_SPAN: u64 = 96 << 10;
+/// A relay's far jumps lie as far apart as its thunks, so a gap wider than this starts another.
+const RELAY_GAP: u64 = 1 << 10;
+
+pub const NO_WAY: &str = "a pointer leads here, and no thunk can reach the new code: there is no room \
+                      or no free SGPR pair for a far jump, and no way for branches";
+
+pub struct Thunk {
+    pub address: Old,
+    /// The bytes at that address.
+    pub size: u64,
+    /// The first SGPR of the pair that it overwrites.
+    pub pair: Option<u8>,
+}
+
+/// A new section, with the old one whose addresses it takes over, if any.
+struct ThunkSection {
+    addresses: Range<New>,
+    old: Option<usize>,
+    /// Its index, once it is in the draft.
+    index: usize,
+}
+
+#[derive(Default)]
+pub struct Thunks {
+    /// By address.
+    pub list: Vec<Thunk>,
+    /// Every word of every thunk, hop and relay.
+    words: Vec<(New, u32)>,
+    /// By address.
+    sections: Vec<ThunkSection>,
+}
+
+pub enum Routing {
+    Done(Thunks),
+    /// The gateway lacks these thunks.
+    NeedsGateway(Vec<Old>),
+}
+
+/// Whether kept values or data tie the old range of the code to its addresses.
+pub fn keeps_old_range(program: &Program) -> bool {
+    let is_code = |&value: &u64| program.text.at(value).is_some();
+    !program.object.is_relocatable()
+        && (!program.functions.data.is_empty() || program.addresses.kept.iter().any(is_code))
+}
+
+struct Router<'a> {
+    program: &'a Program<'a>,
+    arrangement: &'a Arrangement,
+    room: Room,
+    words: Vec<(New, u32)>,
+}
+
+/// Shared thunks that have one relay.
+struct Relay {
+    pair: u8,
+    /// By address.
+    thunks: Vec<Old>,
+}
+
+/// Chooses the form of each thunk, and the places of all that it needs.
+pub fn route(job: Job, arrangement: &Arrangement) -> Result<Routing> {
+    let program = job.program;
+    let (mut list, free) = choose_forms(program, arrangement);
+    let mut router = Router {
+        program,
+        arrangement,
+        room: Room::new(FAR_SIZE, free),
+        words: Vec::new(),
+    };
+    // Half of what lies behind each section is held back for relays and hops.
+    let behind_sections = program.text.sections.iter().map(|code| {
+        let end = New(code.addresses.end).aligned(4);
+        let limit = New(program.object.room_behind(code.section) / 4 * 4);
+        let limit = limit.min(end + PAGE).min(arrangement.front()).max(end);
+        let middle = end + (limit - end) / 8 * 4;
+        router.room.add(end..middle);
+        middle..limit
+    });
+    let held_back: Vec<_> = behind_sections.collect();
+    let (mut shared, mut hopping) = (Vec::new(), Vec::new());
+    // A thunk with only one word has the fewest other forms, so it gets room first.
+    let (small, large): (Vec<_>, Vec<_>) = list.iter_mut().partition(|thunk| thunk.size == 4);
+    for thunk in small.into_iter().chain(large) {
+        let (start, goal) = (thunk.address.unmoved(), router.goal(thunk.address));
+        match thunk.pair {
+            None if distance(start + 4, goal).is_some() => router.branch(start, goal),
+            Some(pair) if thunk.size == FAR_SIZE => router.far(start, pair, goal),
+            Some(pair) => match router.room.take_large(within_reach(start)) {
+                Some(place) => {
+                    thunk.size = 4;
+                    router.branch(start, place);
+                    router.far(place, pair, goal);
+                }
+                None if thunk.size == SHARED_SIZE => shared.push((thunk.address, pair)),
+                None => {
+                    thunk.pair = None;
+                    hopping.push(thunk.address);
+                }
+            },
+            None => hopping.push(thunk.address),
+        }
+    }
+    hopping.sort_unstable();
+    let Arrangement { map, islands, .. } = arrangement;
+    if (hopping.iter()).any(|&at| islands.gateway_slot(map, at).is_none()) {
+        return Ok(Routing::NeedsGateway(hopping));
+    }
+    held_back
+        .into_iter()
+        .for_each(|range| router.room.add(range));
+    let behind = router.share(&shared)?;
+    let gateway = router.hop(&hopping)?;
+    let Router { mut words, .. } = router;
+    words.sort_unstable();
+    let appended = [gateway, behind]
+        .into_iter()
+        .filter(|range| !range.is_empty());
+    let appended = appended.map(|addresses| ThunkSection {
+        addresses,
+        old: None,
+        index: 0,
+    });
+    let sections = old_ranges(program, &words, arrangement.front())
+        .chain(appended)
+        .collect();
+    Ok(Routing::Done(Thunks {
+        list,
+        words,
+        sections,
+    }))
+}
+
+/// The thunks, each with the most bytes that it can use where it stands, and the free words.
+fn choose_forms(program: &Program, arrangement: &Arrangement) -> (Vec<Thunk>, Vec<Range<New>>) {
+    let occupied = LazyCell::new(|| program.occupied_sgprs(|_| false));
+    let (mut list, mut free) = (Vec::new(), Vec::new());
+    for code in &program.text.sections {
+        let kept = within(&program.entries.kept, &code.addresses, |&at| at);
+        let data = within(&program.functions.data, &code.addresses, |d| d.start);
+        let mut taken: Vec<_> = kept.iter().map(|&at| (at..at + 4, true)).collect();
+        taken.extend(data.iter().map(|data| (data.clone(), false)));
+        taken.sort_by_key(|(range, _)| range.start);
+        let end = code.addresses.end / 4 * 4;
+        let first = taken.first().map_or(end, |(range, _)| range.start);
+        free.push(New(code.addresses.start)..New(first));
+        for (position, (range, is_thunk)) in taken.iter().enumerate() {
+            let next = taken.get(position + 1).map_or(end, |(next, _)| next.start);
+            let mut used = range.end;
+            if *is_thunk {
+                let address = Old(range.start);
+                let goal = arrangement.map.landing(address);
+                let is_far = distance(address.unmoved() + 4, goal).is_none();
+                // A 32-bit distance must mean the same whether it is signed or not.
+                let pair = (is_far && goal - address.unmoved() <= i32::MAX as u64)
+                    .then(|| free_pair(program, &occupied, range.start))
+                    .flatten();
+                let sizes = [FAR_SIZE, SHARED_SIZE]
+                    .into_iter()
+                    .filter(|_| pair.is_some());
+                let size = sizes
+                    .chain([4])
+                    .find(|size| range.start + size <= next)
+                    .unwrap_or(4);
+                used = range.start + size;
+                list.push(Thunk {
+                    address,
+                    size,
+                    pair,
+                });
+            }
+            free.push(New(used)..New(next));
+        }
+    }
+    (list, free)
+}
+
+/// An SGPR pair that holds nothing for anybody when control arrives at an address.
+fn free_pair(program: &Program, occupied: &Registers, address: u64) -> Option<u8> {
+    (occupied.free_sgprs(2, 0)).or_else(|| program.live_sgprs(address).free_sgprs(2, 0))
+}
+
+/// Where a branch at an address can lead.
+fn within_reach(branch: New) -> Range<New> {
+    New((branch.0 + 4).saturating_sub(REACH))..branch + 4 + REACH
+}
+
+/// The part of each old section that is still needed.
+fn old_ranges<'a>(
+    program: &'a Program,
+    words: &'a [(New, u32)],
+    limit: New,
+) -> impl Iterator<Item = ThunkSection> + 'a {
+    program.text.sections.iter().filter_map(move |code| {
+        let own = code.addresses.start..program.object.room_behind(code.section).min(limit.0);
+        let words = within(words, &own, |word| word.0.0);
+        let words = [words.first(), words.last()].into_iter().flatten();
+        let kept = program.addresses.kept_within(&code.addresses);
+        let kept = [kept.first(), kept.last()].into_iter().flatten();
+        let data = within(&program.functions.data, &own, |data| data.start);
+        let needed = (words.map(|word| word.0.0..word.0.0 + 4))
+            .chain(kept.map(|value| value / 4 * 4..(value / 4 * 4 + 4).min(code.addresses.end)))
+            .chain([data.first(), data.last()].into_iter().flatten().cloned());
+        let all = needed.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))?;
+        Some(ThunkSection {
+            addresses: New::range(&all),
+            old: Some(code.section),
+            index: 0,
+        })
+    })
+}
+
+impl Router<'_> {
+    fn goal(&self, thunk: Old) -> New {
+        self.arrangement.map.landing(thunk)
+    }
+
+    fn no_way(&self, thunk: Old) -> Error {
+        self.program.refuse(thunk.0, NO_WAY)
+    }
+
+    fn put(&mut self, address: New, words: &[u32]) {
+        let places = (0..).map(|index| address + 4 * index);
+        self.words.extend(places.zip(words.iter().copied()));
+    }
+
+    fn branch(&mut self, address: New, destination: New) {
+        let field = distance(address + 4, destination).unwrap_or(0);
+        self.put(address, &[S_BRANCH | u32::from(field)]);
+    }
+
+    fn wait(&mut self, address: New) {
+        let wait = isa::encode(op::S_WAIT_KMCNT, &[]).expect("it has no operands");
+        self.put(address, wait.words());
+    }
+
+    fn far(&mut self, address: New, pair: u8, goal: New) {
+        self.wait(address);
+        self.jump(address + 4, pair, goal);
+    }
+
+    fn jump(&mut self, mut address: New, pair: u8, goal: New) {
+        for instruction in far_jump(pair, goal - (address + 4)) {
+            self.put(address, instruction.words());
+            address = address + instruction.size() as u64;
+        }
+    }
+
+    /// Lays branches from `start` on until one can reach `goal`, which lies ahead. Returns where a
+    /// branch at `start` must lead.
+    fn hops(&mut self, start: New, goal: New) -> Option<New> {
+        let mut stops = vec![start];
+        let mut limit = start + 4 + REACH;
+        while goal >= limit {
+            let stop = self.room.take_last_word(*stops.last()? + 4..limit)?;
+            stops.push(stop);
+            limit = stop + 4 + REACH;
+        }
+        stops.push(goal);
+        stops[1..]
+            .windows(2)
+            .for_each(|hop| self.branch(hop[0], hop[1]));
+        Some(stops[1])
+    }
+
+    /// Routes the shared thunks, and returns the addresses of their far jumps.
+    fn share(&mut self, thunks: &[(Old, u8)]) -> Result<Range<New>> {
+        let start = self.arrangement.end().aligned(PAGE);
+        let mut next = start;
+        for Relay { pair, thunks } in relays(thunks) {
+            let (first, last) = (thunks[0].unmoved(), thunks[thunks.len() - 1].unmoved());
+            let near = within_reach(last + 4).start..New(u64::MAX);
+            let relay = self
+                .room
+                .take_large(near)
+                .ok_or_else(|| self.no_way(thunks[0]))?;
+            let stop = (self.hops(first + 4, relay)).ok_or_else(|| self.no_way(thunks[0]))?;
+            let shift = next - (first + SHARED_SIZE);
+            let [_, add, jump] = far_jump(pair, shift);
+            self.put(relay, add.words());
+            self.put(relay + add.size() as u64, jump.words());
+            let call = isa::encode(op::S_CALL_I64, &[Value::Scalar(pair)]).expect("it is a pair");
+            for &thunk in &thunks {
+                let (start, link) = (thunk.unmoved(), thunk.unmoved() + SHARED_SIZE);
+                let field = distance(link, stop).ok_or_else(|| self.no_way(thunk))?;
+                self.wait(start);
+                self.put(start + 4, call.with(field::SIMM16, field.into()).words());
+                self.jump(link + shift, pair, self.goal(thunk));
+                next = link + shift + FAR_SIZE;
+            }
+        }
+        Ok(start..if next > start {
+            next + FETCH_AHEAD
+        } else {
+            start
+        })
+    }
+
+    /// Routes the hopping thunks, and returns the addresses of the gateway.
+    fn hop(&mut self, thunks: &[Old]) -> Result<Range<New>> {
+        let Arrangement { map, islands, .. } = self.arrangement;
+        let end = map.sections[0].new.start;
+        let mut start = end;
+        for &thunk in thunks {
+            let slot = islands.gateway_slot(map, thunk);
+            let (slot, onward) = slot.ok_or_else(|| self.no_way(thunk))?;
+            let stop = self.hops(thunk.unmoved(), slot);
+            let stop = stop.ok_or_else(|| self.no_way(thunk))?;
+            self.branch(thunk.unmoved(), stop);
+            self.branch(slot, onward);
+            start = start.min(slot);
+        }
+        Ok(start..end)
+    }
+}
+
+/// Groups shared thunks so that the far jumps of a group do not overlap.
+fn relays(thunks: &[(Old, u8)]) -> Vec<Relay> {
+    let (mut relays, mut open): (Vec<Relay>, Vec<usize>) = Default::default();
+    for &(address, pair) in thunks {
+        let last = |relay: &Relay| relay.thunks[relay.thunks.len() - 1];
+        open.retain(|&at| {
+            address - last(&relays[at]) <= RELAY_GAP && address - relays[at].thunks[0] <= RELAY_SPAN
+        });
+        let fits =
+            |&&at: &&usize| relays[at].pair == pair && address - last(&relays[at]) >= FAR_SIZE;
+        match open.iter().find(fits) {
+            Some(&at) => relays[at].thunks.push(address),
+            None => {
+                open.push(relays.len());
+                let thunks = vec![address];
+                relays.push(Relay { pair, thunks });
+            }
+        }
+    }
+    relays
+}
+
+impl Thunks {
+    /// Adds the sections to a draft whose code has its place.
+    pub(super) fn place(&mut self, program: &Program, draft: &mut Draft) {
+        for section in &mut self.sections {
+            let Range { start, end } = section.addresses;
+            section.index = draft.add_code(THUNK_SECTION, start.0, end - start, 4);
+        }
+        for thunk in &self.list {
+            let function = program.function_at(thunk.address.0);
+            let numbered;
+            let name = match function
+                .name
+                .filter(|_| function.range.start == thunk.address.0)
+            {
+                Some(name) => name,
+                None => {
+                    numbered = format!("{:#x}", thunk.address.0);
+                    numbered.as_bytes()
+                }
+            };
+            if let Some((section, offset)) = self.home_of(thunk.address) {
+                draft.add_function(&[name, b".thunk"], section, offset, thunk.size);
+            }
+        }
+    }
+
+    /// The section that holds an old address now, with the offset in it.
+    pub fn home_of(&self, old: Old) -> Option<(usize, u64)> {
+        let address = old.unmoved();
+        let position = (self.sections).partition_point(|section| section.addresses.end <= address);
+        let section = self.sections.get(position)?;
+        (section.addresses.start <= address)
+            .then(|| (section.index, address - section.addresses.start))
+    }
+
+    pub fn at(&self, address: Old) -> Option<&Thunk> {
+        let position = self
+            .list
+            .binary_search_by_key(&address, |thunk| thunk.address);
+        position.ok().map(|position| &self.list[position])
+    }
+
+    /// Writes the thunks, and the data that stays among them.
+    pub(super) fn write(&self, program: &Program, image: &mut Image) {
+        for section in &self.sections {
+            let own = New::plain(&section.addresses);
+            let mut window = Window {
+                start: section.addresses.start,
+                bytes: image.section_mut(section.index),
+            };
+            match section.old.map(|index| &program.object.sections[index]) {
+                Some(old) => {
+                    for data in within(&program.functions.data, &own, |d| d.start) {
+                        let offsets =
+                            (data.start - old.address) as usize..(data.end - old.address) as usize;
+                        window.copy(Old(data.start).unmoved(), &old.data[offsets]);
+                    }
+                }
+                None => window.fill(section.addresses.clone(), S_CODE_END),
+            }
+            for &(address, word) in within(&self.words, &own, |word| word.0.0) {
+                window.put(address, &[word]);
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Builds a [`Program`] from its parts, each of which needs only those before it.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::addresses::Addresses;
+use super::entries::Entries;
+use super::findings::Findings;
+use super::functions::Functions;
+use super::orphans::Orphans;
+use super::transfers::Transfers;
+use super::units::Units;
+use super::{Obstacle, Program, Text, Watch, offset_jumps};
+use crate::elf::Object;
+
+/// Why bytes that may be code or data can be neither patched nor moved.
+pub const MAY_BE_DATA: &str = "no path and no symbol shows whether this is code or data";
+
+/// The parts that come from reading the code, with certain ranges taken for data.
+struct Reading<'a> {
+    text: Text<'a>,
+    functions: Functions<'a>,
+    findings: Findings,
+    addresses: Addresses,
+    transfers: Transfers,
+    orphans: Orphans,
+}
+
+impl<'a> Reading<'a> {
+    fn new(object: &'a Object, watch: Option<&Watch>, data: &[Range<u64>]) -> Self {
+        let text = Text::new(object);
+        let mut functions = Functions::named(object, &text, data);
+        let scan = |watch| Findings::of(&text, &mut functions, watch);
+        let findings = watch.map(scan).unwrap_or_default();
+        text.add_labels(object.kernels.iter().map(|kernel| kernel.entry));
+        let addresses = match watch {
+            Some(_) => Addresses::new(object, &text, &functions, &findings),
+            None => Addresses::default(),
+        };
+        text.add_labels(addresses.jumps().map(|jump| jump.target));
+        text.add_labels(findings.far_jumps.iter().map(|jump| jump.1));
+        let transfers = Transfers::new(&text, &functions, &findings, &addresses);
+        let orphans = Orphans::new(object, &text, &functions, &findings, &addresses, &transfers);
+        Self {
+            text,
+            functions,
+            findings,
+            addresses,
+            transfers,
+            orphans,
+        }
+    }
+
+    /// Why the code cannot move, but for jumps with offsets.
+    fn obstacles(&self, object: &Object) -> Vec<Obstacle> {
+        // With an index, the address is an offset from data; but nothing can stay in a relocatable
+        // object.
+        let loads = self.addresses.loads().filter(|load| {
+            (!load.is_indexed || object.is_relocatable())
+                && self.text.at(load.address).is_some()
+                && !self.functions.at(load.address).is_data
+        });
+        let loads = loads.map(|load| Obstacle {
+            address: load.site,
+            reason: "it loads from among instructions",
+        });
+        let found = [&self.findings.obstacles, &self.addresses.obstacles];
+        found.into_iter().flatten().copied().chain(loads).collect()
+    }
+}
+
+/// With no `watch`, nothing is decoded.
+pub(super) fn build<'a>(object: &'a Object, watch: Option<&Watch>) -> Program<'a> {
+    let mut reading = Reading::new(object, watch, &[]);
+    if !reading.orphans.data.is_empty() {
+        // What was found in that data is void. This is rare enough to start again.
+        reading = Reading::new(object, watch, &reading.orphans.data);
+    }
+    let obstacles = reading.obstacles(object);
+    let Reading {
+        text,
+        functions,
+        findings,
+        addresses,
+        transfers,
+        orphans,
+    } = reading;
+    let entries = Entries::new(object, &text, &functions, &addresses, &transfers, &orphans);
+    text.add_labels(entries.callable.iter().copied());
+    text.add_labels(entries.kept.iter().copied());
+    let functions = functions.with_unnamed(&text, &findings, &entries);
+    let units = Units::new(&text, &functions, &findings, &transfers);
+    // Data that only shows on the second reading is not read a third time.
+    let mut doubtful = [orphans.doubtful, orphans.data].concat();
+    doubtful.sort_by_key(|range| range.start);
+    let program = Program {
+        object,
+        is_decoded: watch.is_some(),
+        text,
+        functions,
+        units,
+        findings,
+        addresses,
+        transfers,
+        entries,
+        doubtful,
+        obstacles,
+        calls: OnceLock::new(),
+    };
+    let jumps = offset_jumps::find(&program);
+    with_offset_jumps(program, jumps)
+}
+
+/// A jump with an unknown offset makes every instruction a label and an entry, for all proofs.
+fn with_offset_jumps(mut program: Program, jumps: Vec<Obstacle>) -> Program {
+    if !jumps.is_empty() {
+        program.entries = program.entries.everywhere(&program.text);
+        (program.text).add_labels(program.entries.callable.iter().copied());
+        program.calls = OnceLock::new();
+    }
+    program.obstacles.extend(jumps);
+    program.obstacles.sort_by_key(|obstacle| obstacle.address);
+    program
+}

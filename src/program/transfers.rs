@@ -1,0 +1,173 @@
+//! Calls, returns and computed jumps, each with its target if only one is possible.
+
+use std::ops::{Deref, Range};
+
+use foldhash::{HashMap, HashSet};
+
+use super::addresses::{Addresses, Walk};
+use super::convention::LINK_REGISTER;
+use super::findings::Findings;
+use super::flow::{Flow, Transfer, has_short_distance, short_target};
+use super::functions::Functions;
+use super::{Text, within};
+use crate::isa::{Instruction, Value, op};
+
+/// A call, a return, a computed jump, or a branch that the linker will aim.
+#[derive(Debug, Clone, Copy)]
+pub struct TransferSite {
+    pub address: u64,
+    pub instruction: Instruction,
+    pub transfer: Transfer,
+}
+
+impl TransferSite {
+    /// Whether it goes through a register to a place that is not known.
+    pub fn is_unresolved(&self) -> bool {
+        matches!(self.transfer, Transfer::Unknown | Transfer::Call(None))
+            && !has_short_distance(self.instruction.op())
+    }
+
+    /// The register that a call links in, or that a jump goes through.
+    pub(super) fn register(&self) -> Value {
+        self.instruction.operands()[0].value
+    }
+
+    /// Whether it has the form of a return under the calling convention.
+    pub(super) fn is_conventional_return(&self) -> bool {
+        self.instruction.op() == op::S_SET_PC_I64 && self.register() == LINK_REGISTER
+    }
+}
+
+/// It dereferences to the sites, by address.
+pub struct Transfers {
+    sites: Vec<TransferSite>,
+    /// The targets of computed jumps and calls, by the address of the instruction.
+    resolved: HashMap<u64, u64>,
+    /// Computed jumps in arms that are never taken.
+    pub(super) dead: HashSet<u64>,
+    /// Whether anything but a return goes to a place that is not known.
+    pub(super) goes_through_pointers: bool,
+}
+
+impl Deref for Transfers {
+    type Target = [TransferSite];
+
+    fn deref(&self) -> &[TransferSite] {
+        &self.sites
+    }
+}
+
+impl Transfers {
+    pub(super) fn new(
+        text: &Text,
+        functions: &Functions,
+        findings: &Findings,
+        addresses: &Addresses,
+    ) -> Self {
+        let shared = shared_labels(text, functions, findings, addresses);
+        let (mut resolved, mut dead) = (HashMap::default(), HashSet::default());
+        for walk in &addresses.walks[..addresses.traces.len()] {
+            let is_sealed = |site| is_sealed(text, addresses, walk, &shared, site);
+            let exact = (walk.jumps.iter()).filter(|jump| jump.is_exclusive && !jump.is_indexed);
+            let exact = exact.filter(|jump| text.is_start(jump.target) && is_sealed(jump.site));
+            resolved.extend(exact.map(|jump| (jump.site, jump.target)));
+            dead.extend(walk.dead_jumps.iter().filter(|&&site| is_sealed(site)));
+        }
+        let sites = findings
+            .transfers
+            .iter()
+            .map(|&(address, instruction)| TransferSite {
+                address,
+                instruction,
+                transfer: flow(text, &resolved, address, &instruction).transfer,
+            });
+        let sites: Vec<_> = sites.collect();
+        let goes_through_pointers = (sites.iter()).any(|site| {
+            site.is_unresolved() && !site.is_conventional_return() && !dead.contains(&site.address)
+        });
+        Self {
+            sites,
+            resolved,
+            dead,
+            goes_through_pointers,
+        }
+    }
+
+    /// The sites in a range.
+    pub fn within(&self, range: &Range<u64>) -> &[TransferSite] {
+        within(&self.sites, range, |site| site.address)
+    }
+
+    /// The flow of an instruction, with computed jumps and calls resolved where they can be.
+    pub fn flow(&self, text: &Text, address: u64, instruction: &Instruction) -> Flow {
+        flow(text, &self.resolved, address, instruction)
+    }
+}
+
+fn flow(
+    text: &Text,
+    resolved: &HashMap<u64, u64>,
+    address: u64,
+    instruction: &Instruction,
+) -> Flow {
+    let mut flow = text.flow(address, instruction);
+    let target = || resolved.get(&address).copied();
+    match instruction.op() {
+        op::S_SET_PC_I64 => flow.transfer = target().map_or(Transfer::Unknown, Transfer::Jump),
+        op::S_SWAP_PC_I64 => flow.transfer = Transfer::Call(target()),
+        _ => {}
+    }
+    flow
+}
+
+/// Whether control can reach a site only by way of the whole idiom of a walk.
+fn is_sealed(
+    text: &Text,
+    addresses: &Addresses,
+    walk: &Walk,
+    shared: &HashSet<u64>,
+    site: u64,
+) -> bool {
+    let inside = walk.idiom.start + 4..site + 4;
+    let code = text.of(walk.origin);
+    code.addresses.contains(&site)
+        && addresses
+            .kept_within(&inside)
+            .iter()
+            .all(|&value| !code.starts.has(value))
+        && (code.labels.within(inside))
+            .all(|label| walk.decided.contains(&label) && !shared.contains(&label))
+}
+
+/// The targets of decided branches to which something else leads too.
+fn shared_labels(
+    text: &Text,
+    functions: &Functions,
+    findings: &Findings,
+    addresses: &Addresses,
+) -> HashSet<u64> {
+    let decided = addresses.walks.iter().flat_map(|walk| &walk.decided);
+    let mut ways: HashMap<u64, u32> = decided.map(|&label| (label, 0)).collect();
+    if ways.is_empty() {
+        return HashSet::default();
+    }
+    let homes: HashSet<_> = ways
+        .keys()
+        .map(|&at| functions.at(at).range.clone())
+        .collect();
+    let inner = homes.into_iter().flat_map(|range| {
+        let code = text.of(range.start);
+        let sites = code.branches.within(range.clone());
+        let targets = sites.map(|site| short_target(site, code.word(site)));
+        targets.filter(move |target| range.contains(target))
+    });
+    let far = findings.far_jumps.iter().map(|jump| jump.1);
+    for target in inner
+        .chain(far)
+        .chain(addresses.jumps().map(|jump| jump.target))
+    {
+        ways.entry(target).and_modify(|count| *count += 1);
+    }
+    let shared = ways.into_iter().filter(|(_, count)| *count > 1);
+    shared.map(|(label, _)| label).collect()
+}

@@ -1,0 +1,50 @@
+//! Refuses programs that can run bytes which no rule has seen as they run.
+
+use super::flow::{has_short_distance, long_target, short_target};
+use super::{Analysis, Obstacle, Program};
+use crate::error::Result;
+use crate::isa::{self, op};
+
+impl Program<'_> {
+    /// The undecodable words that start an instruction which the next function's start cuts short.
+    pub fn cut_short(&self) -> impl Iterator<Item = u64> {
+        self.findings.undecodable.iter().copied().filter(|&word| {
+            let code = self.text.of(word);
+            isa::decode(code.bytes(word..code.addresses.end)).is_some()
+        })
+    }
+
+    /// Refuses a program that can run bytes of a code section which were not decoded as they run.
+    pub fn check_all_is_seen(&self) -> Result<()> {
+        let cut: Vec<u64> = self.cut_short().collect();
+        if let Some(position) = Analysis::first_reachable(self, cut.iter().copied()) {
+            return Err(self.refuse(
+                cut[position],
+                "a symbol or a kernel's entry starts inside this instruction",
+            ));
+        }
+        let is_unseen = |target| self.text.at(target).is_some() && !self.text.is_start(target);
+        let direct = self.findings.obstacles.iter();
+        let direct = direct.filter_map(|&Obstacle { address, .. }| {
+            let jump = self.text.fetch(address)?;
+            Some(match jump.op() {
+                op::S_ADD_PC_I64 => (address, long_target(address, &jump)?),
+                op if has_short_distance(op) => (address, short_target(address, jump.words()[0])),
+                _ => return None,
+            })
+        });
+        let computed = self.addresses.walks.iter().flat_map(|walk| {
+            let jumps = walk.jumps.iter().filter(|jump| !jump.is_indexed);
+            jumps.map(|jump| (walk.origin, jump.target))
+        });
+        let jumps = direct.chain(computed).filter(|jump| is_unseen(jump.1));
+        let sites: Vec<u64> = jumps.map(|jump| jump.0).collect();
+        match Analysis::first_reachable(self, sites.iter().copied()) {
+            Some(position) => Err(self.refuse(
+                sites[position],
+                "its target is inside an instruction or in data, so what runs there is not known",
+            )),
+            None => Ok(()),
+        }
+    }
+}

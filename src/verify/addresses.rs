@@ -1,0 +1,199 @@
+//! Checks each address that is formed from the program counter.
+//!
+//! How far its `s_get_pc_i64` moved, plus how much its constants grew, is how much the value
+//! changed. In a linked object a value may change only if nothing but jumps and prefetches use it.
+
+use rayon::prelude::*;
+
+use super::calls::is_added;
+use super::moves::Origin;
+use super::uses::Search;
+use super::{Check, Pair, ensure};
+use crate::isa::{Instruction, op};
+use crate::layout::{New, Old, SpanKind};
+use crate::program::{Addition, Fate, Reference, Registers, Trace, constant, relative_pointers};
+
+/// What became of the value of one program counter.
+#[derive(Default)]
+struct Outcome {
+    /// The addresses that the program may hold.
+    kept: Vec<Old>,
+    /// The calls whose targets followed the code, with the old targets.
+    followed: Vec<(New, Old)>,
+}
+
+/// Returns the addresses in the old code that the program holds as values, sorted. Those that
+/// relocations and symbols give it are `kept` already.
+pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Vec<Old>> {
+    let (new, traces) = (pair.new, &pair.new.addresses.traces);
+    let mut groups = Vec::new();
+    let mut start = 0;
+    while let Some(first) = traces.get(start) {
+        let end = new.function_at(first.get_pc).range.end;
+        let count = traces[start..].partition_point(|trace| trace.get_pc < end);
+        groups.push(start..start + count);
+        start += count;
+    }
+    groups.retain(|group| pair.moves.origin(New(traces[group.start].get_pc)).is_some());
+    let outcomes = groups.into_par_iter().map(|positions| {
+        let mut search = Search::new(new, traces[positions.start].get_pc);
+        let mut outcome = Outcome::default();
+        for position in positions {
+            let checked = check_trace(pair, position, &mut search, &mut outcome);
+            pair.at(New(traces[position].get_pc), checked)?;
+        }
+        Ok(outcome)
+    });
+    let outcomes: Vec<Check<Outcome>> = outcomes.collect();
+    let mut followed = Vec::new();
+    for outcome in outcomes {
+        let mut outcome = outcome?;
+        kept.append(&mut outcome.kept);
+        followed.append(&mut outcome.followed);
+    }
+    let is_function = |address| {
+        let start = pair
+            .moves
+            .landing(Old(address))
+            .filter(|at| new.text.is_start(at.0));
+        start.is_some_and(|at| new.functions.is_named(at.0)) && !pair.old.is_kernel_entry(address)
+    };
+    if pair.moves.moves_code {
+        kept.extend(
+            relative_pointers(pair.old, is_function, is_function)
+                .into_iter()
+                .map(Old),
+        );
+    }
+    kept.retain(|&value| pair.moves.holding(value).is_some());
+    kept.sort_unstable();
+    kept.dedup();
+    for (site, target) in followed {
+        if kept.binary_search(&target).is_ok() {
+            let flaw = "the address that it calls differs from the other pointers to it";
+            return pair.at(site, Err(flaw.to_owned()));
+        }
+    }
+    Ok(kept)
+}
+
+fn constant_of(instruction: &Instruction) -> u64 {
+    let operands = instruction.operands();
+    let mut sources = operands.iter().filter(|operand| operand.reads);
+    sources
+        .find_map(|source| constant(source.value))
+        .unwrap_or(0) as u64
+}
+
+/// By how much the constant of an addition grew.
+fn growth(pair: &Pair, addition: Addition) -> Option<u64> {
+    let constants = |at| {
+        let (_, old) = pair.moves.original(New(at))?;
+        Some([old, pair.new.text.fetch(at)?].map(|add| constant_of(&add)))
+    };
+    let [old, new] = match addition {
+        Addition::Wide(at) => constants(at)?,
+        Addition::Halves(low, high) => {
+            let (low, high) = (constants(low)?, constants(high)?);
+            [0, 1].map(|side| high[side] << 32 | u64::from(low[side] as u32))
+        }
+    };
+    Some(new.wrapping_sub(old))
+}
+
+fn check_trace(pair: &Pair, position: usize, search: &mut Search, outcome: &mut Outcome) -> Check {
+    let trace = &pair.new.addresses.traces[position];
+    let get_pc = New(trace.get_pc);
+    let (site, inserted) = match pair.moves.origin(get_pc) {
+        Some((_, Origin::Copy(site))) => (site, 0),
+        Some((_, Origin::Span(span))) if span.kind == SpanKind::Reference => {
+            let add = pair.new.text.fetch(trace.counter());
+            (span.old, add.map_or(0, |add| constant_of(&add)))
+        }
+        // That of a patch is checked with the jump that it stands for.
+        _ => return Ok(()),
+    };
+    let moved = get_pc - site.unmoved();
+    let added = |reference: &Reference| {
+        let grown = reference
+            .addition
+            .and_then(|addition| growth(pair, addition));
+        inserted.wrapping_add(grown.unwrap_or(0))
+    };
+    if pair.old.is_relocatable() {
+        let mut references = trace.references.iter();
+        return references.try_for_each(|r| check_target(pair, r, moved, added(r)).map(drop));
+    }
+    let reference = trace.references.first();
+    let added = reference.map_or(inserted, added);
+    if let Some(addition) = reference
+        .and_then(|r| r.addition)
+        .filter(|_| added != inserted)
+    {
+        ensure!(
+            is_only_use(pair, trace, addition),
+            "its value is used without the constant that was corrected"
+        );
+    }
+    if moved.wrapping_add(added) == 0 {
+        if let Some(jump) = reference.filter(|r| r.fate == Fate::Jump && !is_added(pair, r.target))
+        {
+            return check_target(pair, jump, moved, added).map(drop);
+        }
+        let is_kept = reference.is_some_and(|reference| reference.fate != Fate::Hint);
+        let values = pair.new.addresses.values_of(position).filter(|_| is_kept);
+        outcome.kept.extend(values.map(Old));
+        return Ok(());
+    }
+    let uses = search.uses(trace.get_pc)?;
+    let fate = reference.map_or(Fate::Hint, |reference| reference.fate);
+    ensure!(
+        fate != Fate::Kept && (fate == Fate::Jump || !uses.is_jumped_to),
+        "the address that it forms changed, and is not only the target of one jump"
+    );
+    if let Some(reference) = reference {
+        let target = check_target(pair, reference, moved, added)?;
+        outcome
+            .followed
+            .extend(uses.is_called.then_some((get_pc, target)));
+    }
+    Ok(())
+}
+
+/// Checks an address that follows the code, and returns what it was.
+fn check_target(pair: &Pair, reference: &Reference, moved: u64, added: u64) -> Check<Old> {
+    let new = New(reference.target);
+    let old = Old((new - moved - added).0);
+    let is_true = match reference.fate {
+        Fate::Jump => pair.moves.landing(old) == Some(new),
+        Fate::Hint if added == 0 && pair.old.section_at(old.0).is_none() => true,
+        Fate::Hint | Fate::Kept => pair.moves.pointees(old).contains(&new),
+    };
+    ensure!(
+        is_true,
+        "the address that it forms is not the one it formed"
+    );
+    Ok(old)
+}
+
+/// Whether an addition is the first to use the counter, overwrites it, and has no other way to it.
+fn is_only_use(pair: &Pair, trace: &Trace, addition: Addition) -> bool {
+    let code = pair.new.text.of(trace.get_pc);
+    let Some(get_pc) = code.fetch(trace.get_pc) else {
+        return false;
+    };
+    let counter = Registers::of(&get_pc, None, |operand| operand.writes);
+    let (Addition::Wide(first) | Addition::Halves(first, _)) = addition;
+    let mut way = code
+        .following(trace.counter())
+        .take_while(|&(at, _)| at <= addition.last());
+    way.all(|(at, instruction)| {
+        let touches = |pick| Registers::of(&instruction, None, pick).meets(&counter);
+        let is_prefetch = matches!(instruction.op(), op::S_PREFETCH_INST | op::S_PREFETCH_DATA);
+        !code.labels.has(at)
+            && match at == first || at == addition.last() {
+                true => touches(|operand| operand.writes),
+                false => is_prefetch || !touches(|_| true),
+            }
+    })
+}

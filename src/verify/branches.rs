@@ -1,0 +1,181 @@
+//! Checks that branches, long jumps and prefetches lead to the corresponding places.
+
+use std::ops::Range;
+
+use super::moves::Origin;
+use super::{Check, Pair, ensure};
+use crate::isa::{Instruction, op};
+use crate::layout::{New, Old, SpanKind};
+use crate::program::{
+    Analysis, Code, FETCH_AHEAD, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, Transfer, is_fill,
+    long_target, prefetch_target, short_target,
+};
+
+/// The target of the word at an address, if that is an `s_branch`.
+pub fn plain_branch_target(code: &Code, address: New) -> Option<New> {
+    let word = code.word(address.0);
+    let is_branch = Instruction::from_words(&[word])?.op() == op::S_BRANCH;
+    is_branch.then(|| New(short_target(address.0, word)))
+}
+
+/// The slots of each island, sorted.
+pub struct Islands(Vec<Range<New>>);
+
+impl Islands {
+    pub fn new(pair: &Pair) -> Self {
+        let islands = pair.moves.sections.iter().flat_map(|section| {
+            let islands = (section.spans.iter()).filter(|span| span.kind == SpanKind::Island);
+            islands.map(|span| section.new_of(span).start + 4..section.new_of(span).end)
+        });
+        let mut islands: Vec<_> = islands.collect();
+        islands.sort_by_key(|island| island.start);
+        Self(islands)
+    }
+
+    /// Whether a branch to `address` ends up at `goal`. A chain passes each island at most once.
+    pub fn lead(&self, pair: &Pair, address: New, goal: New) -> bool {
+        let next = |&address: &New| {
+            let island = (self.0).get(self.0.partition_point(|island| island.end <= address))?;
+            island.contains(&address).then_some(())?;
+            plain_branch_target(pair.new.text.at(address.0)?, address)
+        };
+        let mut chain = std::iter::successors(Some(address), next).take(self.0.len() + 1);
+        chain.any(|address| address == goal)
+    }
+}
+
+/// The `s_add_pc_i64` that stood at `site` has become the code that ends at `end`.
+pub fn check_long_jump(
+    pair: &Pair,
+    islands: &Islands,
+    site: Old,
+    jump: &Instruction,
+    end: New,
+) -> Check {
+    let Some(goal) = long_target(site.0, jump).and_then(|target| pair.moves.landing(Old(target)))
+    else {
+        return Ok(());
+    };
+    let last = pair
+        .new
+        .text
+        .at(end.0 - 4)
+        .and_then(|code| code.before(end.0));
+    let transfer = last.map(|(address, last)| pair.new.flow(address, &last).transfer);
+    ensure!(
+        !pair.new.text.is_start(goal.0)
+            || matches!(transfer, Some(Transfer::Jump(to)) if islands.lead(pair, New(to), goal)),
+        "the jump does not lead where it did"
+    );
+    Ok(())
+}
+
+/// What must hold of the distances that no span accounts for, and of the end of the code.
+pub fn check_moved_code(pair: &Pair, islands: &Islands) -> Check {
+    let new = pair.new;
+    for &(site, _) in &new.findings.long_jumps {
+        let jump = new.text.fetch(site);
+        if let (Some((_, Origin::Copy(old))), Some(jump)) = (pair.moves.origin(New(site)), jump) {
+            let end = New(site + jump.size() as u64);
+            pair.at(New(site), check_long_jump(pair, islands, old, &jump, end))?;
+        }
+    }
+    if pair.moves.moves_code {
+        for &address in &new.findings.prefetches {
+            pair.at(New(address), check_prefetch(pair, New(address)))?;
+        }
+        check_obstacles(pair)?;
+        check_prefetch_ends(pair)?;
+    }
+    check_fetch_end(pair)
+}
+
+fn check_prefetch(pair: &Pair, address: New) -> Check {
+    const REACH: u64 = 1 << 23;
+    let Some((site, prefetch)) = pair.moves.original(address) else {
+        return Ok(());
+    };
+    let target = Old(prefetch_target(site.0, &prefetch));
+    let next = address + 8;
+    let found = New(pair.new.prefetch_target(address.0).0);
+    let is_aimed_at = |goal: New| match (goal - next).wrapping_add(REACH) < 2 * REACH {
+        true => found == goal,
+        false => found == next,
+    };
+    let is_true = match pair.old.section_at(target.0) {
+        Some(_) => pair.moves.pointees(target).into_iter().any(is_aimed_at),
+        None => is_aimed_at(address + (target - site)),
+    };
+    ensure!(is_true, "it does not prefetch what it did");
+    Ok(())
+}
+
+/// What could not follow the code is still there in the output, and is found there.
+fn check_obstacles(pair: &Pair) -> Check {
+    let obstacles = pair.new.obstacles.iter();
+    let copied = obstacles.filter(|found| pair.moves.origin(New(found.address)).is_some());
+    let copied: Vec<_> = copied.collect();
+    match Analysis::first_reachable(pair.new, copied.iter().map(|found| found.address)) {
+        Some(position) => {
+            let flaw = format!("code moved although {}", copied[position].reason);
+            pair.at(New(copied[position].address), Err(flaw))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_prefetch_ends(pair: &Pair) -> Check {
+    let (new, object) = (pair.new, pair.new.object);
+    let relative = new.findings.prefetches.iter().filter_map(|&address| {
+        let (target, is_in_section) = new.prefetch_target(address);
+        (!is_in_section || new.text.at(target).is_some()).then_some((address, target))
+    });
+    let traces = new.addresses.traces.iter();
+    let computed = traces.filter_map(|trace| Some((trace.get_pc, trace.prefetch?)));
+    let code_end = new
+        .text
+        .sections
+        .last()
+        .map_or(0, |code| code.addresses.end);
+    let image_end = object.image_end();
+    for (address, start) in relative.chain(computed) {
+        ensure!(
+            object.is_relocatable()
+                || start > code_end + PREFETCH_OVERSHOOT_LIMIT
+                || start + PREFETCH_REACH <= image_end,
+            "{}: a prefetch ends outside the image",
+            new.describe(address)
+        );
+    }
+    Ok(())
+}
+
+/// The image goes on behind the last instruction, unless that ends where one of the input did.
+fn check_fetch_end(pair: &Pair) -> Check {
+    let object = pair.new.object;
+    let Some(code) = pair
+        .new
+        .text
+        .sections
+        .last()
+        .filter(|_| !object.is_relocatable())
+    else {
+        return Ok(());
+    };
+    let old = pair
+        .old
+        .sections
+        .get(code.section)
+        .map(|old| old.addresses());
+    let unmapped = object
+        .image_end()
+        .saturating_sub(FETCH_AHEAD)
+        .next_multiple_of(4);
+    let mut last = (unmapped.max(code.addresses.start)..code.addresses.end / 4 * 4).step_by(4);
+    ensure!(
+        (old.as_ref() == Some(&code.addresses) && !pair.moves.moves_code)
+            || last.all(|address| is_fill(code.word(address))),
+        "instruction fetch runs past the end of the image"
+    );
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! The verifier's own call graph, over the functions of the result. Thunks are looked through.
+
+use foldhash::HashSet;
+
+use super::Pair;
+use super::thunks::Thunk;
+use crate::layout::Old;
+use crate::program::{Program, Transfer, convention};
+
+/// A function by its position, or the one node that stands for every pointer.
+pub type Node = usize;
+
+pub struct Calls<'a> {
+    program: &'a Program<'a>,
+    thunks: &'a [Thunk],
+    /// By node: where its calls go on when it returns.
+    return_points: Vec<Vec<u64>>,
+    /// By node: those that jump or fall into it, and so return when it does.
+    jumpers: Vec<Vec<Node>>,
+    /// By node: those that call it or jump to it.
+    pub callers: Vec<Vec<Node>>,
+    /// Where pointers lead.
+    pub pointed: Vec<u64>,
+    /// The functions that other objects can call.
+    pub exposed: HashSet<Node>,
+    /// By node: whether it can run for a caller in another object.
+    pub serves_others: Vec<bool>,
+    /// By node: whether that can be a kernel whose VGPRs are not known.
+    pub serves_foreign_kernels: Vec<bool>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(pair: &Pair<'a>, thunks: &'a [Thunk], kept: &[Old]) -> Self {
+        let program = pair.new;
+        let (functions, count) = (&program.functions, program.functions.len() + 1);
+        let is_body =
+            |address: u64| !is_added(pair, address) || program.object.is_kernel_entry(address);
+        let mut calls = Self {
+            program,
+            thunks,
+            return_points: vec![Vec::new(); count],
+            jumpers: vec![Vec::new(); count],
+            callers: vec![Vec::new(); count],
+            pointed: Vec::new(),
+            exposed: HashSet::default(),
+            serves_others: Vec::new(),
+            serves_foreign_kernels: Vec::new(),
+        };
+        let pointer = calls.pointer();
+        let direct = program
+            .entries
+            .pointed
+            .iter()
+            .copied()
+            .filter(|&at| is_body(at));
+        calls.pointed = direct
+            .chain(thunks.iter().map(|thunk| thunk.body.0))
+            .collect();
+        let mut jumps: Vec<(Node, Node)> = program.units.edges.clone();
+        jumps.retain(|&(from, to)| {
+            [from, to]
+                .iter()
+                .all(|&at| is_body(functions[at].range.start))
+        });
+        jumps.extend(
+            calls
+                .pointed
+                .iter()
+                .map(|&at| (pointer, functions.position(at))),
+        );
+        let mut edges = Vec::new();
+        for site in program.transfers.iter() {
+            let from = functions.position(site.address);
+            let to = site
+                .transfer
+                .target()
+                .map(|target| functions.position(calls.body_of(target)));
+            let to = to.unwrap_or(pointer);
+            match site.transfer {
+                _ if !is_body(functions[from].range.start) || program.is_return(site) => {}
+                Transfer::Call(_) => {
+                    calls.return_points[to].push(site.address + site.instruction.size() as u64);
+                    edges.push((from, to));
+                }
+                _ => jumps.push((from, to)),
+            }
+        }
+        jumps
+            .iter()
+            .for_each(|&(from, to)| calls.jumpers[to].push(from));
+        let mut callees = vec![Vec::new(); count];
+        for (from, to) in edges.into_iter().chain(jumps) {
+            calls.callers[to].push(from);
+            callees[from].push(to);
+        }
+
+        let held = kept
+            .iter()
+            .filter(|value| !pair.old.is_kernel_entry(value.0));
+        let held = held
+            .filter_map(|&value| pair.moves.landing(value))
+            .map(|body| body.0);
+        let exported = program
+            .entries
+            .exposed
+            .iter()
+            .filter(|_| pair.old.is_relocatable());
+        let starts =
+            held.filter(|&at| program.text.is_start(at) && functions.at(at).range.start == at);
+        calls.exposed = starts
+            .chain(exported.copied())
+            .map(|at| functions.position(at))
+            .collect();
+        let exposed = calls.exposed.iter().copied();
+        // In a stripped result, the only symbol of such a function names its thunk.
+        let bodies = (pair.old.symbols()).filter(|symbol| convention::is_kernel_body(symbol.name));
+        let bodies = bodies.filter_map(|symbol| pair.moves.landing(Old(symbol.address)));
+        let bodies: HashSet<Node> = bodies.map(|body| functions.position(body.0)).collect();
+        let foreign = exposed
+            .clone()
+            .filter(|node| pair.old.is_relocatable() || !bodies.contains(node));
+        calls.serves_foreign_kernels = reached(&callees, foreign.collect());
+        calls.serves_others = reached(&callees, exposed.collect());
+        calls
+    }
+
+    fn pointer(&self) -> Node {
+        self.program.functions.len()
+    }
+
+    /// Where a jump to an address ends up.
+    pub fn body_of(&self, address: u64) -> u64 {
+        let thunk = self
+            .thunks
+            .binary_search_by_key(&Old(address), |thunk| thunk.address);
+        thunk.map_or(address, |position| self.thunks[position].body.0)
+    }
+
+    /// Where the calls of a node go on, and the nodes that return when it does.
+    pub fn returns_of(&self, node: Node) -> (&[u64], &[Node]) {
+        (&self.return_points[node], &self.jumpers[node])
+    }
+}
+
+/// By node: whether a path along some edges leads there from one of the `pending` nodes.
+fn reached(edges: &[Vec<Node>], mut pending: Vec<Node>) -> Vec<bool> {
+    let mut reached = vec![false; edges.len()];
+    while let Some(node) = pending.pop() {
+        if !std::mem::replace(&mut reached[node], true) {
+            pending.extend(&edges[node]);
+        }
+    }
+    reached
+}
+
+/// Whether an address of the result is in a section that the input did not have.
+pub fn is_added(pair: &Pair, address: u64) -> bool {
+    let code = pair.new.text.at(address);
+    code.is_some_and(|code| code.section >= pair.old.sections.len())
+}

@@ -1,0 +1,344 @@
+//! Checks that nobody misses what patches and thunks overwrite.
+//!
+//! The rewriter asks backwards which registers are live. Here each overwritten register is followed
+//! forwards instead, through calls and returns, until the input's code writes it again. It must
+//! meet no read on the way, and no other object that the calling convention promises it to.
+
+use foldhash::HashMap;
+
+use super::calls::{Calls, Node, is_added};
+use super::thunks::Thunk;
+use super::{Check, Pair, ensure};
+use crate::error::printable;
+use crate::isa::{Instruction, Value, op};
+use crate::layout::{New, Old};
+use crate::program::{Analysis, Registers, Transfer, convention};
+
+const VGPR_GRANULE: u16 = 16;
+
+/// A patch that leaves other registers changed than its instruction did.
+pub struct Patch {
+    pub start: New,
+    pub original: Instruction,
+    /// Where control goes on.
+    pub next: New,
+    pub lost: Registers,
+}
+
+/// The registers that hold a wrong value on a path.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Lost {
+    /// A write makes these right again.
+    active: Registers,
+    /// The VGPRs whose wrong lanes may be inactive by now, so that no write is sure to reach them.
+    any_lane: Registers,
+}
+
+impl Lost {
+    fn all(&self) -> Registers {
+        self.active.with(&self.any_lane)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Code(u64),
+    Pointer,
+    Return(Node),
+}
+
+#[derive(Clone, Copy)]
+struct Path {
+    place: Place,
+    /// Whether it entered a callee. The caller's own path goes on behind the call, so this one
+    /// ends when it returns.
+    is_in_callee: bool,
+    lost: Lost,
+    /// The patch or thunk that it comes from.
+    culprit: New,
+}
+
+struct Search<'a> {
+    pair: &'a Pair<'a>,
+    calls: Calls<'a>,
+    patches: HashMap<u64, &'a Patch>,
+    analyses: HashMap<usize, Analysis<'a>>,
+    visited: HashMap<(Place, bool), Lost>,
+    pending: Vec<Path>,
+}
+
+pub fn check(pair: &Pair, patches: &[Patch], thunks: &[Thunk], kept: &[Old]) -> Check {
+    let far = || thunks.iter().filter_map(|thunk| Some((thunk, thunk.pair?)));
+    let occupied = far()
+        .next()
+        .map(|_| pair.new.occupied_sgprs(|at| is_added(pair, at)));
+    let of_thunks = far().filter_map(|(thunk, first)| {
+        let lost = Registers::of_scalars(3 << first).common(&occupied?);
+        (!lost.is_empty()).then_some((thunk.address.unmoved(), thunk.body, lost))
+    });
+    let of_patches = patches
+        .iter()
+        .map(|patch| (patch.start, patch.next, patch.lost));
+    let paths = of_patches
+        .chain(of_thunks)
+        .map(|(culprit, next, active)| Path {
+            place: Place::Code(next.0),
+            is_in_callee: false,
+            lost: Lost {
+                active,
+                ..Lost::default()
+            },
+            culprit,
+        });
+    let pending: Vec<Path> = paths.collect();
+    if pending.is_empty() {
+        return Ok(());
+    }
+    let mut search = Search {
+        pair,
+        calls: Calls::new(pair, thunks, kept),
+        patches: patches.iter().map(|patch| (patch.start.0, patch)).collect(),
+        analyses: HashMap::default(),
+        visited: HashMap::default(),
+        pending,
+    };
+    while let Some(path) = search.pending.pop() {
+        pair.at(path.culprit, search.follow(path))?;
+    }
+    search.check_allocations(patches)
+}
+
+impl Search<'_> {
+    /// Keeps what a path has not brought to its place before, and says whether there is any.
+    fn is_new(&mut self, path: &mut Path) -> bool {
+        let known = self
+            .visited
+            .entry((path.place, path.is_in_callee))
+            .or_default();
+        path.lost.active = path.lost.active.without(&known.all());
+        path.lost.any_lane = path.lost.any_lane.without(&known.any_lane);
+        known.active = known.active.with(&path.lost.active);
+        known.any_lane = known.any_lane.with(&path.lost.any_lane);
+        path.lost != Lost::default()
+    }
+
+    fn follow(&mut self, mut path: Path) -> Check {
+        if !self.is_new(&mut path) {
+            return Ok(());
+        }
+        let to = |place| Path { place, ..path };
+        match path.place {
+            Place::Code(address) => return self.follow_code(path, address),
+            Place::Pointer => {
+                (self.pending).extend(self.calls.pointed.iter().map(|&at| to(Place::Code(at))))
+            }
+            Place::Return(node) => {
+                let promised = convention::callee_saved().with(&convention::results());
+                ensure!(
+                    !self.calls.exposed.contains(&node) || !path.lost.all().meets(&promised),
+                    "it overwrites a register that a caller in another object expects back"
+                );
+                let (points, jumpers) = self.calls.returns_of(node);
+                self.pending
+                    .extend(points.iter().map(|&at| to(Place::Code(at))));
+                self.pending
+                    .extend(jumpers.iter().map(|&node| to(Place::Return(node))));
+            }
+        }
+        Ok(())
+    }
+
+    fn mode(&mut self, address: u64) -> Option<u8> {
+        let (program, unit) = (self.pair.new, self.pair.new.unit_at(address));
+        let analysis = self
+            .analyses
+            .entry(unit)
+            .or_insert_with(|| Analysis::new(program, unit));
+        analysis.modes(address).known()
+    }
+
+    /// The input's instruction at an address of the result, and where control goes on behind it.
+    fn original(&self, address: u64) -> Option<(Instruction, u64)> {
+        match self.patches.get(&address) {
+            Some(patch) => Some((patch.original, patch.next.0)),
+            None => (self.pair.new.text.fetch(address)).map(|i| (i, address + i.size() as u64)),
+        }
+    }
+
+    /// Follows a path up to the next place where others can join it.
+    fn follow_code(&mut self, mut path: Path, mut address: u64) -> Check {
+        let program = self.pair.new;
+        while program.text.is_start(address) && path.lost != Lost::default() {
+            let known = self
+                .original(address)
+                .filter(|(known, _)| !known.indexes_registers());
+            let Some((instruction, next)) = known else {
+                return Err(
+                    "what it overwrites reaches an instruction that may read anything".into(),
+                );
+            };
+            let has_vectors = !path.lost.all().only_vectors().is_empty();
+            let mode = if has_vectors {
+                self.mode(address)
+            } else {
+                Some(0)
+            };
+            step(&mut path.lost, &instruction, mode)
+                .map_err(|()| format!("it overwrites a register that `{instruction}` reads"))?;
+            if !self.patches.contains_key(&address)
+                && !self.transfer(&path, address, &instruction)?
+            {
+                break;
+            }
+            address = next;
+            let is_join = |code: &crate::program::Code| code.labels.has(address);
+            if program.text.at(address).is_some_and(is_join) || self.patches.contains_key(&address)
+            {
+                self.pending.push(Path {
+                    place: Place::Code(address),
+                    ..path
+                });
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes where else an instruction leads, and says whether the next one can follow it.
+    fn transfer(&mut self, path: &Path, address: u64, instruction: &Instruction) -> Check<bool> {
+        let program = self.pair.new;
+        let flow = program.flow(address, instruction);
+        if flow.transfer == Transfer::None {
+            return Ok(flow.falls_through);
+        }
+        let node = program.functions.position(address);
+        let sites = program.transfers.within(&(address..address + 4));
+        let is_return = sites.iter().any(|site| program.is_return(site));
+        let is_call = matches!(flow.transfer, Transfer::Call(_));
+        let mut go = |place, is_in_callee| {
+            self.pending.push(Path {
+                place,
+                is_in_callee,
+                ..*path
+            });
+        };
+        match flow.transfer.target() {
+            Some(target) => go(
+                Place::Code(self.calls.body_of(target)),
+                path.is_in_callee || is_call,
+            ),
+            None if is_return => {}
+            None => {
+                ensure!(
+                    path.is_in_callee
+                        || !self.calls.serves_others[node]
+                        || !path.lost.all().meets(&convention::arguments()),
+                    "it overwrites a register that may be an argument for another object"
+                );
+                // Whatever is there returns to this function, or for it.
+                go(Place::Pointer, true);
+            }
+        }
+        if flow.transfer == Transfer::Unknown && !path.is_in_callee {
+            go(Place::Return(node), false);
+        }
+        Ok(flow.falls_through)
+    }
+
+    /// Every wave that reaches a patch owns the VGPRs that it uses, and its kernel declares them.
+    fn check_allocations(&mut self, patches: &[Patch]) -> Check {
+        let program = self.pair.new;
+        let mut needs = vec![0; self.calls.callers.len()];
+        let mut owned = HashMap::default();
+        let mut pending = Vec::new();
+        for patch in patches.iter().filter(|patch| patch.lost.vgpr_count() > 0) {
+            let (node, count) = (
+                program.functions.position(patch.start.0),
+                patch.lost.vgpr_count(),
+            );
+            if self.calls.serves_foreign_kernels[node] {
+                let unit = program.unit_at(patch.start.0);
+                let named = *owned.entry(unit).or_insert_with(|| self.vgprs_named(unit));
+                if count
+                    > named
+                        .max(convention::ARGUMENT_VGPRS.end)
+                        .next_multiple_of(VGPR_GRANULE)
+                {
+                    let flaw = "it uses VGPRs that a caller in another object may lack";
+                    return self.pair.at(patch.start, Err(flaw.to_owned()));
+                }
+            }
+            pending.push((node, count));
+        }
+        while let Some((node, count)) = pending.pop() {
+            if needs[node] < count {
+                needs[node] = count;
+                pending.extend(
+                    self.calls.callers[node]
+                        .iter()
+                        .map(|&caller| (caller, count)),
+                );
+            }
+        }
+        for kernel in &program.object.kernels {
+            let count = needs[program.functions.position(kernel.entry)];
+            let mut declared = kernel.metadata.iter().filter_map(|entry| entry.vgpr_count);
+            ensure!(
+                u32::from(count) <= kernel.descriptor.vgprs()
+                    && declared.all(|declared| u64::from(count) <= declared.value),
+                "kernel {} reaches a patch that uses VGPRs which it does not declare",
+                printable(kernel.name)
+            );
+        }
+        Ok(())
+    }
+
+    /// One more than the highest VGPR that the input's instructions of a unit name.
+    fn vgprs_named(&mut self, unit: usize) -> u16 {
+        let program = self.pair.new;
+        let mut count = 0;
+        for range in &program.units[unit].ranges {
+            let mut next = range.start;
+            for address in program.text.of(range.start).starts.within(range.clone()) {
+                if let Some((instruction, end)) = self.original(address).filter(|_| address >= next)
+                {
+                    let named = Registers::of(&instruction, self.mode(address), |_| true);
+                    count = count.max(named.vgpr_count());
+                    next = if instruction.op() == op::S_ADD_PC_I64 {
+                        address
+                    } else {
+                        end
+                    };
+                }
+            }
+        }
+        count
+    }
+}
+
+/// What an instruction does to the lost registers; an error if it reads one.
+fn step(lost: &mut Lost, instruction: &Instruction, mode: Option<u8>) -> Result<(), ()> {
+    // It may leave SCC as it was, which is no read.
+    if instruction.op() == op::S_BARRIER_SIGNAL_ISFIRST {
+        return Ok(());
+    }
+    let (mut reads, mut overwritten) = (Registers::default(), Registers::default());
+    let mut changes_exec = false;
+    for operand in instruction.operands().iter() {
+        if operand.reads {
+            reads.add_operand(operand, mode);
+        }
+        if operand.writes && !operand.partial && (mode.is_some() || operand.bank.is_none()) {
+            overwritten.add_operand(operand, mode);
+        }
+        changes_exec |= operand.writes && operand.value == Value::EXEC_LO;
+    }
+    if reads.meets(&lost.all()) {
+        return Err(());
+    }
+    lost.active = lost.active.without(&overwritten);
+    if changes_exec {
+        lost.any_lane = lost.all().only_vectors();
+    }
+    Ok(())
+}

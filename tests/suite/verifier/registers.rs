@@ -1,0 +1,130 @@
+//! Patches that overwrite a register which somebody still needs.
+//!
+//! Each `site` is a clause, whose patch is one `s_nop` that a fault can replace with a write.
+
+use super::{Fault, Output, S_NOP, assemble, assert_caught_in};
+use crate::support::main_request;
+use hotswap_rewrite::testing::rewrite_tampered;
+
+/// `s_cmp_eq_u32 0, 0`
+const SET_SCC: u32 = 0xBF06_8080;
+const LIVE: &str = "it overwrites a register that `";
+
+/// Writes `s_mov_b32 sN, 0` at the site.
+fn clear_sgpr<const N: u32>(output: &mut Output) {
+    output.put(output.at("site"), 0xBE80_0080 | N << 16);
+}
+
+/// Writes `v_mov_b32 vN, 0` at the site.
+fn clear_vgpr<const N: u32>(output: &mut Output) {
+    output.put(output.at("site"), 0x7E00_0280 | N << 17);
+}
+
+/// `harmless` shows that it is the register, and not the write, that the verifier objects to.
+fn assert_judged(source: &str, harmless: fn(&mut Output), faults: &[Fault]) {
+    let input = assemble(&source.replace("site", "site: s_clause 1"), &[]);
+    let plant = |bytes: &mut _, map: &mut _| harmless(&mut Output { bytes, map });
+    rewrite_tampered(&input, &main_request(), &plant).unwrap();
+    assert_caught_in(&input, &main_request(), faults);
+}
+
+#[test]
+fn a_register_that_is_read_later() {
+    let source = "kernel k
+        s_get_pc_i64 s[2:3]
+        again: s_cmp_eq_u32 s5, 0
+        site
+        s_cbranch_scc0 again
+        s_mov_b32 s6, 0
+        s_cmov_b32 s4, s6
+        s_prefetch_inst s[2:3], 0, null, 0
+        v_add_nc_u32 v0, s4, v1
+        s_endpgm";
+    assert_judged(
+        source,
+        clear_sgpr::<6>,
+        &[
+            (clear_sgpr::<3>, LIVE),
+            (clear_sgpr::<4>, LIVE),
+            (clear_sgpr::<5>, LIVE),
+            (clear_vgpr::<1>, LIVE),
+            (|o| o.put(o.at("site"), SET_SCC), LIVE),
+        ],
+    );
+}
+
+#[test]
+fn lanes_that_a_later_write_leaves_out() {
+    let source = "kernel k
+        s_nop 1
+        site
+        v_mov_b32 v2, 1
+        s_mov_b32 exec_lo, 1
+        v_mov_b32 v1, 1
+        s_mov_b32 exec_lo, -1
+        v_add_nc_u32 v0, v1, v2
+        s_endpgm";
+    assert_judged(source, clear_vgpr::<2>, &[(clear_vgpr::<1>, LIVE)]);
+}
+
+#[test]
+fn registers_of_callers_and_callees() {
+    let source = "kernel k, sgprs=34
+        s_call_i64 s[30:31], outer
+        s_cmp_eq_u32 s4, 0
+        s_endpgm
+        function outer
+        site
+        s_call_i64 s[32:33], inner
+        s_set_pc_i64 s[30:31]
+        function inner
+        s_cmp_eq_u32 s5, 0
+        s_set_pc_i64 s[32:33]";
+    assert_judged(
+        source,
+        clear_sgpr::<6>,
+        &[
+            (clear_sgpr::<4>, LIVE),
+            (clear_sgpr::<5>, LIVE),
+            (clear_sgpr::<30>, LIVE),
+            (clear_vgpr::<100>, "VGPRs which it does not declare"),
+        ],
+    );
+}
+
+#[test]
+fn the_calling_convention() {
+    const SAVED: &str = "a caller in another object expects back";
+    let function = "function callback\nsite\ns_set_pc_i64 s[30:31]\nend callback";
+    for exposure in [".globl callback", ".data\n.quad callback"] {
+        assert_judged(
+            &format!("kernel k\ns_endpgm\n{function}\n{exposure}"),
+            clear_sgpr::<40>,
+            &[
+                (clear_sgpr::<33>, SAVED),
+                (clear_sgpr::<48>, SAVED),
+                (clear_vgpr::<0>, SAVED),
+                (clear_vgpr::<40>, SAVED),
+                (clear_vgpr::<48>, "a caller in another object may lack"),
+            ],
+        );
+    }
+    assert_judged(
+        "kernel k\ns_endpgm\n.globl passes\nfunction passes\nsite\ns_set_pc_i64 s[0:1]",
+        clear_sgpr::<40>,
+        &[(clear_vgpr::<20>, "may be an argument for another object")],
+    );
+}
+
+#[test]
+fn a_restore_that_is_left_out() {
+    let source = "kernel k, sgprs=12
+        tensor_load_to_lds s[0:3], s[4:11]
+        next: s_cmp_eq_u32 s4, 0
+        s_endpgm";
+    let faults: [Fault; _] = [
+        (|o| o.put(o.at("next") - 4, S_NOP), LIVE),
+        (|o| o.add(o.at("next") - 4, 1), LIVE),
+    ];
+    assert_caught_in(&assemble(source, &[]), &main_request(), &faults);
+}
