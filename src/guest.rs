@@ -15,7 +15,7 @@ use crate::error::{Error, Result, printable};
 use crate::request::Request;
 
 /// A thread takes about as long to start and join as a few KiB of code take to rewrite.
-const INPUT_BYTES_PER_THREAD: usize = 64 << 10;
+const INPUT_BYTES_PER_THREAD: usize = 16 << 10;
 
 /// Runs the parallel `work` on `input`, and turns a panic into an error.
 pub fn run<R: Send>(input: &[u8], request: &Request, work: impl FnOnce() -> R + Send) -> Result<R> {
