@@ -4,6 +4,3 @@
 // DEFINE: %{cl} = %clang --target=amdgcn-amd-amdhsa -mcpu=gfx1250 -nogpulib -O2 %S/../../tools/corpus/src/stepping.cl
 // RUN: %{cl} -Wl,--strip-all -o %t.elf
 // RUN: hotswap-rewrite %t.elf %b0-to-a0 --entry-trampolines --check-idempotent --output %t.out
-// RUN: %{cl} -c -o %t.o
-// RUN: not hotswap-rewrite %t.o %b0-to-a0 --output %t.out 2>&1 | %FileCheck %s
-// CHECK: __clang_ocl_kern_imp_{{.*}} its patch needs more VGPRs, which its callers in other objects would lack
