@@ -163,10 +163,13 @@ impl Layout<'_> {
             (_, Base::GotSlot, _) => with_symbol,
             _ if is_loaded && !program.object.is_relocatable() => target.unmoved(),
             _ => site.home.map_or(with_symbol, |code| {
-                code.beyond(target, |old| match program.is_reentered(old.0) {
+                let excess = program.addresses.slots.excess(place.0, target.0);
+                let excess = if is_loaded { excess } else { 0 };
+                let meant = code.beyond(target - excess, |old| match program.is_reentered(old.0) {
                     true => code.landing(old),
                     false => map.pointee(old),
-                })
+                });
+                meant + excess
             }),
         }
     }

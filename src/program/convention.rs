@@ -13,7 +13,7 @@ const ARGUMENT_SGPRS: Range<u8> = 0..30;
 pub const ARGUMENT_VGPRS: Range<u16> = 0..32;
 /// Clang returns at most this much of a structure in registers. Only a vector can take more, and
 /// the function must then write the last argument register, which held the ids.
-const RESULT_VGPRS: Range<u16> = 0..16;
+pub const RESULT_VGPRS: Range<u16> = 0..16;
 /// Above the arguments, stripes of this many registers are the caller's and the callee's in turn.
 const STRIPE: u16 = 8;
 

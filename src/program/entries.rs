@@ -76,6 +76,20 @@ fn destination(
     None
 }
 
+/// Whether an address lies inside a kernel that goes through no pointer, so that nothing does there.
+pub fn is_inside_closed_kernel(
+    object: &Object,
+    functions: &Functions,
+    transfers: &Transfers,
+    address: u64,
+) -> bool {
+    let function = functions.at(address);
+    address > function.range.start
+        && function.declares(address)
+        && object.is_kernel_entry(function.range.start)
+        && !transfers.has_unresolved(&function.range)
+}
+
 impl Entries {
     pub(super) fn new(
         object: &Object,
@@ -87,22 +101,34 @@ impl Entries {
     ) -> Self {
         let untagged = addresses.pointers.iter().filter_map(|&pointer| {
             let code = text.at(pointer)?;
-            Some(functions.untagged(text, &object.sections[code.section], pointer))
+            let entry = functions.untagged(text, &object.sections[code.section], pointer);
+            (!object.is_kernel_entry(entry)).then_some(entry)
         });
         let named = sorted(text, addresses.kept.iter().copied().chain(untagged));
         let behind_stubs = sorted(text, stub_targets(object, text, transfers));
         let is_function = |address| {
-            functions.may_start_at(text, address)
+            functions.may_be_entered_at(text, address)
                 && !object.is_kernel_entry(address)
                 && behind_stubs.binary_search(&address).is_err()
         };
         // A thunk for an offset from data leads into the middle of a function, and nobody calls it.
-        let (mut exposed, mut behind_thunks) = (Vec::new(), Vec::new());
+        let (mut exposed, mut behind_thunks, mut unused) = (Vec::new(), Vec::new(), Vec::new());
         for &address in &named {
             let body = destination(object, text, transfers, address, is_function);
             if body.is_none_or(is_function) {
-                exposed.push(address);
+                exposed.extend(
+                    addresses
+                        .lookalikes
+                        .binary_search(&address)
+                        .is_err()
+                        .then_some(address),
+                );
                 behind_thunks.extend(body.filter(|&body| body != address));
+            } else if body.is_some_and(|body| {
+                behind_stubs.binary_search(&body).is_ok()
+                    || is_inside_closed_kernel(object, functions, transfers, body)
+            }) {
+                unused.push(address);
             }
         }
 
@@ -140,7 +166,7 @@ impl Entries {
         let callees = kept
             .iter()
             .copied()
-            .filter(|at| behind_stubs.binary_search(at).is_err());
+            .filter(|at| unused.binary_search(at).is_err());
         let pointed = sorted(text, callees.chain(formed));
         let has_unknown = object.is_relocatable() || transfers.iter().any(|s| s.is_unresolved());
         let callable = [&direct, if has_unknown { &pointed } else { &exposed }];

@@ -50,7 +50,7 @@ impl<'a> Function<'a> {
         self.name.is_some() && (self.declared_size == 0 || self.declares(address))
     }
 
-    fn declares(&self, address: u64) -> bool {
+    pub(super) fn declares(&self, address: u64) -> bool {
         address < self.range.start + self.declared_size
     }
 
@@ -202,6 +202,13 @@ impl<'a> Functions<'a> {
         };
         self.is_named(address)
             || (!function.declares(address) && !is_fill(code.word(address)) && follows_an_end())
+    }
+
+    /// Whether a pointer to an instruction may be one to a function. With no symbol to say otherwise
+    /// it may, since the function in front can end in a way that is never taken.
+    pub fn may_be_entered_at(&self, text: &Text, address: u64) -> bool {
+        self.may_start_at(text, address)
+            || (!self.at(address).covers(address) && !is_fill(text.of(address).word(address)))
     }
 
     /// A pointer into a code section without the tag that its low bits may hold: the entry that it

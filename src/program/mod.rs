@@ -29,11 +29,13 @@ mod zero_halves;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-pub use addresses::{Addition, Addresses, Fate, Reference, Trace, is_exported, relative_pointers};
+pub use addresses::{
+    Addition, Addresses, Fate, Reference, TableSlots, Trace, is_exported, relative_pointers,
+};
 pub use banks::{Modes, bank_of, is_mode_write, mode_after, physical, with_bank};
 pub use build::MAY_BE_DATA;
 pub use calls::{Needs, Owners};
-pub use entries::THUNK_SECTION;
+pub use entries::{THUNK_SECTION, is_inside_closed_kernel};
 pub use flow::{
     Flow, Transfer, constant, falls_through, has_short_distance, long_target, prefetch_target,
     short_target,

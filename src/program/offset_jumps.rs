@@ -6,13 +6,14 @@
 //! 32-bit distance from memory, in an object whose tables of such distances were found.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::flow::constant;
 use super::transfers::TransferSite;
-use super::{Analysis, Obstacle, Program, VGPRS, physical};
+use super::{Analysis, Obstacle, Program, VGPRS, convention, physical};
 use crate::isa::{Family, Instruction, Op, Operand, Value, op};
 
 /// The ways in which a value can have come about, as bits. Paths that join unite them.
@@ -47,8 +48,9 @@ pub(super) fn find(program: &Program) -> Vec<Obstacle> {
         .transfers
         .par_iter()
         .filter(|site| site.is_unresolved() && !program.transfers.dead.contains(&site.address));
+    let writes_link: Vec<OnceLock<bool>> = program.units.iter().map(|_| OnceLock::new()).collect();
     let open: Vec<&TransferSite> = open
-        .filter(|site| !is_plainly_whole(program, site))
+        .filter(|site| !is_plainly_whole(program, site, &writes_link))
         .collect();
     if !open.is_empty() {
         let sums = program.addresses.sums();
@@ -81,18 +83,27 @@ fn target_operand(jump: &Instruction) -> Option<Operand> {
 }
 
 /// A quick test that spares most units the data flow: the target was just loaded, or it is a
-/// return address that was left alone or restored.
-fn is_plainly_whole(program: &Program, site: &TransferSite) -> bool {
+/// return address that was left alone or restored. `writes_link` caches an answer for each unit.
+fn is_plainly_whole(
+    program: &Program,
+    site: &TransferSite,
+    writes_link: &[OnceLock<bool>],
+) -> bool {
     let Some(Value::Scalar(low)) = target_operand(&site.instruction).map(|o| o.value) else {
         return false;
     };
     let is_return = site.is_conventional_return();
-    let function = program.function_at(site.address);
-    let is_alone = program.units[program.unit_at(site.address)].ranges.len() == 1;
-    let code = program.text.of(site.address);
-    if is_return && is_alone && function.written_sgprs(code) >> low & 1 == 0 {
+    let unit = program.unit_at(site.address);
+    let is_written = || {
+        program.units[unit].ranges.iter().any(|range| {
+            let code = program.text.of(range.start);
+            program.function_at(range.start).written_sgprs(code) >> low & 1 != 0
+        })
+    };
+    if is_return && !writes_link[unit].get_or_init(is_written) {
         return true;
     }
+    let code = program.text.of(site.address);
     let writer = code.straight_before(site.address).find(|(_, instruction)| {
         let mut writes = matches!(instruction.op(), op::S_SWAP_PC_I64 | op::S_CALL_I64);
         instruction.for_each_destination(|operand| {
@@ -190,8 +201,11 @@ impl Tracker<'_> {
             }
             op::S_GET_PC_I64 => (operands.first(), Some(formed(address))),
             op::S_SWAP_PC_I64 | op::S_CALL_I64 => {
-                // The callee may have put a pointer anywhere.
+                // The callee may have put a pointer anywhere, and its results replace the arguments.
                 state.registers.iter_mut().for_each(|held| *held |= WHOLE);
+                if operands[0].value == convention::LINK_REGISTER {
+                    state.registers[SCALARS..][..convention::RESULT_VGPRS.len()].fill(WHOLE);
+                }
                 (None, None)
             }
             _ => (

@@ -43,6 +43,8 @@ pub struct Transfers {
     sites: Vec<TransferSite>,
     /// The targets of computed jumps and calls, by the address of the instruction.
     resolved: HashMap<u64, u64>,
+    /// The sites whose target is not known, by address.
+    unresolved: Vec<u64>,
     /// Computed jumps in arms that are never taken.
     pub(super) dead: HashSet<u64>,
     /// Whether anything but a return goes to a place that is not known.
@@ -85,7 +87,9 @@ impl Transfers {
         let goes_through_pointers = (sites.iter()).any(|site| {
             site.is_unresolved() && !site.is_conventional_return() && !dead.contains(&site.address)
         });
+        let unresolved = sites.iter().filter(|site| site.is_unresolved());
         Self {
+            unresolved: unresolved.map(|site| site.address).collect(),
             sites,
             resolved,
             dead,
@@ -96,6 +100,10 @@ impl Transfers {
     /// The sites in a range.
     pub fn within(&self, range: &Range<u64>) -> &[TransferSite] {
         within(&self.sites, range, |site| site.address)
+    }
+
+    pub fn has_unresolved(&self, range: &Range<u64>) -> bool {
+        !within(&self.unresolved, range, |&site| site).is_empty()
     }
 
     /// The flow of an instruction, with computed jumps and calls resolved where they can be.

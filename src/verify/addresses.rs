@@ -18,13 +18,22 @@ use crate::program::{Addition, Fate, Reference, Registers, Trace, constant, rela
 struct Outcome {
     /// The addresses that the program may hold.
     kept: Vec<Old>,
+    /// The targets of jumps and calls that have their old values.
+    unchanged: Vec<Old>,
     /// The calls whose targets followed the code, with the old targets.
     followed: Vec<(New, Old)>,
 }
 
-/// Returns the addresses in the old code that the program holds as values, sorted. Those that
-/// relocations and symbols give it are `kept` already.
-pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Vec<Old>> {
+/// Addresses in the old code, sorted.
+pub struct Values {
+    /// Those that the program holds, and so may give to other objects.
+    pub kept: Vec<Old>,
+    /// Those, and all others at which control still arrives.
+    pub entered: Vec<Old>,
+}
+
+/// The addresses that relocations and symbols give the program are `kept` already.
+pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Values> {
     let (new, traces) = (pair.new, &pair.new.addresses.traces);
     let mut groups = Vec::new();
     let mut start = 0;
@@ -45,10 +54,11 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Vec<Old>> {
         Ok(outcome)
     });
     let outcomes: Vec<Check<Outcome>> = outcomes.collect();
-    let mut followed = Vec::new();
+    let (mut followed, mut entered) = (Vec::new(), Vec::new());
     for outcome in outcomes {
         let mut outcome = outcome?;
         kept.append(&mut outcome.kept);
+        entered.append(&mut outcome.unchanged);
         followed.append(&mut outcome.followed);
     }
     let is_function = |address| {
@@ -59,22 +69,22 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Vec<Old>> {
         start.is_some_and(|at| new.functions.is_named(at.0)) && !pair.old.is_kernel_entry(address)
     };
     if pair.moves.moves_code {
-        kept.extend(
-            relative_pointers(pair.old, is_function, is_function)
-                .into_iter()
-                .map(Old),
-        );
+        let relative = relative_pointers(pair.old, is_function, |at, _| is_function(at));
+        kept.extend(relative.likely.into_iter().map(Old));
     }
-    kept.retain(|&value| pair.moves.holding(value).is_some());
-    kept.sort_unstable();
-    kept.dedup();
+    entered.extend(&kept);
+    for values in [&mut kept, &mut entered] {
+        values.retain(|&value| pair.moves.holding(value).is_some());
+        values.sort_unstable();
+        values.dedup();
+    }
     for (site, target) in followed {
         if kept.binary_search(&target).is_ok() {
             let flaw = "the address that it calls differs from the other pointers to it";
             return pair.at(site, Err(flaw.to_owned()));
         }
     }
-    Ok(kept)
+    Ok(Values { kept, entered })
 }
 
 fn constant_of(instruction: &Instruction) -> u64 {
@@ -140,9 +150,12 @@ fn check_trace(pair: &Pair, position: usize, search: &mut Search, outcome: &mut 
         {
             return check_target(pair, jump, moved, added).map(drop);
         }
-        let is_kept = reference.is_some_and(|reference| reference.fate != Fate::Hint);
-        let values = pair.new.addresses.values_of(position).filter(|_| is_kept);
-        outcome.kept.extend(values.map(Old));
+        let values = pair.new.addresses.values_of(position).map(Old);
+        match reference.map(|reference| reference.fate) {
+            Some(Fate::Kept) => outcome.kept.extend(values),
+            Some(Fate::Jump) => outcome.unchanged.extend(values),
+            Some(Fate::Hint) | None => {}
+        }
         return Ok(());
     }
     let uses = search.uses(trace.get_pc)?;

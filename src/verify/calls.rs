@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::Pair;
 use super::thunks::Thunk;
 use crate::layout::Old;
-use crate::program::{Program, Transfer, convention};
+use crate::program::{Program, Transfer, convention, is_inside_closed_kernel};
 
 /// A function by its position, or the one node that stands for every pointer.
 pub type Node = usize;
@@ -53,9 +53,10 @@ impl<'a> Calls<'a> {
             .iter()
             .copied()
             .filter(|&at| is_body(at));
-        calls.pointed = direct
-            .chain(thunks.iter().map(|thunk| thunk.body.0))
-            .collect();
+        let bodies = thunks.iter().map(|thunk| thunk.body.0).filter(|&body| {
+            !is_inside_closed_kernel(program.object, functions, &program.transfers, body)
+        });
+        calls.pointed = direct.chain(bodies).collect();
         let mut jumps: Vec<(Node, Node)> = program.units.edges.clone();
         jumps.retain(|&(from, to)| {
             [from, to]
@@ -105,8 +106,9 @@ impl<'a> Calls<'a> {
             .exposed
             .iter()
             .filter(|_| pair.old.is_relocatable());
-        let starts =
-            held.filter(|&at| program.text.is_start(at) && functions.at(at).range.start == at);
+        let starts = held.filter(|&at| {
+            program.text.is_start(at) && functions.may_be_entered_at(&program.text, at)
+        });
         calls.exposed = starts
             .chain(exported.copied())
             .map(|at| functions.position(at))

@@ -28,7 +28,7 @@ use rayon::prelude::*;
 use crate::elf::Object;
 use crate::error::{Error, Result};
 use crate::layout::{AddressMap, New};
-use crate::program::Program;
+use crate::program::{Program, TableSlots};
 use crate::rules::{self, RuleSet};
 use file::File;
 use moves::Moves;
@@ -48,6 +48,8 @@ struct Pair<'a> {
     old_file: File<'a>,
     new_file: File<'a>,
     moves: Moves<'a>,
+    /// Those of the input.
+    slots: TableSlots,
 }
 
 impl Pair<'_> {
@@ -91,6 +93,7 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
         old_file,
         new_file,
         moves: moves?,
+        slots: TableSlots::new(old),
     };
     let (stubs, (tables, islands)) = rayon::join(
         || kernels::check(pair, demand),
@@ -109,11 +112,11 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
     let patches = patches?;
     // These take for granted that the spans hold the code.
     let references = || {
-        let kept = addresses::check(pair, relocated)?;
-        let thunks = thunks::check(pair, &islands, &kept, stubs)?;
+        let values = addresses::check(pair, relocated)?;
+        let thunks = thunks::check(pair, &islands, &values.entered, stubs)?;
         let (symbols, registers) = rayon::join(
             || symbols::check(pair, &thunks),
-            || liveness::check(pair, &patches, &thunks, &kept),
+            || liveness::check(pair, &patches, &thunks, &values.kept),
         );
         symbols.and(registers)?;
         branches::check_moved_code(pair, &islands)

@@ -170,10 +170,14 @@ fn has_true_target(
     let is_in_instruction = section.is_some_and(|section| section.is_code())
         && pair.new.text.at(place).is_some()
         && !pair.new.function_at(place).is_data;
+    let excess = match is_loaded {
+        true => pair.slots.excess(before.place, before.target),
+        false => 0,
+    };
     let on = |side| {
-        before
-            .home
-            .map_or(target.unmoved(), |at| pair.moves.place_in(at, target, side))
+        before.home.map_or(target.unmoved(), |at| {
+            pair.moves.place_in(at, target - excess, side) + excess
+        })
     };
     match base {
         // A branch within its section is checked as any other.

@@ -94,8 +94,13 @@ fn per_sum(object: &Object, text: &Text, walk: &Walk) -> (Vec<Reference>, Option
     (references, reason)
 }
 
-/// Amends the traces of a linked object for the pointers that it holds.
-pub(super) fn allow_for_pointers(traces: &mut [Trace], walks: &[Walk], kept: &[u64]) {
+/// Amends the traces of a linked object for the `kept` values, of which it holds the `certain` ones.
+pub(super) fn allow_for_pointers(
+    traces: &mut [Trace],
+    walks: &[Walk],
+    kept: &[u64],
+    certain: &[u64],
+) {
     let jumps = walks.iter().flat_map(|walk| &walk.jumps);
     let mut targets: Vec<u64> = jumps.map(|jump| jump.target).collect();
     targets.sort_unstable();
@@ -106,7 +111,7 @@ pub(super) fn allow_for_pointers(traces: &mut [Trace], walks: &[Walk], kept: &[u
             // must equal the other pointers to it.
             if reference.fate == Fate::Jump
                 && walk.jumps.iter().any(|jump| jump.leaves_function)
-                && kept.binary_search(&reference.target).is_ok()
+                && certain.binary_search(&reference.target).is_ok()
             {
                 reference.fate = Fate::Kept;
             }

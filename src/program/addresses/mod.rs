@@ -8,6 +8,7 @@
 mod fate;
 mod leftovers;
 mod relative;
+mod slots;
 mod step;
 mod stored;
 mod walk;
@@ -21,6 +22,7 @@ use super::functions::Functions;
 use super::{Obstacle, Text};
 use crate::elf::Object;
 pub use relative::relative_pointers;
+pub use slots::TableSlots;
 pub use stored::is_exported;
 pub(super) use walk::{Jump, Load, Walk};
 
@@ -89,6 +91,9 @@ pub struct Addresses {
     pub kept: Vec<u64>,
     /// Those of them that are held for more than to be loaded through, sorted.
     pub(super) pointers: Vec<u64>,
+    /// Those of them that come only from numbers which look like distances, sorted.
+    pub(super) lookalikes: Vec<u64>,
+    pub slots: TableSlots,
     /// Whether data holds distances to functions, as a relative vtable does.
     pub(super) has_relative_tables: bool,
     /// What was seen of each program counter, and of each unusual return address.
@@ -115,11 +120,23 @@ impl Addresses {
         let relative = relative_pointers(
             object,
             |address| text.is_start(address) && !object.is_kernel_entry(address),
-            |address| functions.may_start_at(text, address),
+            |address, is_likely| match is_likely {
+                true => functions.may_be_entered_at(text, address),
+                false => functions.may_start_at(text, address),
+            },
         );
-        let has_relative_tables = !relative.is_empty();
+        let slots = TableSlots::new(object);
+        obstacles.extend(slots.0.iter().filter(|slot| slot.is_ambiguous).filter_map(|slot| {
+            text.at(slot.entry).map(|_| Obstacle {
+                address: functions.at(slot.entry).range.start,
+                reason: "a table of distances leads into this function, and no symbol shows from where they count",
+            })
+        }));
+        let has_relative_tables =
+            !(relative.likely.is_empty() && relative.lookalikes.is_empty() && slots.0.is_empty());
         let mut pointers = stored::pointers(object);
-        pointers.extend(relative);
+        pointers.extend(relative.likely);
+        pointers.extend(slots.0.iter().map(|slot| slot.entry));
         let mut loaded = Vec::new();
         for (trace, walk) in traces.iter().zip(&walks) {
             let is_kept = |reference: &Reference| reference.fate == Fate::Kept;
@@ -135,10 +152,13 @@ impl Addresses {
             values.dedup();
             values
         };
-        let pointers = outside_data(pointers);
-        let kept = outside_data([pointers.as_slice(), &loaded].concat());
+        let mut lookalikes = outside_data(relative.lookalikes);
+        let certain = outside_data([pointers.as_slice(), &loaded].concat());
+        lookalikes.retain(|value| certain.binary_search(value).is_err());
+        let pointers = outside_data([pointers.as_slice(), &lookalikes].concat());
+        let kept = outside_data([certain.as_slice(), &lookalikes].concat());
         if !object.is_relocatable() {
-            fate::allow_for_pointers(&mut traces, &walks, &kept);
+            fate::allow_for_pointers(&mut traces, &walks, &kept, &certain);
         }
 
         let links = walk::links(object, text, functions, &findings.transfers);
@@ -148,7 +168,9 @@ impl Addresses {
             traces,
             kept,
             pointers,
+            lookalikes,
             has_relative_tables,
+            slots,
             walks,
             obstacles,
         }

@@ -357,6 +357,13 @@ impl Walker<'_> {
         if !self.visited.is_empty() {
             self.visited = HashMap::default();
         }
+        // The first round of a loop, or one that was peeled off it, loads with no index yet.
+        if self.walk.loads.iter().any(|load| load.is_indexed) {
+            self.walk
+                .loads
+                .iter_mut()
+                .for_each(|load| load.is_indexed = true);
+        }
         std::mem::take(&mut self.walk)
     }
 

@@ -34,10 +34,13 @@ fn biased_table(rng: &mut Rng, index: usize) -> String {
         false => ("rates", rng.i32(1100..3200)),
     };
     let base = format!("({table} + {bias})");
-    let body = match rng.u32(..4) {
+    let body = match rng.u32(..5) {
         0 => format!("out[LANE] = {base}[year[LANE]];"),
         1 => format!("*out = {base}[*year];"),
         2 => format!("*(const float **)out = {base};"),
+        3 => format!(
+            "float sum = 0; for (int i = 0; i < *year; i++) if (i >= 99) sum += {base}[i]; *out = sum;"
+        ),
         _ => format!("for (int i = 0; i < *year; i++) *out = step<0>(*out) * {base}[year[i]];"),
     };
     format!(
