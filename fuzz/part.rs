@@ -25,15 +25,20 @@ fuzz_target!(
     init: rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap(),
     |file: &[u8]| match PART.as_str() {
         "decoder" => parts::check_decoder(file),
-        _ => drop(parts::check_rewrite(file).map_err(|objection| keep(file, &objection))),
+        part => {
+            let file = parts::sealed(part, file);
+            if let Err(objection) = parts::check_rewrite(&file) {
+                keep(&file, &objection);
+            }
+        }
     }
 );
 
 fuzz_mutator!(|file: &mut [u8], size: usize, most: usize, seed: u32| {
     let mut random = fastrand::Rng::with_seed(seed.into());
     // Bytes that shift mostly just break the section table, so few mutations change the size.
-    let resizes =
-        matches!(PART.as_str(), "decoder" | "rewrite" | "containers") && seed.is_multiple_of(16);
+    let resizes = (matches!(PART.as_str(), "decoder" | "rewrite") || parts::is_container(&PART))
+        && seed.is_multiple_of(16);
     match random.choice(parts::regions(&PART, &file[..size])) {
         Some(region) if !resizes && size <= most => {
             let start = random.usize(region.clone()).max(region.start + 3) / 4 * 4;

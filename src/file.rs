@@ -1,6 +1,6 @@
 //! The entry point: the bytes of a file and a request in, bytes and a report out.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::report::{FileReport, Status};
 use crate::request::Request;
 use crate::rewrite::{Interference, check_bare_file, rewrite_object};
@@ -48,24 +48,27 @@ pub fn rewrite_with_progress(
         Ok(output)
     };
     let work = || container::rewrite(input, request.processor(), &rewriter, progress);
-    let (result, report) = guest::run(input, request, work).unwrap_or_else(|error| {
-        let report = FileReport {
-            kind: "unknown".into(),
-            status: Status::Refused,
-            reason: Some(error.to_string()),
-            ..FileReport::default()
-        };
-        (Err(error), report)
-    });
+    let (result, report) = guest::run(input, request, work).unwrap_or_else(unexamined);
     Outcome { result, report }
 }
 
 /// Whether a file met in a folder should go to [`rewrite`].
 ///
-/// The others (text, images, code for other GPUs, host files with no device code, zip files that
-/// are no wheel) are to be carried over untouched.
+/// The others (text, images, code for other GPUs, host files and archives with no device code)
+/// are to be carried over untouched.
 pub fn may_hold_code(input: &[u8], request: &Request) -> bool {
     let search = || container::may_hold_code(input, request.processor());
     // A file that could not be searched goes on to `rewrite`, which names the cause.
     guest::run(input, request, search).unwrap_or(true)
+}
+
+/// The outcome of a call that could not start, or that panicked.
+pub(crate) fn unexamined<R>(error: Error) -> (Result<R>, FileReport) {
+    let report = FileReport {
+        kind: "unknown".into(),
+        status: Status::Refused,
+        reason: Some(error.to_string()),
+        ..FileReport::default()
+    };
+    (Err(error), report)
 }

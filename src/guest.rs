@@ -19,13 +19,22 @@ const INPUT_BYTES_PER_THREAD: usize = 16 << 10;
 
 /// Runs the parallel `work` on `input`, and turns a panic into an error.
 pub fn run<R: Send>(input: &[u8], request: &Request, work: impl FnOnce() -> R + Send) -> Result<R> {
+    run_for(input.len(), request, work)
+}
+
+/// [`run`] for an input of `size` bytes that is not in memory.
+pub fn run_for<R: Send>(
+    size: usize,
+    request: &Request,
+    work: impl FnOnce() -> R + Send,
+) -> Result<R> {
     let work = || catch_unwind(AssertUnwindSafe(work)).map_err(|panic| internal(&*panic));
     if rayon::current_thread_index().is_some() {
         return work();
     }
     let mut threads = Vec::new();
     let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(thread_count(input, request))
+        .num_threads(thread_count(size, request))
         .spawn_handler(|worker| {
             threads.push(spawn_without_signals(|| worker.run())?);
             Ok(())
@@ -48,8 +57,8 @@ pub fn out_of_memory(size: usize) -> Error {
     Error::OutOfResources(format!("out of memory for {size} bytes"))
 }
 
-fn thread_count(input: &[u8], request: &Request) -> usize {
-    let useful = input.len() / INPUT_BYTES_PER_THREAD;
+fn thread_count(size: usize, request: &Request) -> usize {
+    let useful = size / INPUT_BYTES_PER_THREAD;
     if useful <= 1 {
         return 1;
     }

@@ -22,6 +22,7 @@
 
 #![forbid(unsafe_code)]
 
+mod codec;
 mod container;
 mod debug;
 mod elf;
@@ -31,15 +32,18 @@ mod guest;
 #[doc(hidden)]
 pub mod isa;
 mod layout;
+mod msgpack;
 mod program;
 mod range;
 pub mod report;
 mod request;
 mod rewrite;
 mod rules;
+mod splice;
 mod target;
 #[doc(hidden)]
 pub mod testing;
+pub mod tree;
 mod verify;
 
 pub use error::{Error, Refusal, Result, printable};

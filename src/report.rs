@@ -76,10 +76,26 @@ pub struct ObjectReport {
     /// Each patched site, if [`Request::list_patches`](crate::Request::list_patches) is set.
     #[serde(skip)]
     pub patches: Vec<Patch>,
+    /// The prologues of the kernels that [`Self::condense`] dropped, with their number.
+    #[serde(skip)]
+    pub condensed: BTreeMap<Prologue, usize>,
+}
+
+impl ObjectReport {
+    /// Drops the functions, and the kernels that keep their occupancy. A tree has millions.
+    pub fn condense(&mut self) {
+        self.functions = Vec::new();
+        for kernel in std::mem::take(&mut self.kernels) {
+            match kernel.waves_per_simd.new < kernel.waves_per_simd.old {
+                true => self.kernels.push(kernel),
+                false => *self.condensed.entry(kernel.prologue).or_default() += 1,
+            }
+        }
+    }
 }
 
 /// What became of a kernel's entry prologue.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Prologue {
     /// It has none, and was given none.

@@ -8,28 +8,31 @@ use std::ops::Range;
 use object::archive::{Header, MAGIC};
 use object::read::archive::{ArchiveFile, ArchiveKind};
 
-use super::bytes::{Splices, span};
+use super::bytes::span;
 use super::scope::{Part, Scope};
-use super::{confirm, rewrite_member, unreadable};
+use super::{confirm, embedded, rewrite_member, unreadable};
 use crate::error::{Result, invalid, refused};
+use crate::splice::Splices;
 
 const HEADER_SIZE: usize = size_of::<Header>();
 const SIZE_FIELD: Range<usize> = 48..58;
 
-struct Archive<'a> {
+pub(super) struct Archive<'a> {
     file: ArchiveFile<'a>,
-    members: Vec<Member<'a>>,
+    pub(super) members: Vec<Member<'a>>,
 }
 
-struct Member<'a> {
-    name: &'a [u8],
+pub(super) struct Member<'a> {
+    pub(super) name: &'a [u8],
     /// Where its header starts. A BSD archive keeps a long name between header and data.
     header: usize,
-    data: Range<usize>,
+    pub(super) data: Range<usize>,
 }
 
 pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>> {
-    let archive = Archive::parse(input, &|| scope.admit_parts(1))?;
+    let Some(archive) = Archive::open(input, scope)? else {
+        return Ok(None);
+    };
     let Some(results) = scope.each(
         &archive.members,
         |member| Part::new(member.name, member.data.len()),
@@ -37,49 +40,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     ) else {
         return Ok(None);
     };
-    let symbols = archive.symbols(&|| scope.admit(size_of::<(&[u8], usize)>() * 4))?;
-
-    let changed =
-        || (archive.members.iter().zip(&results)).filter_map(|(m, r)| Some((m, r.as_ref()?)));
-    let mut splices = Splices::default();
-    for (member, new) in changed() {
-        // Members start at even offsets, and a newline fills the gap.
-        let end = member.data.end.next_multiple_of(2).min(input.len());
-        splices.push(member.data.start..end, new, new.len());
-        let filler = &b"\n"[..(member.data.start + new.len()) % 2];
-        splices.push(end..end, filler, filler.len());
-    }
-    let mut output = Vec::new();
-    splices.apply(input, &mut output)?;
-    for (member, new) in changed() {
-        let size = member.data.start - member.header - HEADER_SIZE + new.len();
-        let field = format!("{size:<10}");
-        if field.len() > SIZE_FIELD.len() {
-            return Err(refused!("a member outgrows the archive format"));
-        }
-        output[splices.new_offset(member.header)..][SIZE_FIELD].copy_from_slice(field.as_bytes());
-    }
-    let headers = symbols
-        .iter()
-        .map(|symbol| archive.members[symbol.1].header);
-    let offsets: Vec<_> = headers.map(|header| splices.new_offset(header)).collect();
-    update_index(&mut output, archive.file.kind(), &offsets)?;
-
-    let new = Archive::parse(&output, &|| Ok(())).map_err(unreadable)?;
-    let meant = (archive.members.iter().zip(&results))
-        .map(|(old, new)| (old.name, new.as_deref().unwrap_or(&input[old.data.clone()])));
-    confirm(
-        meant.eq(new
-            .members
-            .iter()
-            .map(|m| (m.name, &output[m.data.clone()]))),
-        "the archive holds the members that were meant",
-    )?;
-    confirm(
-        new.symbols(&|| Ok(())).map_err(unreadable)? == symbols,
-        "each symbol of the archive's index leads to the same member",
-    )?;
-    Ok(Some(output))
+    archive.with_members(input, &results, scope).map(Some)
 }
 
 fn damaged(why: impl std::fmt::Display) -> crate::Error {
@@ -87,6 +48,67 @@ fn damaged(why: impl std::fmt::Display) -> crate::Error {
 }
 
 impl<'a> Archive<'a> {
+    /// `None` for a damaged archive, which has then been searched as plain bytes.
+    pub(super) fn open(input: &'a [u8], scope: &mut Scope) -> Result<Option<Self>> {
+        match Self::parse(input, &|| scope.admit_parts(1)) {
+            Ok(archive) => Ok(Some(archive)),
+            Err(damage) => {
+                scope.tolerate(damage)?;
+                embedded::search(input, 0, "a damaged archive", scope).map(|()| None)
+            }
+        }
+    }
+
+    /// The archive `input`, with each member replaced that has new bytes in `results`.
+    pub(super) fn with_members(
+        &self,
+        input: &[u8],
+        results: &[Option<Vec<u8>>],
+        scope: &Scope,
+    ) -> Result<Vec<u8>> {
+        let symbols = self.symbols(&|| scope.admit(size_of::<(&[u8], usize)>() * 4))?;
+
+        let changed =
+            || (self.members.iter().zip(results)).filter_map(|(m, r)| Some((m, r.as_ref()?)));
+        let mut splices = Splices::default();
+        for (member, new) in changed() {
+            // Members start at even offsets, and a newline fills the gap.
+            let end = member.data.end.next_multiple_of(2).min(input.len());
+            splices.push(member.data.start..end, new, new.len());
+            let filler = &b"\n"[..(member.data.start + new.len()) % 2];
+            splices.push(end..end, filler, filler.len());
+        }
+        let mut output = splices.apply(input)?;
+        for (member, new) in changed() {
+            let size = member.data.start - member.header - HEADER_SIZE + new.len();
+            let field = format!("{size:<10}");
+            if field.len() > SIZE_FIELD.len() {
+                return Err(refused!("a member outgrows the archive format"));
+            }
+            output[splices.new_offset(member.header)..][SIZE_FIELD]
+                .copy_from_slice(field.as_bytes());
+        }
+        let headers = symbols.iter().map(|symbol| self.members[symbol.1].header);
+        let offsets: Vec<_> = headers.map(|header| splices.new_offset(header)).collect();
+        update_index(&mut output, self.file.kind(), &offsets)?;
+
+        let new = Archive::parse(&output, &|| Ok(())).map_err(unreadable)?;
+        let meant = (self.members.iter().zip(results))
+            .map(|(old, new)| (old.name, new.as_deref().unwrap_or(&input[old.data.clone()])));
+        confirm(
+            meant.eq(new
+                .members
+                .iter()
+                .map(|m| (m.name, &output[m.data.clone()]))),
+            "the archive holds the members that were meant",
+        )?;
+        confirm(
+            new.symbols(&|| Ok(())).map_err(unreadable)? == symbols,
+            "each symbol of the archive's index leads to the same member",
+        )?;
+        Ok(output)
+    }
+
     /// Calls `admit` before each member is kept.
     fn parse(bytes: &'a [u8], admit: &dyn Fn() -> Result<()>) -> Result<Self> {
         let file = ArchiveFile::parse(bytes).map_err(damaged)?;

@@ -2,20 +2,18 @@
 
 use std::ops::Range;
 
-use object::elf::ELFMAG;
-
-use super::bytes::{Splices, any_overlap, integer, place, put, span};
-use super::gpu::Gpu;
-use super::kind::Kind;
+use super::bytes::{any_overlap, integer, place, put, span};
+use super::gpu::{Gpu, MAX_ID};
+use super::out_of_reach::{Role, roles, wrong_image};
 use super::scope::{Part, Scope};
-use super::{confirm, out_of_reach, unreadable};
+use super::{code_object, confirm, unreadable};
 use crate::error::{Result, invalid};
+use crate::splice::{Splices, make_room};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
-/// Shipped bundles have up to 30 entries, with IDs of about 50 bytes.
-const MAX_ENTRIES: usize = 1024;
-const MAX_ID: usize = 512;
+/// Shipped bundles have up to 30 entries.
+pub(super) const MAX_ENTRIES: usize = 1024;
 
 pub(super) struct Bundle<'a> {
     /// From the magic to the end of the last payload.
@@ -25,30 +23,11 @@ pub(super) struct Bundle<'a> {
 }
 
 pub(super) struct Entry<'a> {
-    pub(super) id: &'a [u8],
-    pub(super) payload: &'a [u8],
-    range: Range<usize>,
+    id: &'a [u8],
+    payload: &'a [u8],
+    pub(super) range: Range<usize>,
     /// Where its row of the table is.
     row: usize,
-}
-
-impl Entry<'_> {
-    /// The GPU that it serves. A code object's own header outranks the ID.
-    pub(super) fn gpu(&self) -> Option<Gpu> {
-        if self.payload.is_empty() || self.id.starts_with(b"host-") {
-            return None;
-        }
-        Some(
-            match self
-                .payload
-                .starts_with(&ELFMAG)
-                .then(|| Kind::of(self.payload))
-            {
-                Some(Kind::CodeObject(gpu)) => gpu,
-                _ => Gpu::from_id(self.id),
-            },
-        )
-    }
 }
 
 impl<'a> Bundle<'a> {
@@ -103,25 +82,25 @@ impl<'a> Bundle<'a> {
 
     /// Rewrites the entries for the requested processor. If any changed, `output` is the new bundle.
     pub(super) fn rewrite(&self, scope: &mut Scope, output: &mut Vec<u8>) -> Result<bool> {
-        let gpus: Vec<_> = self.entries.iter().map(Entry::gpu).collect();
-        out_of_reach::spirv_fallback(gpus.iter().flatten(), scope)?;
+        let gpus = self.entries.iter().map(|e| Gpu::of_image(e.payload, e.id));
+        let gpus: Vec<_> = gpus.collect();
         let processor = scope.processor();
-        let ours: Vec<_> = (self.entries.iter().zip(&gpus))
-            .filter(|(entry, gpu)| {
-                gpu.as_ref().is_some_and(|gpu| {
-                    scope.meets(gpu) || Gpu::from_id(entry.id).is_covered_by(processor)
-                })
-            })
-            .map(|(entry, _)| entry)
-            .collect();
+        let ours: Vec<_> = (self
+            .entries
+            .iter()
+            .zip(gpus.iter().zip(roles(&gpus, scope)?)))
+        .filter(|(entry, (gpu, role))| {
+            *role == Role::Loaded
+                || (gpu.is_some() && Gpu::from_id(entry.id).is_covered_by(processor))
+        })
+        .map(|(entry, _)| entry)
+        .collect();
         let Some(results) = scope.each(
             &ours,
             |entry| Part::new(entry.id, entry.payload.len()),
-            |entry, scope, _| match Kind::of(entry.payload) {
-                Kind::CodeObject(gpu) if scope.meets(&gpu) => {
-                    Ok(scope.rewrite_object(entry.payload))
-                }
-                other => Err(out_of_reach::bundle_entry(&other)),
+            |entry, scope, _| match Gpu::of_object(entry.payload) {
+                Some(gpu) if scope.meets(&gpu) => code_object::rewrite(entry.payload, scope),
+                _ => Err(wrong_image(entry.payload)),
             },
         ) else {
             return Ok(false);
@@ -158,7 +137,8 @@ impl<'a> Bundle<'a> {
         let empty = self.entries.iter().filter(|entry| entry.payload.is_empty());
         let last_empty = empty.map(|entry| entry.range.end).max().unwrap_or(0);
         splices.push(old_end..old_end, &[], last_empty.saturating_sub(end));
-        splices.apply(self.bytes, output)?;
+        make_room(output, splices.new_offset(old_end))?;
+        splices.append(self.bytes, output);
         for ((entry, payload), start) in order.iter().zip(starts) {
             put(output, entry.row, 8, start);
             put(output, entry.row + 8, 8, payload.len());

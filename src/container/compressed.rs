@@ -11,16 +11,17 @@
 
 use std::io::{self, Read, Write};
 
-use flate2::bufread::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use zstd::zstd_safe::{self, CParameter};
 
 use super::bundle::Bundle;
-use super::bytes::{integer, make_room, put};
+use super::bytes::{integer, put};
 use super::md5_pair::md5_pair;
 use super::scope::{Buffers, Scope};
 use super::{confirm, unreadable};
+use crate::codec::{Codec, ZSTD_MAGIC};
 use crate::error::{Error, Result, invalid, refused};
+use crate::splice::make_room;
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
 const HASH_SIZE: usize = 8;
@@ -70,7 +71,7 @@ impl<'a> Compressed<'a> {
         let bytes = bytes.ok_or_else(Self::truncated)?;
         let starts_stream = match method {
             Method::Zlib => bytes[header_size] & 0xf == 8,
-            Method::Zstd => bytes[header_size..].starts_with(&zstd_safe::MAGICNUMBER.to_le_bytes()),
+            Method::Zstd => bytes[header_size..].starts_with(ZSTD_MAGIC),
         };
         if !starts_stream {
             return Err(damaged("no stream of its method follows the header"));
@@ -98,9 +99,13 @@ impl<'a> Compressed<'a> {
                 Method::Zstd => zstd_safe::find_frame_compressed_size(self.stream())
                     .map_err(|code| damaged(zstd_safe::get_error_name(code)))?,
                 Method::Zlib => {
-                    let mut plain = self.inflater();
+                    let mut rest = self.stream();
+                    let mut plain = Codec::Zlib
+                        .decoder(&mut rest)
+                        .take(self.plain_size as u64 + 1);
                     io::copy(&mut plain, &mut io::sink()).map_err(damaged)?;
-                    plain.get_ref().total_in() as usize
+                    drop(plain);
+                    self.stream().len() - rest.len()
                 }
             };
             self.bytes = &self.bytes[..self.header_size + stream_size];
@@ -112,18 +117,16 @@ impl<'a> Compressed<'a> {
         &self.bytes[self.header_size..]
     }
 
-    /// Yields one byte more than was declared, if there is one, so that the lie shows.
-    fn inflater(&self) -> io::Take<ZlibDecoder<&'a [u8]>> {
-        ZlibDecoder::new(self.stream()).take(self.plain_size as u64 + 1)
-    }
-
     /// Writes the plain bundle to `plain`.
-    pub(super) fn expand(&self, plain: &mut Vec<u8>) -> Result<()> {
+    fn expand(&self, plain: &mut Vec<u8>) -> Result<()> {
         make_room(plain, self.plain_size + 1)?;
         // zstd stops only at the end of the capacity.
         plain.shrink_to(self.plain_size + 1);
         let expanded = match self.method {
-            Method::Zlib => self.inflater().read_to_end(plain),
+            Method::Zlib => {
+                (Codec::Zlib.expand(self.stream(), self.plain_size, plain)).map(|()| plain.len())
+            }
+            // In one call, zstd needs no window beside the output, which would double the memory.
             Method::Zstd => zstd::bulk::Decompressor::new()
                 .and_then(|mut zstd| zstd.decompress_to_buffer(self.stream(), plain)),
         };

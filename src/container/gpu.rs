@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use object::elf;
+
+use super::bytes::integer;
+use super::formats::elf_machine;
 use crate::error::printable;
 use crate::target::Processor;
 
@@ -15,12 +19,29 @@ const MACHINES: &str = "600 601 700 701 702 703 704 - 801 802 803 810 900 902 90
 /// The pseudo-processor of SPIR-V that the runtime compiles for whatever GPU it finds.
 const SPIRV: &str = "amdgcnspirv";
 
+/// Shipped IDs have about 50 bytes.
+pub(super) const MAX_ID: usize = 512;
+
 /// A GPU, by a printable name without features.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Gpu(String);
 
 impl Gpu {
-    pub(super) fn from_elf_flags(flags: u32) -> Self {
+    /// What `bytes` is for, if it is a code object.
+    pub(super) fn of_object(bytes: &[u8]) -> Option<Self> {
+        let is_object =
+            elf_machine(bytes)? == elf::EM_AMDGPU && elf::FileClass(bytes[4]) != elf::ELFCLASS32;
+        let flags = integer(bytes, 48, 4).filter(|_| is_object)?;
+        Some(Self::from_elf_flags(flags as u32))
+    }
+
+    /// What an image serves, unless it is empty. A code object's own header outranks its `id`.
+    pub(super) fn of_image(image: &[u8], id: &[u8]) -> Option<Self> {
+        let is_device_code = !image.is_empty() && !id.starts_with(b"host-");
+        is_device_code.then(|| Self::of_object(image).unwrap_or_else(|| Self::from_id(id)))
+    }
+
+    fn from_elf_flags(flags: u32) -> Self {
         if let Some(processor) = Processor::from_elf_flags(flags) {
             return Self(processor.to_string());
         }
@@ -34,7 +55,7 @@ impl Gpu {
 
     /// From a target ID such as `gfx942:xnack-`, alone or at the end of a bundle entry's ID.
     pub(super) fn from_id(id: &[u8]) -> Self {
-        let id = printable(id);
+        let id = printable(&id[..id.len().min(MAX_ID)]);
         let id = id.split([':', '+']).next().unwrap_or_default();
         if let Some(at) = id.find("gfx").or_else(|| id.find(SPIRV)) {
             return Self(id[at..].to_owned());
@@ -52,8 +73,12 @@ impl Gpu {
         Processor::named(&self.0).is_some_and(|built_for| processor.covers(built_for))
     }
 
+    pub(super) fn is(&self, processor: Processor) -> bool {
+        Processor::named(&self.0) == Some(processor)
+    }
+
     pub(super) fn is_generic(&self) -> bool {
-        Processor::named(&self.0) == Some(Processor::Generic)
+        self.is(Processor::Generic)
     }
 
     pub(super) fn is_spirv(&self) -> bool {

@@ -5,24 +5,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::Rewriter;
+use super::Settings;
+use super::allowance::{Allowance, PART_COST};
 use super::gpu::Gpu;
-use crate::error::{Error, Result, invalid, printable};
+use crate::error::{Error, Result, invalid, printable, refused};
 use crate::report::{ObjectReport, Status};
 use crate::target::Processor;
 
-/// All that a file holds may expand to this much plus [`EXPANSION_RATIO`] times the
-/// file's size.
-const EXPANSION_FLOOR: usize = 256 << 20;
-const EXPANSION_RATIO: usize = 256;
-
-/// What each member, section, bundle and entry counts as, since millions of empty ones compress to
-/// nothing but cost time and memory all the same.
-const PART_COST: usize = 1024;
+/// Real files reach 7: an entry of a bundle in a section of a library in a wheel in a layer of an image.
+const MAX_DEPTH: usize = 16;
 
 /// Parts are opened side by side only while their buffers fit in this.
 const WORKING_MEMORY: usize = 768 << 20;
@@ -32,11 +28,9 @@ const MAX_NAME: usize = 512;
 
 /// What all the scopes of one file share.
 pub(super) struct Job<'a> {
-    processor: Processor,
-    rewriter: &'a Rewriter<'a>,
-    progress: &'a (dyn Fn(u64) + Sync),
-    input_size: usize,
-    expanded: AtomicUsize,
+    settings: Settings<'a>,
+    input_size: u64,
+    allowance: Allowance,
 }
 
 /// One layer or part of the file, while it is open.
@@ -45,7 +39,9 @@ pub(super) struct Scope<'a> {
     /// The names of the parts that lead here; empty for the file itself.
     path: String,
     /// How many containers lie around it.
-    pub(super) depth: usize,
+    depth: usize,
+    /// Where it lies and what to do, if nothing in it can be replaced.
+    seal: Option<Arc<str>>,
     /// Its part of [`WORKING_MEMORY`].
     memory: usize,
     /// The input bytes that count as finished when it is.
@@ -59,7 +55,7 @@ pub(super) struct Findings {
     pub(super) objects: Vec<ObjectReport>,
     /// Every GPU for which code was met.
     pub(super) gpus: BTreeSet<Gpu>,
-    failures: Vec<Error>,
+    pub(super) failures: Vec<Error>,
 }
 
 /// How [`Scope::each`] is to treat a part.
@@ -81,21 +77,21 @@ impl Part {
         let name = printable(&name[..name.len().min(MAX_NAME)]);
         Self { name, size }
     }
+
+    /// The part `name` of something that needs no scope of its own.
+    pub(super) fn within(outer: &[u8], name: &[u8], size: usize) -> Self {
+        let [outer, name] = [outer, name].map(|name| Self::new(name, size).name);
+        let name = format!("{outer}: {name}");
+        Self { name, size }
+    }
 }
 
 impl<'a> Job<'a> {
-    pub(super) fn new(
-        input: &[u8],
-        processor: Processor,
-        rewriter: &'a Rewriter<'a>,
-        progress: &'a (dyn Fn(u64) + Sync),
-    ) -> Self {
+    pub(super) fn new(input_size: u64, settings: Settings<'a>) -> Self {
         Self {
-            processor,
-            rewriter,
-            progress,
-            input_size: input.len(),
-            expanded: AtomicUsize::new(0),
+            settings,
+            input_size,
+            allowance: Allowance::new(input_size),
         }
     }
 
@@ -108,48 +104,65 @@ impl<'a> Job<'a> {
             job: self,
             path: String::new(),
             depth: 0,
+            seal: None,
             memory: WORKING_MEMORY,
-            progress: self.input_size as u64,
+            progress: self.input_size,
             found: Findings::default(),
         };
         let (output, mut found) = scope.run(work);
         // Which part crossed the limit depends on the threads, so only the fact is reported.
-        if let Err(error) = self.check_expansion() {
+        if let Err(error) = self.allowance.check() {
             found = Findings::default();
             found.failures.push(error);
         }
         (output, found)
     }
-
-    fn check_expansion(&self) -> Result<()> {
-        let limit = EXPANSION_FLOOR + EXPANSION_RATIO * self.input_size;
-        if self.expanded.load(Relaxed) > limit {
-            return Err(invalid!(
-                "the file's declared contents are past the limit of {limit} bytes \
-                 ({} MiB plus {EXPANSION_RATIO} times the file's size)",
-                EXPANSION_FLOOR >> 20
-            ));
-        }
-        Ok(())
-    }
 }
 
-impl Scope<'_> {
-    pub(super) fn processor(&self) -> Processor {
-        self.job.processor
+impl<'a> Scope<'a> {
+    pub(super) fn settings(&self) -> Settings<'a> {
+        self.job.settings
     }
 
-    /// Notes that the file holds code for `gpu`, and says whether the request concerns it.
+    pub(super) fn processor(&self) -> Processor {
+        self.job.settings.processor
+    }
+
+    pub(super) fn allowance(&self) -> &'a Allowance {
+        &self.job.allowance
+    }
+
+    pub(super) fn is_outermost(&self) -> bool {
+        self.depth == 0
+    }
+
+    /// Whether this is the very file that the user asked for.
+    pub(super) fn is_named(&self) -> bool {
+        self.is_outermost() && self.job.settings.found_as.is_none()
+    }
+
+    /// A path that ends in this file's or member's name.
+    pub(super) fn name(&self) -> &[u8] {
+        match self.depth {
+            0 => self.job.settings.found_as.unwrap_or_default(),
+            _ => self.path.as_bytes(),
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        !self.found.failures.is_empty()
+    }
+
+    /// Notes that the file holds code for `gpu`, and says whether the request concerns such code
+    /// when nothing stands beside it.
     pub(super) fn meets(&mut self, gpu: &Gpu) -> bool {
         self.found.gpus.insert(gpu.clone());
-        gpu.is_covered_by(self.job.processor)
+        gpu.is_covered_by(self.processor()) || gpu.is_generic()
     }
 
     /// Asks leave to expand data that declares `size` bytes.
     pub(super) fn admit(&self, size: usize) -> Result<()> {
-        let add = |total: usize| total.saturating_add(size);
-        self.job.expanded.update(Relaxed, Relaxed, add);
-        self.job.check_expansion()
+        self.job.allowance.hold(size)
     }
 
     /// Asks leave to keep track of `count` more parts.
@@ -157,16 +170,64 @@ impl Scope<'_> {
         self.admit(count.saturating_mul(PART_COST))
     }
 
+    /// Says that a member of a stream has left memory, and `kept` bytes stay of all so far.
+    pub(super) fn release_member(&self, kept: usize) {
+        // Only the outermost stream has the allowance to itself.
+        if self.is_outermost() {
+            self.job
+                .allowance
+                .release(kept + self.found.objects.len() * PART_COST);
+        }
+    }
+
+    /// For the outermost stream, which reports its progress by itself as it is read.
+    pub(super) fn take_progress(&mut self) -> Option<&'a (dyn Fn(u64) + Sync)> {
+        self.is_outermost().then(|| {
+            self.progress = 0;
+            self.job.settings.progress
+        })
+    }
+
+    /// Lets damage to an archive of a general kind pass, unless the user asked for that very file.
+    pub(super) fn tolerate(&self, damage: Error) -> Result<()> {
+        if self.is_named() { Err(damage) } else { Ok(()) }
+    }
+
+    /// Runs `work` so that code which needs a change is refused as being `place`, such as "in ...".
+    pub(super) fn sealed<R>(&mut self, place: &str, work: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = self.seal.clone();
+        self.seal.get_or_insert_with(|| place.into());
+        let result = work(self);
+        self.seal = outer;
+        result
+    }
+
     /// Rewrites the code object that this scope stands for.
     pub(super) fn rewrite_object(&mut self, object: &[u8]) -> Option<Vec<u8>> {
         let mut report = ObjectReport::default();
-        let result = (self.job.rewriter)(object, &mut report);
+        let mut result = (self.job.settings.rewriter)(object, &mut report);
+        if let (Ok(Some(_)), Some(place)) = (&result, &self.seal) {
+            let error = refused!("{} code is {place}", self.processor());
+            (report, result) = (refusal(&error), Err(error));
+        }
         report.name.clone_from(&self.path);
         self.found.objects.push(report);
         result.unwrap_or_else(|error| {
             self.fail(error);
             None
         })
+    }
+
+    /// Runs `work` on one part.
+    pub(super) fn part<R>(
+        &mut self,
+        name: &[u8],
+        work: impl FnOnce(&mut Scope) -> Result<Option<R>>,
+    ) -> Option<R> {
+        self.admit_parts(1).ok()?;
+        let (result, found) = self.child(&Part::new(name, 0).name)?.run(work);
+        self.found.extend(found);
+        result
     }
 
     /// Runs `work` on every part, and returns what came of each if some changed and none failed.
@@ -196,19 +257,11 @@ impl Scope<'_> {
             let mut finished = Vec::new();
             while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
                 let Part { name, size } = describe(&items[index]);
-                let path = self.under(&name);
-                // A failure keeps a few copies of the path.
-                if self.admit(4 * path.len()).is_err() {
+                let Some(mut scope) = self.child(&name) else {
                     break;
-                }
-                let scope = Scope {
-                    job: self.job,
-                    path,
-                    depth: self.depth + 1,
-                    memory: self.memory / lanes,
-                    progress: (u128::from(handed_on) * size as u128 / total.max(1)) as u64,
-                    found: Findings::default(),
                 };
+                scope.memory /= lanes;
+                scope.progress = (u128::from(handed_on) * size as u128 / total.max(1)) as u64;
                 let outcome = scope.run(|scope| work(&items[index], scope, &mut buffers));
                 finished.push((index, outcome));
             }
@@ -220,31 +273,49 @@ impl Scope<'_> {
         let mut results = Vec::with_capacity(finished.len());
         for (_, (result, found)) in finished {
             results.push(result);
-            self.found.objects.extend(found.objects);
-            self.found.gpus.extend(found.gpus);
-            self.found.failures.extend(found.failures);
+            self.found.extend(found);
         }
-        let is_whole = results.len() == items.len() && self.found.failures.is_empty();
+        let is_whole = results.len() == items.len() && !self.has_failed();
         (is_whole && results.iter().any(Option::is_some)).then_some(results)
+    }
+
+    /// `None` once the file is past its limit.
+    fn child(&self, name: &str) -> Option<Self> {
+        let path = self.under(name);
+        // A failure keeps a few copies of the path.
+        self.admit(4 * path.len()).ok()?;
+        Some(Self {
+            job: self.job,
+            path,
+            depth: self.depth + 1,
+            seal: self.seal.clone(),
+            memory: self.memory,
+            progress: 0,
+            found: Findings::default(),
+        })
     }
 
     fn run<R>(
         mut self,
         work: impl FnOnce(&mut Scope) -> Result<Option<R>>,
     ) -> (Option<R>, Findings) {
-        let result = work(&mut self).unwrap_or_else(|error| {
+        let result = match self.depth {
+            0..=MAX_DEPTH => work(&mut self),
+            _ => Err(invalid!(
+                "containers are nested past the limit of {MAX_DEPTH} levels"
+            )),
+        };
+        let result = result.unwrap_or_else(|error| {
             if !self.path.is_empty() {
                 self.found.objects.push(ObjectReport {
                     name: self.path.clone(),
-                    status: Status::Refused,
-                    reason: Some(error.to_string()),
-                    ..ObjectReport::default()
+                    ..refusal(&error)
                 });
             }
             self.fail(error);
             None
         });
-        (self.job.progress)(self.progress);
+        (self.job.settings.progress)(self.progress);
         (result, self.found)
     }
 
@@ -261,7 +332,21 @@ impl Scope<'_> {
     }
 }
 
+fn refusal(error: &Error) -> ObjectReport {
+    ObjectReport {
+        status: Status::Refused,
+        reason: Some(error.to_string()),
+        ..ObjectReport::default()
+    }
+}
+
 impl Findings {
+    fn extend(&mut self, other: Self) {
+        self.objects.extend(other.objects);
+        self.gpus.extend(other.gpus);
+        self.failures.extend(other.failures);
+    }
+
     /// The first of the gravest failures, with a count of the others.
     pub(super) fn failure(&self) -> Option<Error> {
         let gravest = self.failures.iter().min_by_key(|error| match error {

@@ -8,10 +8,11 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::NoteIterator;
-use rmp::{Marker, decode};
 
 use super::{Draft, Section};
 use crate::error::{Result, invalid, printable};
+use crate::msgpack::{self, Reader, Value};
+use crate::splice::Splices;
 
 const NT_AMDGPU_METADATA: u32 = 32;
 /// A note's header, and its owner `AMDGPU` padded to 8.
@@ -84,16 +85,13 @@ impl<'a> Metadata<'a> {
             }
             let start = note.desc().as_ptr().addr() - section.data.as_ptr().addr();
             let payload = start..start + note.desc().len();
-            let mut reader = Reader {
-                rest: note.desc(),
-                end: payload.end,
-                note: self.notes.len(),
-            };
-            if alignment > 4 || reader.document(&mut self.kernels).is_none() {
+            let mut reader = Reader::new(note.desc(), start);
+            let number = self.notes.len();
+            if alignment > 4 || read_document(&mut reader, number, &mut self.kernels).is_none() {
                 return Err(invalid!(
                     "the AMDGPU metadata note is not a 4-aligned MessagePack map of kernels \
                      (at byte {} of {})",
-                    reader.position(),
+                    reader.offset(),
                     printable(section.name)
                 ));
             }
@@ -119,135 +117,53 @@ impl KernelMetadata<'_> {
     }
 }
 
-struct Reader<'a> {
-    rest: &'a [u8],
-    /// Where `rest` ends in the section.
-    end: usize,
+fn read_document<'a>(
+    reader: &mut Reader<'a>,
     note: usize,
-}
-
-impl<'a> Reader<'a> {
-    fn position(&self) -> usize {
-        self.end - self.rest.len()
-    }
-
-    /// Steps over one value of any type.
-    #[inline]
-    fn value(&mut self) -> Option<(&'a [u8], Place)> {
-        let start = self.position();
-        let value = self.rest.split_off(..value_size(self.rest)?)?;
-        let place = Place {
-            note: self.note,
-            start,
-            end: self.position(),
-        };
-        Some((value, place))
-    }
-
-    fn document(&mut self, kernels: &mut Vec<KernelMetadata<'a>>) -> Option<()> {
-        for _ in 0..decode::read_map_len(&mut self.rest).ok()? {
-            if text(self.value()?.0) != Some(b"amdhsa.kernels") {
-                self.value()?;
-                continue;
-            }
-            for _ in 0..decode::read_array_len(&mut self.rest).ok()? {
-                let kernel = self.kernel()?;
-                if kernel.name.is_empty() && kernel.symbol.is_empty() {
-                    return None;
-                }
-                kernels.push(kernel);
-            }
-        }
-        Some(())
-    }
-
-    fn kernel(&mut self) -> Option<KernelMetadata<'a>> {
-        let mut kernel = KernelMetadata::default();
-        for _ in 0..decode::read_map_len(&mut self.rest).ok()? {
-            let key = text(self.value()?.0)?;
-            let (value, place) = self.value()?;
-            let count = || integer(&mut &*value).map(|value| Count { value, place });
-            match key {
-                b".name" => kernel.name = text(value)?,
-                b".symbol" => kernel.symbol = text(value)?,
-                b".sgpr_count" => kernel.sgpr_count = count(),
-                b".vgpr_count" => kernel.vgpr_count = count(),
-                b".max_flat_workgroup_size" => {
-                    kernel.max_flat_workgroup_size = integer(&mut &*value);
-                }
-                b".vgpr_spill_count" => kernel.is_compiled = true,
-                b".wavefront_size" => kernel.wavefront_size = integer(&mut &*value),
-                b".cluster_dims" => kernel.cluster_size = cluster_size(value),
-                b".gfx1250_revision" => kernel.revision = Some((text(value), place)),
-                _ => {}
-            }
-        }
-        Some(kernel)
-    }
-}
-
-/// The size of the first value. It counts the values still to come, so nesting costs nothing.
-/// `rmp::decode::MessageLen` would do, but panics on extension types.
-#[inline]
-fn value_size(bytes: &[u8]) -> Option<usize> {
-    let (mut rest, mut pending) = (bytes, 1u64);
-    while pending > 0 {
-        let marker = Marker::from_u8(*rest.split_off_first()?);
-        // Most values are keys, and a test is quicker than the jump below.
-        if let Marker::FixStr(size) = marker {
-            (rest, pending) = (rest.get(size.into()..)?, pending - 1);
+    kernels: &mut Vec<KernelMetadata<'a>>,
+) -> Option<()> {
+    for _ in 0..reader.enter_map()? {
+        if reader.next()?.text() != Some(b"amdhsa.kernels") {
+            reader.next()?;
             continue;
         }
-        let mut length = |size: usize| {
-            let digits = rest.split_off(..size)?.iter();
-            Some(digits.fold(0, |length, &digit| length << 8 | u64::from(digit)))
-        };
-        let (payload, members) = match marker {
-            Marker::FixPos(_) | Marker::FixNeg(_) => (0, 0),
-            Marker::Null | Marker::True | Marker::False => (0, 0),
-            Marker::U8 | Marker::I8 => (1, 0),
-            Marker::U16 | Marker::I16 | Marker::FixExt1 => (2, 0),
-            Marker::U32 | Marker::I32 | Marker::F32 => (4, 0),
-            Marker::U64 | Marker::I64 | Marker::F64 => (8, 0),
-            Marker::FixStr(size) => (size.into(), 0),
-            Marker::Str8 | Marker::Bin8 => (length(1)?, 0),
-            Marker::Str16 | Marker::Bin16 => (length(2)?, 0),
-            Marker::Str32 | Marker::Bin32 => (length(4)?, 0),
-            Marker::FixExt2 => (3, 0),
-            Marker::FixExt4 => (5, 0),
-            Marker::FixExt8 => (9, 0),
-            Marker::FixExt16 => (17, 0),
-            Marker::Ext8 => (length(1)? + 1, 0),
-            Marker::Ext16 => (length(2)? + 1, 0),
-            Marker::Ext32 => (length(4)? + 1, 0),
-            Marker::FixArray(count) => (0, count.into()),
-            Marker::Array16 => (0, length(2)?),
-            Marker::Array32 => (0, length(4)?),
-            Marker::FixMap(count) => (0, 2 * u64::from(count)),
-            Marker::Map16 => (0, 2 * length(2)?),
-            Marker::Map32 => (0, 2 * length(4)?),
-            Marker::Reserved => return None,
-        };
-        rest = rest.get(payload as usize..)?;
-        pending = pending.checked_add(members)? - 1;
+        for _ in 0..reader.enter_array()? {
+            let kernel = read_kernel(reader, note)?;
+            if kernel.name.is_empty() && kernel.symbol.is_empty() {
+                return None;
+            }
+            kernels.push(kernel);
+        }
     }
-    Some(bytes.len() - rest.len())
+    Some(())
 }
 
-fn text(mut value: &[u8]) -> Option<&[u8]> {
-    decode::read_str_len(&mut value).ok().map(|_| value)
-}
-
-fn integer(value: &mut &[u8]) -> Option<u64> {
-    decode::read_int(value).ok()
+fn read_kernel<'a>(reader: &mut Reader<'a>, note: usize) -> Option<KernelMetadata<'a>> {
+    let mut kernel = KernelMetadata::default();
+    for _ in 0..reader.enter_map()? {
+        let (key, value) = (reader.next()?.text()?, reader.next()?);
+        let Range { start, end } = value.range();
+        let place = Place { note, start, end };
+        let count = || value.integer().map(|value| Count { value, place });
+        match key {
+            b".name" => kernel.name = value.text()?,
+            b".symbol" => kernel.symbol = value.text()?,
+            b".sgpr_count" => kernel.sgpr_count = count(),
+            b".vgpr_count" => kernel.vgpr_count = count(),
+            b".max_flat_workgroup_size" => kernel.max_flat_workgroup_size = value.integer(),
+            b".vgpr_spill_count" => kernel.is_compiled = true,
+            b".wavefront_size" => kernel.wavefront_size = value.integer(),
+            b".cluster_dims" => kernel.cluster_size = cluster_size(value),
+            b".gfx1250_revision" => kernel.revision = Some((value.text(), place)),
+            _ => {}
+        }
+    }
+    Some(kernel)
 }
 
 /// `None` if only some of the sizes are 0, which says nothing.
-fn cluster_size(mut value: &[u8]) -> Option<u64> {
-    let length = decode::read_array_len(&mut value).ok()?;
-    let sizes: Vec<u64> = (0..length)
-        .map(|_| integer(&mut value))
-        .collect::<Option<_>>()?;
+fn cluster_size(value: Value) -> Option<u64> {
+    let sizes: Vec<u64> = value.items()?.map(Value::integer).collect::<Option<_>>()?;
     let product = (sizes.iter()).try_fold(1u64, |product, &size| product.checked_mul(size))?;
     (product != 0 || sizes.iter().all(|&size| size == 0)).then_some(product)
 }
@@ -264,9 +180,7 @@ impl MetadataEdits {
     /// Raises a count to `needed`, and returns what it then is.
     pub fn raise(&mut self, count: Count, needed: u32) -> u64 {
         if count.value < u64::from(needed) {
-            let mut value = rmp::encode::ByteBuf::new();
-            let Ok(_) = rmp::encode::write_uint(&mut value, needed.into());
-            self.0.push((count.place, value.into_vec()));
+            self.0.push((count.place, msgpack::encode(needed.into())));
         }
         count.value.max(needed.into())
     }
@@ -289,53 +203,24 @@ impl MetadataEdits {
         for edits in self.0.chunk_by(|a, b| section_of(a) == section_of(b)) {
             let index = section_of(&edits[0]);
             let old = object.sections[index].data;
-            let mut new = Vec::with_capacity(old.len() + 2 * edits.len());
-            let mut copied = 0;
+            let mut splices = Splices::default();
             for edits in edits.chunk_by(|a, b| a.0.note == b.0.note) {
                 let payload = &notes[edits[0].0.note].payload;
-                let start = new.len() + payload.start - copied;
+                let size = edits.iter().fold(payload.len(), |size, (place, value)| {
+                    size + value.len() - (place.end - place.start)
+                });
+                let size_field = payload.start - NOTE_PREFIX + 4;
+                let size_bytes = (size as u32).to_le_bytes().to_vec();
+                splices.replace(size_field..size_field + 4, size_bytes);
                 for (place, value) in edits {
-                    new.extend_from_slice(&old[copied..place.start]);
-                    new.extend_from_slice(value);
-                    copied = place.end;
+                    splices.replace(place.start..place.end, value);
                 }
-                new.extend_from_slice(&old[copied..payload.end]);
-                let size = (new.len() - start) as u32;
-                new[start - NOTE_PREFIX + 4..][..4].copy_from_slice(&size.to_le_bytes());
-                new.resize(new.len().next_multiple_of(4), 0);
-                copied = payload.end.next_multiple_of(4).min(old.len());
+                let padding = payload.end..payload.end.next_multiple_of(4).min(old.len());
+                splices.push(padding, &[], size.wrapping_neg() % 4);
             }
-            new.extend_from_slice(&old[copied..]);
+            let mut new = Vec::with_capacity(splices.new_offset(old.len()));
+            splices.append(old, &mut new);
             draft.replace(index, new);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rmpv::Value;
-
-    use super::value_size;
-
-    #[test]
-    fn every_kind_of_value_is_stepped_over() {
-        let mut values = vec![Value::Nil, true.into(), 1.5f32.into(), 0.1f64.into()];
-        values.extend((0..63).flat_map(|n| [Value::from(1i64 << n), Value::from(-1i64 << n)]));
-        for size in [0, 1, 2, 3, 4, 8, 16, 40, 300, 70_000] {
-            values.push("a".repeat(size).into());
-            values.push(Value::Binary(vec![0xc1; size]));
-            values.push(Value::Ext(7, vec![0xc1; size]));
-            values.push(Value::Array(vec![300.into(); size]));
-            values.push(Value::Map(vec![("key".into(), Value::Nil); size]));
-        }
-        values.push(Value::Array(values.clone()));
-        for value in values {
-            let mut bytes = Vec::new();
-            rmpv::encode::write_value(&mut bytes, &value).unwrap();
-            let size = bytes.len();
-            assert_eq!(value_size(&bytes[..size - 1]), None);
-            bytes.push(0);
-            assert_eq!(value_size(&bytes), Some(size));
         }
     }
 }

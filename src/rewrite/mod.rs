@@ -154,7 +154,8 @@ pub fn check_bare_file(bytes: &[u8], report: &mut ObjectReport) -> Result<()> {
 /// The rules that the request asks of this object, which must be for the processor that it names.
 fn select_pass(object: &Object, request: &Request) -> Result<Option<Pass>> {
     let (flags, wanted) = (object.header.e_flags.0, request.processor());
-    let built_for = Processor::from_elf_flags(flags).filter(|&built| wanted.covers(built));
+    let built_for = Processor::from_elf_flags(flags)
+        .filter(|&built| wanted.covers(built) || built == Processor::Generic);
     let Some(built_for) = built_for else {
         return Err(invalid!(
             "it is code for AMDGPU machine {:#x}, not {wanted}",
@@ -162,8 +163,8 @@ fn select_pass(object: &Object, request: &Request) -> Result<Option<Pass>> {
         ));
     };
     Ok(match built_for {
-        Processor::Gfx1250 if request.is_b0_to_a0() => Some(Pass::B0ToA0),
-        Processor::Gfx1250 if request.is_strict_b0() => Some(Pass::StrictB0),
+        Processor::Gfx1250 | Processor::Generic if request.is_b0_to_a0() => Some(Pass::B0ToA0),
+        Processor::Gfx1250 | Processor::Generic if request.is_strict_b0() => Some(Pass::StrictB0),
         _ => request.avoids_hazards().then_some(Pass::BothSteppings),
     })
 }

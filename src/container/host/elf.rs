@@ -187,10 +187,8 @@ impl Section<'_> {
         self.kind() == elf::SHT_PROGBITS && self.header.sh_flags(LE).contains(elf::SHF_EXECINSTR)
     }
 
-    /// Whether it holds symbols, their names or relocations, not a program's own bytes.
-    pub(super) fn is_table(&self) -> bool {
-        use elf::{SHT_DYNSYM, SHT_REL, SHT_RELA, SHT_STRTAB, SHT_SYMTAB};
-        [SHT_SYMTAB, SHT_DYNSYM, SHT_STRTAB, SHT_RELA, SHT_REL].contains(&self.kind())
+    pub(super) fn is_compressed_debug_data(&self) -> bool {
+        self.name.starts_with(b".debug_") && self.header.sh_flags(LE).contains(elf::SHF_COMPRESSED)
     }
 
     pub(super) fn in_file(&self) -> Range<usize> {

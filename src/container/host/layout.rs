@@ -1,10 +1,11 @@
-//! Writes the host file around its new bundles.
+//! Writes the host file around its new device code.
 //!
 //! In an object file the section simply grows. In a linked file no address of host code or data may
 //! change, so a section that has outgrown its place moves to a new read-only segment behind the
 //! highest address. That segment goes in front of the sections that are not loaded, so anything
-//! appended to the file stays at its end.
+//! appended to the file stays at its end. Where host code may address the old bytes, they stay too.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use object::elf::{self, FileHeader64, SectionHeader64};
@@ -12,10 +13,12 @@ use object::{LittleEndian as LE, bytes_of, bytes_of_slice};
 
 use super::elf::{Elf, Section, Segment};
 use super::pointers::{self, Moved};
-use super::{Rewritten, instructions, segments};
-use crate::container::bytes::{PAGE, Splices, put};
+use super::references::References;
+use super::{Rewritten, segments};
+use crate::container::bytes::{PAGE, put};
 use crate::error::Result;
 use crate::range::overlap;
+use crate::splice::Splices;
 
 /// The result, while it is planned.
 struct Layout<'a> {
@@ -26,12 +29,24 @@ struct Layout<'a> {
     segments: Vec<Segment>,
     /// The sections whose address or content changes, with their new file offsets.
     moved: Vec<(Moved<'a>, usize)>,
+    /// Where the sections lay whose old bytes are gone.
+    vacated: Vec<Range<usize>>,
     /// The bytes that made way for the program headers, and their new file offset.
     evicted: (Range<usize>, usize),
 }
 
-pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Vec<u8>> {
+/// The result, and what its check must be told.
+pub(super) struct Written {
+    pub(super) bytes: Vec<u8>,
+    /// The sections whose old bytes are still loaded, by index.
+    pub(super) kept: BTreeSet<usize>,
+    /// Where the input stores each pair of pointers that bounds an image.
+    pub(super) bounds: Vec<usize>,
+}
+
+pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Written> {
     let segments = elf.segments()?;
+    let references = References::find(elf, rewritten);
     let mut layout = Layout {
         elf,
         splices: Splices::default(),
@@ -39,34 +54,46 @@ pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Vec<u8>> {
         sections: elf.sections.iter().map(|section| *section.header).collect(),
         segments: segments.clone(),
         moved: Vec::new(),
+        vacated: Vec::new(),
         evicted: (0..0, 0),
     };
-    let leaving = layout.refill(rewritten)?;
+    let leaving = layout.refill(rewritten, &references.doubted)?;
     layout.shift_sections(|_| true);
     if !leaving.is_empty() {
         layout.add_segment(&segments, &leaving)?;
     }
 
-    let moved: Vec<_> = layout.moved.iter().map(|(moved, _)| *moved).collect();
+    let mut moved: Vec<_> = layout.moved.iter().map(|(moved, _)| *moved).collect();
+    moved.sort_by_key(|moved| moved.section.address);
     let repairs = pointers::repairs(elf, &segments, &moved)?;
-    let check = || instructions::check_none_addresses(elf, &moved);
-    let (output, checked) = rayon::join(|| layout.finish(&repairs), check);
-    checked.and(output)
+    references.check(&moved)?;
+    Ok(Written {
+        bytes: layout.finish(&repairs.words)?,
+        kept: references.doubted,
+        bounds: repairs.bounds,
+    })
 }
 
 impl<'a> Layout<'a> {
-    /// Puts back each fatbin that can stay at its address, and returns the others.
-    fn refill(&mut self, rewritten: &'a [Rewritten]) -> Result<Vec<&'a Rewritten<'a>>> {
+    /// Puts back each row that can stay at its address, and returns the others.
+    fn refill(
+        &mut self,
+        rewritten: &'a [Rewritten],
+        kept: &BTreeSet<usize>,
+    ) -> Result<Vec<&'a Rewritten<'a>>> {
         let mut leaving = Vec::new();
-        for pair @ (section, fatbin) in rewritten {
-            let growth = fatbin.size().saturating_sub(section.size);
-            if growth == 0 || self.elf.kind() == elf::ET_REL {
+        for pair @ (section, row) in rewritten {
+            let growth = row.size().saturating_sub(section.size);
+            if kept.contains(&section.index) {
+                leaving.push(pair);
+            } else if growth == 0 || self.elf.kind() == elf::ET_REL {
                 let room = section.size + growth.next_multiple_of(PAGE);
-                let offset = fatbin.splice(&mut self.splices, section.in_file(), room);
-                (self.moved).push((Moved::fatbin(pair, section.address), offset));
+                let offset = row.splice(&mut self.splices, section.in_file(), room);
+                (self.moved).push((Moved::row(pair, section.address), offset));
             } else {
                 let dropped = segments::split_around(self.elf, &mut self.segments, section)?;
                 (self.splices).push(section.in_file(), &[], section.size - dropped);
+                self.vacated.push(section.in_file());
                 leaving.push(pair);
             }
         }
@@ -82,10 +109,10 @@ impl<'a> Layout<'a> {
         (self.header.e_shoff).set(LE, shifted(self.elf.section_table().start));
     }
 
-    /// Adds the segment for the fatbins that are `leaving`, and for the tables that make way.
+    /// Adds the segment for the rows that are `leaving`, and for the tables that make way.
     fn add_segment(&mut self, old: &[Segment], leaving: &[&'a Rewritten]) -> Result<()> {
         let table = self.elf.segment_table(self.segments.len() + 1);
-        self.evicted.0 = segments::in_the_way(self.elf, &self.segments, &table)?;
+        self.evicted.0 = segments::in_the_way(self.elf, &self.segments, &table, &self.vacated)?;
         let old_offsets: Vec<_> = self.segments.iter().map(Segment::in_file).collect();
         // What is loaded shifts now. The offset of .bss is where the new segment is about to go.
         for segment in &mut self.segments {
@@ -140,10 +167,10 @@ impl<'a> Layout<'a> {
             let padding = old.wrapping_sub(splices.new_offset(at)) % PAGE;
             splices.push(at..at, &[], padding);
         };
-        for pair @ (_, fatbin) in leaving {
+        for pair @ (_, row) in leaving {
             pad_like(&mut self.splices, 0);
-            let start = fatbin.splice(&mut self.splices, at..at, fatbin.size());
-            (self.moved).push((Moved::fatbin(pair, address + (start - offset)), start));
+            let start = row.splice(&mut self.splices, at..at, row.size());
+            (self.moved).push((Moved::row(pair, address + (start - offset)), start));
         }
         if !self.evicted.0.is_empty() {
             let tables = &self.elf.bytes[self.evicted.0.clone()];
@@ -165,8 +192,7 @@ impl<'a> Layout<'a> {
 
     /// Writes the file, with each repair: a new 64-bit value for a place in the input.
     fn finish(mut self, repairs: &[(usize, usize)]) -> Result<Vec<u8>> {
-        let mut output = Vec::new();
-        self.splices.apply(self.elf.bytes, &mut output)?;
+        let mut output = self.splices.apply(self.elf.bytes)?;
         let (evicted, evicted_to) = &self.evicted;
         if !evicted.is_empty() {
             output[self.splices.new_offset(evicted.start)..][..evicted.len()].fill(0);

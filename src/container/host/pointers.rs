@@ -6,6 +6,9 @@
 //! | The same, with RELR | the field that the relocation names |
 //! | An executable that is not PIE | the field, and no relocation names it |
 //! | An object file, or `-fgpu-rdc` code | the symbol and addend of `R_X86_64_64` |
+//!
+//! The end of an OpenMP image can be the start of the next one, or of the next section. So a pointer
+//! to it is known by its place, right behind the pointer to the image's start, and not by its value.
 
 use foldhash::{HashMap, HashSet};
 use object::elf::{self, Dyn64, Rela64, Sym64};
@@ -13,9 +16,9 @@ use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex};
 
 use super::elf::{Elf, Section, Segment, damaged};
-use super::{Rewritten, WRAPPER_HEAD, WRAPPERS};
+use super::{FATBIN, Rewritten, WRAPPER_HEAD, WRAPPERS, holds_device_code};
 use crate::container::bytes::integer;
-use crate::container::fatbin::Fatbin;
+use crate::container::row::{Row, Span};
 use crate::error::{Error, Result, printable, refused};
 
 /// The tags that hold the address of a table that can make way for program headers.
@@ -43,13 +46,13 @@ const OTHER_RELOCATIONS: [elf::SectionType; 5] = [
 pub(super) struct Moved<'a> {
     pub(super) section: &'a Section<'a>,
     pub(super) address: usize,
-    fatbin: Option<&'a Fatbin<'a>>,
+    row: Option<&'a Row<'a>>,
 }
 
 impl<'a> Moved<'a> {
-    pub(super) fn fatbin((section, fatbin): &'a Rewritten, address: usize) -> Self {
+    pub(super) fn row((section, row): &'a Rewritten, address: usize) -> Self {
         Self {
-            fatbin: Some(fatbin),
+            row: Some(row),
             ..Self::table(section, address)
         }
     }
@@ -58,73 +61,104 @@ impl<'a> Moved<'a> {
         Self {
             section,
             address,
-            fatbin: None,
+            row: None,
         }
     }
 
     pub(super) fn size(&self) -> usize {
-        self.fatbin.map_or(self.section.size, Fatbin::size)
+        self.row.map_or(self.section.size, Row::size)
     }
 
-    /// Whether a pointer to the section or to one of its bundles would go stale.
-    pub(super) fn shifts(&self) -> bool {
-        let mut bundles = self.fatbin.iter().flat_map(|fatbin| &fatbin.bundles);
-        self.address != self.section.address || bundles.any(|b| b.old.start != b.new.start)
+    /// Whether a pointer that the runtime is given would go stale.
+    fn shifts(&self) -> bool {
+        let mut parts = self.row.iter().flat_map(|row| &row.parts);
+        self.address != self.section.address
+            || (self.row.is_some() && self.section.name != FATBIN)
+            || parts.any(|part| part.span.old.start != part.span.new.start)
     }
 
-    /// Whether the section or one of its bundles started at the old `address`.
+    /// Whether a bundle that started at `address` still does.
+    pub(super) fn keeps(&self, address: usize) -> bool {
+        let part = self
+            .row
+            .and_then(|row| row.part_at(address.wrapping_sub(self.section.address)));
+        part.is_some_and(|part| self.address + part.new.start == address)
+    }
+
+    fn span_at(&self, address: usize) -> Option<&'a Span> {
+        self.row?
+            .span_at(address.wrapping_sub(self.section.address))
+    }
+
+    /// Whether the section, a bundle or an image started at the old `address`.
     pub(super) fn starts_at(&self, address: usize) -> bool {
+        address == self.section.address || self.span_at(address).is_some()
+    }
+
+    /// Whether one of those started there, or an image ended there.
+    pub(super) fn is_bounded_by(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.section.address);
-        let is_bundle = |f: &Fatbin| {
-            f.bundles
-                .binary_search_by_key(&offset, |b| b.old.start)
+        let ends = |row: &Row| {
+            row.images
+                .binary_search_by_key(&offset, |image| image.old.end)
                 .is_ok()
         };
-        offset == 0 || self.fatbin.is_some_and(is_bundle)
+        self.starts_at(address) || self.row.is_some_and(ends)
+    }
+
+    /// The new addresses of the bundle or image that lay from `start` to `end`.
+    fn follow_bounds(&self, start: usize, end: usize) -> Option<[usize; 2]> {
+        let span = self
+            .span_at(start)
+            .filter(|span| start + span.old.len() == end)?;
+        Some([span.new.start, span.new.end].map(|offset| self.address + offset))
     }
 
     /// The new address of what started at `address`, or with `as_end`, of what ended there.
     fn follow(&self, address: usize, as_end: bool) -> Option<usize> {
         let offset = address.checked_sub(self.section.address)?;
-        let Some(fatbin) = self.fatbin else {
+        let Some(row) = self.row else {
             return self.address.checked_add(offset);
         };
-        let started = (fatbin.bundles)
-            .partition_point(|b| b.old.start < offset || (b.old.start == offset && !as_end));
-        let new = match fatbin.bundles[..started].last() {
+        let started = (row.parts).partition_point(|p| {
+            p.span.old.start < offset || (p.span.old.start == offset && !as_end)
+        });
+        let new = match row.parts[..started].last().map(|part| &part.span) {
             None => offset,
-            Some(bundle) if offset == bundle.old.start => bundle.new.start,
-            Some(bundle) if (bundle.old.end..=self.section.size).contains(&offset) => {
-                bundle.new.end
-            }
+            Some(part) if offset == part.old.start => part.new.start,
+            Some(part) if (part.old.end..=self.section.size).contains(&offset) => part.new.end,
             Some(_) => return None,
         };
         Some(self.address + new)
     }
 }
 
-/// The places in the file whose 64-bit value must change, each with its new value.
-pub(super) fn repairs(
-    elf: &Elf,
-    segments: &[Segment],
-    moved: &[Moved],
-) -> Result<Vec<(usize, usize)>> {
+#[derive(Default)]
+pub(super) struct Repairs {
+    /// The places in the file whose 64-bit value must change, each with its new value.
+    pub(super) words: Vec<(usize, usize)>,
+    /// The places of the pairs of pointers that bound an image.
+    pub(super) bounds: Vec<usize>,
+}
+
+/// `moved` is in the order of the old addresses.
+pub(super) fn repairs(elf: &Elf, segments: &[Segment], moved: &[Moved]) -> Result<Repairs> {
     let occupied = elf
         .sections
         .iter()
         .filter(|s| s.is_allocated() && s.size > 0);
     let ends: HashSet<_> = occupied.map(|section| section.in_memory().end).collect();
-    let fatbins = moved.iter().filter(|moved| moved.fatbin.is_some());
-    let starts = fatbins.map(|moved| moved.section.address);
+    let rows = moved.iter().filter(|moved| moved.row.is_some());
+    let starts = rows.map(|moved| moved.section.address);
     let mut search = Search {
         seams: starts.filter(|start| ends.contains(start)).collect(),
         elf,
         loads: segments.iter().copied().filter(Segment::is_load).collect(),
-        moved: moved.to_vec(),
+        moved,
+        pointers: Vec::new(),
         symbols: HashMap::default(),
-        repairs: Vec::new(),
+        repairs: Repairs::default(),
     };
-    search.moved.sort_by_key(|moved| moved.section.address);
     let is_symbols = |s: &&Section| [elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&s.kind());
     if elf.sections.iter().filter(is_symbols).count() > 2 {
         return Err(damaged("it has more than two symbol tables"));
@@ -136,35 +170,56 @@ pub(super) fn repairs(
     let may_hold_bare_pointers = |section: &Section| {
         elf.kind() == elf::ET_EXEC || (elf.kind() == elf::ET_DYN && section.name == WRAPPERS)
     };
+    let is_data = |s: &Section| {
+        s.kind() == elf::SHT_PROGBITS && s.is_allocated() && !s.is_code() && !holds_device_code(s)
+    };
     for section in &elf.sections {
         match section.kind() {
             elf::SHT_RELA | elf::SHT_RELR => search.relocations_of(section)?,
             elf::SHT_DYNAMIC => search.tags_of(section)?,
-            elf::SHT_PROGBITS if any_shifts && may_hold_bare_pointers(section) => {
-                search.words_of(section)?
-            }
+            _ if may_hold_bare_pointers(section) && is_data(section) => search.words_of(section),
             kind if any_shifts && OTHER_RELOCATIONS.contains(&kind) => {
                 return Err(refused!(
-                    "bundles must move, but the relocations of {} are in a form that cannot be repaired",
+                    "device code must move, but the relocations of {} are in a form that cannot be repaired",
                     printable(section.name)
                 ));
             }
             _ => {}
         }
     }
-    Ok(search.repairs)
+    search.resolve()
 }
 
 struct Search<'a> {
     elf: &'a Elf<'a>,
     loads: Vec<Segment>,
     /// In the order of their old addresses.
-    moved: Vec<Moved<'a>>,
+    moved: &'a [Moved<'a>],
+    pointers: Vec<Pointer<'a>>,
     /// The symbols in moved sections, by table and number: the section, and old and new value.
     symbols: HashMap<(usize, usize), (Moved<'a>, usize, usize)>,
-    /// The addresses at which a fatbin starts right where another section ends.
+    /// The addresses at which device code starts right where another section ends.
     seams: HashSet<usize>,
-    repairs: Vec<(usize, usize)>,
+    repairs: Repairs,
+}
+
+/// A pointer into a section that changes, or to its end.
+struct Pointer<'a> {
+    /// The file offset of the field that holds it once the file is loaded.
+    place: Option<usize>,
+    old: usize,
+    /// The section that it leads into, unless it only leads to its end.
+    moved: Option<Moved<'a>>,
+    source: Source<'a>,
+}
+
+enum Source<'a> {
+    /// An address in this file, which is in `addend` if there is one.
+    Relative { addend: Option<usize> },
+    /// An addend to a symbol, whose new value is `base`.
+    Symbol { addend: usize, base: usize },
+    /// A word that no relocation names, which may be no pointer at all.
+    Word { section: &'a Section<'a> },
 }
 
 fn points_inside(what: &str) -> Error {
@@ -180,7 +235,7 @@ impl<'a> Search<'a> {
             .symbol_table_by_index(LE, self.elf.bytes, index);
         let symbols = symbols.map_err(damaged)?;
         let mut by_section = vec![None; self.elf.sections.len()];
-        for moved in &self.moved {
+        for moved in self.moved {
             by_section[moved.section.index] = Some(*moved);
         }
         for (number, symbol) in symbols.enumerate() {
@@ -204,7 +259,9 @@ impl<'a> Search<'a> {
                 return Err(points_inside(&format!("symbol {}", printable(name))));
             };
             let row = table.offset + number.0 * size_of::<Sym64<LE>>();
-            self.repairs.extend([(row + 8, new), (row + 16, end - new)]);
+            self.repairs
+                .words
+                .extend([(row + 8, new), (row + 16, end - new)]);
             (self.symbols).insert((table.index, number.0), (moved, old, new));
         }
         Ok(())
@@ -214,7 +271,7 @@ impl<'a> Search<'a> {
         let (header, bytes) = (section.header, self.elf.bytes);
         if let Some(places) = header.relr(LE, bytes).map_err(damaged)? {
             for place in places {
-                self.relative(self.file_offset(place as usize), None)?;
+                self.relative(self.file_offset(place as usize), None);
             }
         }
         if let Some((entries, _)) = header.rela(LE, bytes).map_err(damaged)? {
@@ -228,26 +285,36 @@ impl<'a> Search<'a> {
 
     /// One relocation of `section`, whose addend is at the file offset `addend`.
     fn relocation(&mut self, section: &Section, entry: &Rela64<LE>, addend: usize) -> Result<()> {
-        let kind = entry.r_type(LE, false);
+        let (kind, offset) = (entry.r_type(LE, false), entry.r_offset(LE) as usize);
         if kind == elf::R_X86_64_RELATIVE {
-            return self.relative(self.file_offset(entry.r_offset(LE) as usize), Some(addend));
+            self.relative(self.file_offset(offset), Some(addend));
+            return Ok(());
         }
         let key = (section.header.link(LE).0, entry.r_sym(LE, false) as usize);
         let Some(&(moved, old, new)) = self.symbols.get(&key) else {
             return Ok(());
         };
-        let what = format!("a relocation in {}", printable(section.name));
+        let target = old.wrapping_add(self.word(addend));
         match kind {
-            elf::R_X86_64_64 => {
-                let target = moved.follow(old.wrapping_add(self.word(addend)), false);
-                let target = target.ok_or_else(|| points_inside(&what))?;
-                self.repairs.push((addend, target.wrapping_sub(new)));
-            }
+            elf::R_X86_64_64 => self.pointers.push(Pointer {
+                place: match self.elf.kind() {
+                    elf::ET_REL => (self.elf.sections.get(section.header.sh_info(LE) as usize))
+                        .and_then(|home| (offset < home.bytes.len()).then(|| home.offset + offset)),
+                    _ => self.file_offset(offset),
+                },
+                old: target,
+                moved: Some(moved),
+                source: Source::Symbol { addend, base: new },
+            }),
             elf::R_X86_64_GLOB_DAT | elf::R_X86_64_NONE => {}
-            _ if moved.shifts() => {
+            // An offset from the program counter is taken from the end of its four bytes.
+            _ if moved.shifts()
+                || !(moved.keeps(target) || moved.keeps(target.wrapping_add(4))) =>
+            {
                 return Err(refused!(
-                    "{} must move, but {what} shows that host code addresses it",
-                    printable(moved.section.name)
+                    "{} must change, but a relocation in {} shows that host code addresses it",
+                    printable(moved.section.name),
+                    printable(section.name)
                 ));
             }
             _ => {}
@@ -256,26 +323,22 @@ impl<'a> Search<'a> {
     }
 
     /// A pointer at `place` that is an address in this file, with its value at `addend` if given.
-    fn relative(&mut self, place: Option<usize>, addend: Option<usize>) -> Result<()> {
-        let Some(old) = addend.or(place).map(|at| self.word(at)) else {
-            return Ok(());
-        };
-        let Some(moved) = self.holding(old) else {
-            return Ok(());
-        };
-        let new = moved.follow(old, false);
-        let new = new.ok_or_else(|| points_inside(&format!("a pointer to {old:#x}")))?;
-        let in_wrapper = place.is_some_and(|at| self.elf.bytes[..at].ends_with(WRAPPER_HEAD));
-        if new != old && !in_wrapper && self.seams.contains(&old) {
-            return Err(refused!(
-                "a pointer to {old:#x} may mean .hip_fatbin, which must move, \
-                 or the end of the section before it"
-            ));
+    fn relative(&mut self, place: Option<usize>, addend: Option<usize>) {
+        if let Some(at) = addend.or(place) {
+            self.consider(place, self.word(at), Source::Relative { addend });
         }
-        let copy = place.filter(|&place| self.word(place) == old);
-        self.repairs
-            .extend(addend.into_iter().chain(copy).map(|at| (at, new)));
-        Ok(())
+    }
+
+    fn consider(&mut self, place: Option<usize>, old: usize, source: Source<'a>) {
+        let moved = self.holding(old);
+        if moved.is_some() || self.holding(old.wrapping_sub(1)).is_some() {
+            self.pointers.push(Pointer {
+                place,
+                old,
+                moved,
+                source,
+            });
+        }
     }
 
     fn tags_of(&mut self, section: &Section) -> Result<()> {
@@ -283,40 +346,85 @@ impl<'a> Search<'a> {
         let entries: &[Dyn64<LE>] = entries.map_err(damaged)?;
         for (number, entry) in entries.iter().enumerate() {
             if TABLE_TAGS.contains(&entry.d_tag.get(LE)) {
-                self.relative(Some(section.offset + number * size_of_val(entry) + 8), None)?;
+                self.relative(Some(section.offset + number * size_of_val(entry) + 8), None);
             }
         }
         Ok(())
     }
 
-    /// Without relocations, a word that equals a bundle's address is surely a pointer only in a
-    /// wrapper.
-    fn words_of(&mut self, section: &Section) -> Result<()> {
-        if !section.is_allocated() || section.is_code() || section.name == super::FATBIN {
-            return Ok(());
-        }
+    fn words_of(&mut self, section: &'a Section<'a>) {
         let first = section.address.wrapping_neg() % 8;
         for at in (first..section.bytes.len().saturating_sub(7)).step_by(8) {
-            let word = self.word(section.offset + at);
-            let is_stale =
-                |moved: Moved| moved.starts_at(word) && moved.follow(word, false) != Some(word);
-            if !self.holding(word).is_some_and(is_stale) {
-                continue;
-            }
-            if !section.bytes[..at].ends_with(WRAPPER_HEAD) {
-                return Err(refused!(
-                    "what lies at {word:#x} must move, but the word at {:#x} in {} may point to it",
-                    section.address + at,
-                    printable(section.name)
-                ));
-            }
-            self.relative(Some(section.offset + at), None)?;
+            let place = section.offset + at;
+            self.consider(Some(place), self.word(place), Source::Word { section });
         }
-        Ok(())
+    }
+
+    /// Gives each pointer its new value.
+    fn resolve(mut self) -> Result<Repairs> {
+        let placed =
+            || (self.pointers.iter()).filter_map(|pointer| Some((pointer.place?, pointer)));
+        let values: HashMap<_, _> = placed()
+            .map(|(place, pointer)| (place, pointer.old))
+            .collect();
+        let mut bounds = HashMap::default();
+        for (place, start) in placed() {
+            if let Some((moved, &end)) = start.moved.zip(values.get(&(place + 8)))
+                && let Some([start, end]) = moved.follow_bounds(start.old, end)
+            {
+                bounds.extend([(place, start), (place + 8, end)]);
+                self.repairs.bounds.push(place);
+            }
+        }
+        for pointer in &self.pointers {
+            let bound = pointer.place.and_then(|place| bounds.get(&place).copied());
+            let Some(new) = bound.map_or_else(|| self.follow(pointer), |new| Ok(Some(new)))? else {
+                continue;
+            };
+            let copy = pointer
+                .place
+                .filter(|&place| self.word(place) == pointer.old);
+            let (fields, value) = match pointer.source {
+                Source::Symbol { addend, base } => ([Some(addend), None], new.wrapping_sub(base)),
+                Source::Relative { addend } => ([addend, copy], new),
+                Source::Word { .. } => ([None, copy], new),
+            };
+            (self.repairs.words).extend(fields.into_iter().flatten().map(|at| (at, value)));
+        }
+        Ok(self.repairs)
+    }
+
+    /// The new value of a pointer that is not one of a pair; `None` if it stays as it is.
+    fn follow(&self, pointer: &Pointer) -> Result<Option<usize>> {
+        let Pointer { place, old, .. } = *pointer;
+        let Some(moved) = pointer.moved else {
+            return Ok(None);
+        };
+        let (new, name) = (moved.follow(old, false), printable(moved.section.name));
+        let in_wrapper = place.is_some_and(|at| self.elf.bytes[..at].ends_with(WRAPPER_HEAD));
+        match pointer.source {
+            // Other words in the middle keep the old bytes loaded.
+            Source::Word { .. } if !moved.starts_at(old) || new == Some(old) => Ok(None),
+            Source::Word { section } if !in_wrapper => Err(refused!(
+                "what lies at {old:#x} must move, but a word in {} may point to it: \
+                 rewrite the .o files before the link",
+                printable(section.name)
+            )),
+            _ if new.is_none() => Err(points_inside(&format!("a pointer to {old:#x} in {name}"))),
+            Source::Relative { .. }
+                if new != Some(old) && !in_wrapper && self.seams.contains(&old) =>
+            {
+                Err(refused!(
+                    "a pointer to {old:#x} may mean {name}, which must move, \
+                 or the end of the section before it"
+                ))
+            }
+            _ => Ok(new),
+        }
     }
 
     fn holding(&self, address: usize) -> Option<Moved<'a>> {
-        holding(&self.moved, address).copied()
+        holding(self.moved, address).copied()
     }
 
     fn word(&self, offset: usize) -> usize {

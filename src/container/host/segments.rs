@@ -1,4 +1,4 @@
-//! The program headers of a linked file whose `.hip_fatbin` leaves its place.
+//! The program headers of a linked file whose section of device code leaves its place.
 //!
 //! The table has to grow. Moving it elsewhere would be simple, but GNU strip and older kernels
 //! expect it where the linker put it. So it grows in place, and the few small tables behind it,
@@ -41,7 +41,8 @@ pub(super) fn split_around(
     let mut holders = (0..segments.len()).filter(|&index| holds_it(&segments[index]));
     let (Some(index), None) = (holders.next(), holders.next()) else {
         return Err(refused!(
-            ".hip_fatbin must move, but several segments hold it"
+            "{} must move, but several segments hold it",
+            printable(leaving.name)
         ));
     };
     let whole = segments[index];
@@ -57,7 +58,7 @@ pub(super) fn split_around(
     let neighbours = (elf.sections.iter())
         .filter(|section| section.is_allocated() && section.index != leaving.index)
         .map(Section::in_memory)
-        .chain(table)
+        .chain(table.clone())
         .filter(|range| overlap(range, &whole.in_memory()));
     let (mut front_end, mut back_start) = (None, None::<usize>);
     for range in neighbours {
@@ -68,7 +69,13 @@ pub(super) fn split_around(
         }
     }
 
-    let dropped = leaving.size / unit * unit;
+    // LLD puts `.llvm.offloading` right behind the table and the notes, so it gives the room.
+    let wanted = table.map_or(0, |table| table.end + SPARE_ROOM);
+    let lent = wanted.saturating_sub(leaving.address).min(leaving.size);
+    if lent > 0 {
+        front_end = Some(leaving.address + lent);
+    }
+    let dropped = (leaving.size - lent) / unit * unit;
     if dropped == 0 && front_end.is_some() && back_start.is_some() {
         return Ok(0);
     }
@@ -89,10 +96,12 @@ pub(super) fn split_around(
 }
 
 /// The file range, of whole sections and segments, that must make way for the headers in `table`.
+/// The `vacated` sections have left their places already.
 pub(super) fn in_the_way(
     elf: &Elf,
     segments: &[Segment],
     table: &Range<usize>,
+    vacated: &[Range<usize>],
 ) -> Result<Range<usize>> {
     let no_room = |why: &str| refused!("there is no room for another program header: {why}");
     let holds_table = |s: &&Segment| s.is_load() && s.in_file().contains(&table.start);
@@ -136,13 +145,14 @@ pub(super) fn in_the_way(
         match obstacle {
             None => block = Some(block.map_or(group.start, |block| block.start)..group.end),
             Some(_) if group.start >= table.end => break,
+            Some(_) if group.end >= table.end && vacated.contains(&group) => break,
             Some(name) => return Err(no_room(&format!("{name} is in the way"))),
         }
     }
     Ok(block.unwrap_or_default())
 }
 
-fn is_movable(section: &Section) -> bool {
+pub(super) fn is_movable(section: &Section) -> bool {
     let is_interpreter = section.name == b".interp" && !section.is_code();
     section.is_allocated() && (MOVABLE.contains(&section.kind()) || is_interpreter)
 }

@@ -1,5 +1,7 @@
 //! Reads a rebuilt host file back as a loader or linker would, with another ELF parser.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_PHDR};
@@ -11,6 +13,7 @@ use goblin::elf::sym::sym64::SIZEOF_SYM;
 use goblin::elf::{Dynamic, ProgramHeader, Reloc, RelocSection, SectionHeader, Sym, Symtab};
 
 use super::elf::Elf;
+use super::layout::Written;
 use super::{Rewritten, WRAPPER_HEAD, WRAPPERS};
 use crate::container::bytes::{PAGE, integer, span};
 use crate::container::{confirm, unreadable};
@@ -26,9 +29,13 @@ type Reading<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// A section's index, and an offset in it.
 type Place = (usize, usize);
 
+/// A section's index, and a range of it.
+type Extent = (usize, Range<usize>);
+
 /// A host file whose sections are all loaded where their headers say.
 pub(super) struct Image<'a> {
     bytes: &'a [u8],
+    is_linked: bool,
     segments: Vec<ProgramHeader>,
     sections: Vec<SectionHeader>,
     /// Where each wrapper leads, unless that is outside the file.
@@ -40,14 +47,19 @@ pub(super) fn check(
     old: &Elf,
     before: &Image,
     rewritten: &[Rewritten],
-    output: &[u8],
+    written: &Written,
 ) -> Result<()> {
-    let after = Image::read(old, output).map_err(unreadable)?;
-    let fatbins: HashMap<_, _> = (rewritten.iter().map(|(old, new)| (old.index, new))).collect();
+    let after = Image::read(old, &written.bytes).map_err(unreadable)?;
+    let rows: HashMap<_, _> = (rewritten.iter().map(|(old, new)| (old.index, new))).collect();
     for (old, new) in old.sections.iter().zip(&after.sections).skip(1) {
         let content = after.content(new).map_err(unreadable)?;
-        if let Some(fatbin) = fatbins.get(&old.index) {
-            fatbin.verify(content)?;
+        if let Some(row) = rows.get(&old.index) {
+            row.verify(content)?;
+            confirm(
+                !written.kept.contains(&old.index)
+                    || after.loaded(old.address, old.size) == Some(old.bytes),
+                "the old bytes that host code may address are still loaded",
+            )?;
         } else if old.is_code() {
             confirm(
                 new.sh_addr == before.sections[old.index].sh_addr && content == old.bytes,
@@ -62,15 +74,31 @@ pub(super) fn check(
     }
     let meant = before.wrappers.iter().map(|&target| {
         let (section, offset) = target?;
-        let Some(fatbin) = fatbins.get(&section) else {
+        let Some(row) = rows.get(&section) else {
             return target;
         };
-        let number = fatbin
-            .bundles
-            .binary_search_by_key(&offset, |bundle| bundle.old.start);
-        Some((section, fatbin.bundles[number.ok()?].new.start))
+        Some((section, row.part_at(offset)?.new.start))
     });
-    confirm(meant.eq(after.wrappers), "each wrapper leads to its bundle")
+    confirm(
+        meant.eq(after.wrappers.iter().copied()),
+        "each wrapper leads to its bundle",
+    )?;
+
+    let fields = written.bounds.iter().flat_map(|&at| {
+        let home = old
+            .sections
+            .iter()
+            .find(|section| section.in_file().contains(&at));
+        home.map(|home| [0, 8].map(|step| (home.index, at - home.offset + step)))
+    });
+    let fields: Vec<_> = fields.flatten().collect();
+    let was = before.spans(&fields).map_err(unreadable)?;
+    let meant = was.into_iter().map(|span| {
+        let (section, old) = span?;
+        Some((section, rows.get(&section)?.span_at(old.start)?.new.clone()))
+    });
+    let found = after.spans(&fields).map_err(unreadable)?;
+    confirm(meant.eq(found), "each pair of pointers bounds its image")
 }
 
 impl<'a> Image<'a> {
@@ -81,6 +109,7 @@ impl<'a> Image<'a> {
         let (offset, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
         let mut image = Self {
             bytes,
+            is_linked,
             segments: ProgramHeader::parse(
                 bytes,
                 offset,
@@ -99,13 +128,42 @@ impl<'a> Image<'a> {
             return Err("the number of sections is unclear".into());
         }
         let places = image.wrapper_pointers(named)?;
-        image.wrappers = if is_linked {
+        if is_linked {
             image.check_mapping(header.e_phoff)?;
-            image.load(&places)?
-        } else {
-            image.link(&places)?
-        };
+        }
+        image.wrappers = image.follow(&places, 0)?;
         Ok(image)
+    }
+
+    /// Where the pointers at `places` lead. With `back` at 1, they point behind their section's bytes.
+    fn follow(&self, places: &[Place], back: u64) -> Reading<Vec<Option<Place>>> {
+        match self.is_linked {
+            true => self.load(places, back),
+            false => self.link(places),
+        }
+    }
+
+    /// The section and range that each two of `places` bound.
+    fn spans(&self, places: &[Place]) -> Reading<Vec<Option<Extent>>> {
+        if places.is_empty() {
+            return Ok(Vec::new());
+        }
+        let starts = self.follow(places, 0)?.into_iter().step_by(2);
+        let ends = self.follow(places, 1)?.into_iter().skip(1).step_by(2);
+        let spans = starts.zip(ends).map(|(start, end)| {
+            let (start, end) = (start?, end?);
+            (start.0 == end.0).then_some((start.0, start.1..end.1))
+        });
+        Ok(spans.collect())
+    }
+
+    /// The `size` bytes that are loaded at `address`.
+    fn loaded(&self, address: usize, size: usize) -> Option<&'a [u8]> {
+        self.loads().find_map(|load| {
+            let segment = span(self.bytes, load.p_offset as usize, load.p_filesz as usize)?;
+            let within = address.checked_sub(load.p_vaddr as usize)?;
+            self.bytes[segment].get(within..)?.get(..size)
+        })
     }
 
     fn content(&self, section: &SectionHeader) -> Reading<&'a [u8]> {
@@ -182,7 +240,7 @@ impl<'a> Image<'a> {
     }
 
     /// Follows the pointers at `places` as the dynamic loader would, by the program headers alone.
-    fn load(&self, places: &[Place]) -> Reading<Vec<Option<Place>>> {
+    fn load(&self, places: &[Place], back: u64) -> Reading<Vec<Option<Place>>> {
         let address = |&(section, offset): &Place| self.sections[section].sh_addr + offset as u64;
         let field = |&(section, offset): &Place| {
             let at = self.sections[section].sh_offset as usize + offset;
@@ -223,11 +281,11 @@ impl<'a> Image<'a> {
             .collect();
         loaded.sort_by_key(|(_, section)| section.sh_addr);
         let resolve = |place| {
-            let target = values[&address(place)]?;
+            let target = values[&address(place)]?.checked_sub(back)?;
             let below = loaded.partition_point(|(_, section)| section.sh_addr <= target);
             let (index, section) = loaded[..below].last()?;
             let offset = target - section.sh_addr;
-            (offset < section.sh_size).then_some((*index, offset as usize))
+            (offset < section.sh_size).then_some((*index, (offset + back) as usize))
         };
         Ok(places.iter().map(resolve).collect())
     }

@@ -75,7 +75,9 @@ fn what_cannot_be_done_is_said() {
         left_alone(&archive("rcs out main.o")),
         "it holds no device code"
     );
-    assert_refused(&archive("rcsT out first.o"), "thin archive");
+    let thin = archive("rcsT out first.o");
+    assert!(failure(&thin).to_string().contains("thin archive"));
+    assert_eq!(found(b"thin.a", &thin).result, Ok(None));
     let mixed = archive("rcs out first.o second.o");
     assert_refused(&mixed, "second.o: __CLANG_OFFLOAD_BUNDLE__");
     let first = &rewrite(&mixed).report.objects[0].name;

@@ -141,15 +141,16 @@ fn code_that_is_left_alone_is_named() {
         left_alone(&for_others),
         "it holds no code for gfx1250, only for gfx942"
     );
+}
 
-    let mut generic = OBJECT.clone();
-    generic[48] = 0x5b;
-    let generic_entry = ("hipv4-amdgcn-amd-amdhsa--gfx12-5-generic", &generic[..]);
-    let remark = "its gfx12-5-generic code, which gfx1250 can run too, is left alone";
-    assert!(left_alone(&bundle(&[generic_entry], "")).ends_with(remark));
-    let both = bundle(&[generic_entry, (OURS, &OBJECT)], "");
-    assert_eq!(rewrite(&both).report.reason.unwrap(), remark);
-    assert!(find(&rewritten(&both), &generic).is_some());
+#[test]
+fn generic_code_is_rewritten_where_it_is_what_would_run() {
+    let as_generic = |object: &[u8]| [&object[..48], &[0x5b], &object[49..]].concat();
+    let (generic, fit) = (as_generic(&OBJECT), as_generic(&rewritten(&OBJECT)));
+    assert!(rewritten(&generic) == fit);
+    let entry = ("hipv4-amdgcn-amd-amdhsa--gfx12-5-generic", &generic[..]);
+    assert!(find(&rewritten(&bundle(&[entry, (OTHER, &FOREIGN)], "")), &fit).is_some());
+    assert!(find(&rewritten(&bundle(&[entry, (OURS, &OBJECT)], "")), &generic).is_some());
 }
 
 #[test]

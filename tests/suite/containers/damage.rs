@@ -48,10 +48,11 @@ fn bombs_are_refused_as_a_whole() {
 
     let empty_member = format!("{:<48}{:<10}`\n", "a/", 0);
     let empty_bundle = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &[0; 8]].concat();
+    let false_start = with(&empty_bundle, 24, 1000);
     for many in [
         format!("!<arch>\n{}", empty_member.repeat(300_000)).into_bytes(),
         empty_bundle.repeat(300_000),
-        [b"text", &empty_bundle.repeat(30_000)[..]].concat(),
+        [b"text", &false_start.repeat(30_000)[..]].concat(),
     ] {
         assert_invalid(&wheel(&[("p/a.bin", &many)], "deflated"), "past the limit");
     }

@@ -193,6 +193,7 @@ fn host_code_that_addresses_a_bundle_is_refused() {
         (".fill 1048573, 1, 0x90\nlea second(%rip), %rdi", "-pie"),
         ("movabs $second@GOTOFF, %rax", "-pie"),
         ("mov $second, %edi", "-no-pie"),
+        ("mov $first+4096, %edi", "-no-pie"),
         ("mov first+100(,%rax,8), %rdi", "-no-pie"),
     ] {
         let input = with_bundles(".hip_fatbin", instruction, flags);
@@ -203,14 +204,24 @@ fn host_code_that_addresses_a_bundle_is_refused() {
 }
 
 #[test]
-fn numbers_and_tables_that_only_look_like_addresses_are_not() {
-    rewritten(&with_bundles(
-        ".hip_fatbin",
-        "mov $first+100, %edi",
-        "-no-pie",
-    ));
+fn bytes_that_host_code_may_address_stay_loaded() {
     let table = ".fill 8, 1, 0x06\n.fill 16, 1, 0x90\n.byte 0x8b, 0x05\n.long first+100-.-4";
-    rewritten(&with_bundles(".hip_fatbin", table, "-pie"));
+    for (rest, flags) in [
+        ("mov $second+4100, %eax", "-no-pie"),
+        (".data\n.quad first+100", "-no-pie"),
+        (table, "-pie"),
+    ] {
+        let input = with_bundles(".hip_fatbin", rest, flags);
+        let output = rewritten(&input);
+        let old = section(&input, ".hip_fatbin");
+        let loads = Elf::parse(&output).unwrap().program_headers;
+        let load = loads
+            .iter()
+            .find(|load| load.vm_range().contains(&(old.sh_addr as usize)));
+        let start = old.sh_addr - load.unwrap().p_vaddr + load.unwrap().p_offset;
+        assert!(output[start as usize..].starts_with(content(&input, ".hip_fatbin")));
+        assert!(has_moved(&input, &output));
+    }
 }
 
 #[test]
@@ -237,6 +248,7 @@ fn data_pointers_follow_a_bundle_or_are_refused() {
     let behind_list = with_bundles(".hip_fatbin", list, "-shared -nostdlib -fuse-ld=bfd");
     assert_refused(&behind_list, "or the end of the section before it");
     assert_refused(&pointer("second", "-no-pie"), "may point to it");
+    assert_refused(&pointer("first+4096", "-no-pie"), "may point to it");
     assert_refused(
         &pointer("second", "-pie -fuse-ld=lld -Wl,-z,rel"),
         "cannot be repaired",
@@ -248,8 +260,8 @@ fn device_code_out_of_reach_is_refused_by_name() {
     assert_refused(&with_bundles(".rodata", "", "-pie"), "of .rodata, where");
     let aarch64 = with_bundles(".hip_fatbin", "", "--target=aarch64-linux-gnu -c");
     assert_refused(&aarch64, "an AArch64 ELF file");
-    let kpack = with_bundles(".hip_fatbin", ".section .rocm_kpack_ref\n.byte 0x80", "-c");
-    assert_refused(&kpack, "kpack");
+    let program = Folder::for_linking(&FIRST, &SECOND).link(UNITS);
+    assert_refused(&[&program[..], &OBJECT].concat(), "outside its sections");
     assert_refused(&unit(1, "-flto"), "-flto");
     assert_refused(&unit(1, "-flto -ffat-lto-objects"), ".llvm.lto");
 
@@ -259,12 +271,12 @@ fn device_code_out_of_reach_is_refused_by_name() {
     assert_refused(&without_sections, "whose sections cannot be read");
 
     let folder = Folder::new();
-    folder.write("object", &*OBJECT);
-    let image = "--image=file=object,triple=amdgcn-amd-amdhsa,arch=gfx1250,kind=openmp";
-    let wrapped = folder.make(&format!("llvm-offload-binary {image} -o out"));
-    assert_refused(&wrapped, "LLVM offload binary");
     for (section, file, words) in [
-        (".llvm.offloading", wrapped, "OpenMP"),
+        (
+            ".rodata",
+            packed::pack(&OBJECT, "zstd"),
+            "gfx1250 code is embedded",
+        ),
         (".data", OBJECT.clone(), "gfx1250 code is embedded"),
         (
             ".data",
@@ -276,4 +288,11 @@ fn device_code_out_of_reach_is_refused_by_name() {
         folder.write("in.s", format!(".section {section}\n.incbin \"file\""));
         assert_refused(&folder.make("clang -c in.s -o out"), words);
     }
+}
+
+#[test]
+fn a_library_that_refers_to_a_kpack_needs_no_change() {
+    let folder = Folder::new();
+    folder.write("in.s", ".section .rocm_kpack_ref, \"a\"\n.byte 0x80");
+    assert!(is_fit(&folder.make("clang -shared in.s -o out")));
 }

@@ -10,7 +10,6 @@ fn other_kinds_are_named() {
     let build = |flags| folder.make(&format!("clang {flags} in.c -o out"));
     let mut cubin = build("-c");
     cubin[18] = 190;
-    folder.run("python3 -m zipfile -c in.zip in.c");
     let files = [
         (build("-c --target=bpfel"), "a BPF object"),
         (build("-c --target=bpfeb"), "a BPF object"),
@@ -48,8 +47,11 @@ fn other_kinds_are_named() {
         (b"\x50\xed\x55\xba\x01\0\x10\0".to_vec(), "a CUDA fatbin"),
         (b"DXBC\0\0\0\0".to_vec(), "a DirectX container"),
         (b"\x03\x02\x23\x07\0\0\x01\0".to_vec(), "SPIR-V"),
-        (folder.read("in.zip"), "a zip file that is no wheel"),
         ("Grüße: CCOB, __CLANG_OFFLOAD_BUNDLE__\n".into(), "is text"),
+        (
+            b"\0BZh01AY&SY\0PK\x03\x04\x7fELF".to_vec(),
+            "unknown format",
+        ),
         (b"\x89PNG\r\n\x1a\n".to_vec(), "unknown format"),
         (OBJECT[..30].to_vec(), "a truncated ELF file"),
         (OBJECT[..2].to_vec(), "a truncated file"),
@@ -89,26 +91,4 @@ fn every_gpu_that_llvm_knows_is_named_as_llvm_does() {
             &format!("a code object for {gpu}, but"),
         );
     }
-}
-
-#[test]
-fn our_code_in_a_format_that_we_do_not_open_is_refused() {
-    let folder = Folder::new();
-    folder.write("kernel.co", &*OBJECT);
-    assert_refused(
-        &folder.make("tar cf out kernel.co"),
-        "gfx1250 code is embedded at offset 0x200",
-    );
-
-    let kpack = |gpu: &str| {
-        let mut file = [&b"KPAK\x01\0\0\0\x40"[..], &[0; 55]].concat();
-        let table = vec![("gfx_arches".into(), vec![rmpv::Value::from(gpu)].into())];
-        rmpv::encode::write_value(&mut file, &rmpv::Value::Map(table)).unwrap();
-        file
-    };
-    assert_refused(&kpack("gfx1250"), "kpack archive");
-    assert_eq!(
-        left_alone(&kpack("gfx942:xnack-")),
-        "it holds no code for gfx1250, only for gfx942"
-    );
 }

@@ -1,4 +1,4 @@
-//! Bundles, host files, archives and wheels, built by the real tools and read back by them.
+//! Each kind of container, built by the real tools and read back by them.
 
 mod archives;
 mod bundles;
@@ -6,16 +6,31 @@ mod damage;
 mod fixtures;
 mod hosts;
 mod kinds;
+mod objects;
+mod openmp;
+pub mod packed;
 mod shipped;
 mod wheels;
 
 use hotswap_rewrite::report::Status;
+use hotswap_rewrite::tree::Visit;
 use hotswap_rewrite::{Error, Outcome};
 
 use crate::support::main_request as request;
 
 fn rewrite(input: &[u8]) -> Outcome {
     hotswap_rewrite::rewrite(input, &request())
+}
+
+/// The rewrite of a file that is met in a folder.
+fn found(name: &[u8], input: &[u8]) -> Outcome {
+    let visit = Visit {
+        request: &request(),
+        found_as: Some(name),
+        is_brief: false,
+        progress: &|_| {},
+    };
+    visit.rewrite(input)
 }
 
 fn may_hold_code(input: &[u8]) -> bool {
@@ -62,7 +77,7 @@ fn assert_refused(input: &[u8], words: &str) {
     let error = failure(input);
     let is_as_expected = matches!(&error, Error::Refused(why) if why.contains(words));
     assert!(is_as_expected, "{error:?} is no refusal for '{words}'");
-    assert!(may_hold_code(input));
+    assert!(found(b"", input).result.is_err());
 }
 
 #[track_caller]

@@ -135,13 +135,11 @@ fn wheels_that_cannot_be_rebuilt_safely_are_refused() {
         &with("add('p/l', b'../../x', 0o120777)"),
         "the link leads outside",
     );
-    assert_refused(
-        &with("z.writestr('p/x', b'x', zipfile.ZIP_BZIP2)"),
-        "neither stored nor deflated",
-    );
     assert_invalid(&with("add('p/k.co', b'')"), "the same name");
     assert_invalid(&with("add('q-1.dist-info/RECORD', b'')"), "several");
 
+    let twice = wheel(&[("p/a.py", b"")], "add('p/a.py', b''), add('/x', b'')");
+    assert_eq!(left_alone(&twice), "it holds no device code");
     let linked = with("add('p/l', b'../p/k.co', 0o120777)");
     assert_eq!(listing(&linked), listing(&rewritten(&linked)));
     let signed = "add('p-1.dist-info/RECORD.p7s', b'')";

@@ -1,6 +1,6 @@
 //! A short, seeded run of each fuzzed part. `tools/fuzz` makes the long, coverage-guided one.
 
-mod parts;
+pub mod parts;
 
 use std::panic::catch_unwind;
 use std::path::Path;
@@ -35,6 +35,7 @@ pub fn run(part: &str, files: &[Vec<u8>], rounds: usize) {
         if round % 20 == 19 {
             damaged.truncate(random.usize(..file.len()));
         }
+        let damaged = parts::sealed(part, &damaged);
         accepted += usize::from(
             catch_unwind(|| parts::check_rewrite(&damaged).unwrap()).unwrap_or_else(|_| {
                 let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fuzz-{part}"));

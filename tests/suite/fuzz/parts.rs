@@ -1,12 +1,55 @@
 //! What is fuzzed, and what must hold for any input. The libFuzzer target in `fuzz/` shares this.
 //!
-//! An input is always a whole file, so that the command can replay a finding. A part only says
-//! which of its bytes are mutated.
+//! An input is a whole file, so that the command can replay a finding. A part says which of its
+//! bytes are mutated, and [`sealed`] mends what would keep mutations from reaching the parser.
 
 use std::ops::Range;
 
+use hotswap_rewrite::tree::Visit;
 use hotswap_rewrite::{EntryPlacement, Error, Request, isa};
 use object::{Object as _, ObjectSection as _, SectionKind};
+
+/// The parts whose seeds come from `containers/formats.py`.
+pub const FORMATS: [&str; 9] = [
+    "kpack",
+    "aks2",
+    "offload",
+    "zip",
+    "tar",
+    "compressed",
+    "sqlite",
+    "listings",
+    "embedded",
+];
+
+pub fn is_container(part: &str) -> bool {
+    part == "containers" || FORMATS.contains(&part)
+}
+
+/// The file for an input: a tar header gets its checksum, and the body of an AKS2 file is compressed.
+pub fn sealed(part: &str, input: &[u8]) -> Vec<u8> {
+    let mut file = input.to_vec();
+    match part {
+        "aks2" if file.len() > 16 => {
+            file.truncate(16);
+            file.extend(liblzma::encode_all(&input[16..], 0).unwrap());
+        }
+        "tar" | "listings" => {
+            for at in memchr::memmem::find_iter(input, "ustar") {
+                if let Some(header) = at
+                    .checked_sub(257)
+                    .and_then(|at| file.get_mut(at..at + 512))
+                {
+                    header[148..156].fill(b' ');
+                    let sum: u32 = header.iter().map(|&byte| u32::from(byte)).sum();
+                    header[148..155].copy_from_slice(format!("{sum:06o}\0").as_bytes());
+                }
+            }
+        }
+        _ => {}
+    }
+    file
+}
 
 /// The bytes of a file that belong to a part.
 pub fn regions(part: &str, file: &[u8]) -> Vec<Range<usize>> {
@@ -38,7 +81,9 @@ pub fn regions(part: &str, file: &[u8]) -> Vec<Range<usize>> {
         "code" => sections(&|_, kind| kind == SectionKind::Text),
         "dwarf" => sections(&|name, _| is_debug(name)),
         // Headers and tables lie at the two ends.
-        "containers" => [ends(128), ends(1024), ends(4096), ends(file.len())].concat(),
+        part if is_container(part) => {
+            [ends(128), ends(1024), ends(4096), ends(file.len())].concat()
+        }
         "decoder" | "rewrite" => ends(file.len()).into(),
         _ => panic!("{part} is no part"),
     };
@@ -61,9 +106,22 @@ pub fn check_decoder(bytes: &[u8]) {
 /// objection, if it took the verifier to stop a damaged file.
 pub fn check_rewrite(file: &[u8]) -> Result<bool, String> {
     let request = request_for(file);
-    match hotswap_rewrite::rewrite(file, &request).result {
+    // A file that is met in a folder is searched on past its damage.
+    let visit = Visit {
+        request: &request,
+        found_as: Some(b"file"),
+        is_brief: true,
+        progress: &|_| {},
+    };
+    let is_found =
+        !file.starts_with(b"\x7fELF") && file.iter().fold(0, |all, byte| all ^ byte) % 2 == 0;
+    let rewrite = |file: &[u8]| match is_found {
+        true => visit.rewrite(file).result,
+        false => hotswap_rewrite::rewrite(file, &request).result,
+    };
+    match rewrite(file) {
         Ok(Some(output)) => {
-            let again = hotswap_rewrite::rewrite(&output, &request).result;
+            let again = rewrite(&output);
             assert_eq!(
                 again.map(|output| output.is_some()),
                 Ok(false),

@@ -8,38 +8,26 @@ use std::ops::Range;
 
 use flate2::write::DeflateEncoder;
 use rayon::prelude::*;
-use zip::CompressionMethod;
 
-use super::bytes::{integer, make_room, put, span};
+use super::directory::{
+    ENTRY_SIZE, LZMA_HEADER_SIZE, Member, SEE_ZIP64, ZIP64_TAG, Zip, extra_fields,
+};
+use crate::codec::{Codec, DEFLATE_LEVEL};
+use crate::container::bytes::{integer, put};
 use crate::error::{Result, refused};
+use crate::splice::make_room;
 
 /// Deflate looks back only 32 KiB, so pieces of this size cost almost nothing to pack apart.
 const PIECE: usize = 4 << 20;
 
-/// At this level zlib-rs packs as tightly as zlib's default; its own default gives 20% more bytes.
-const LEVEL: u32 = 7;
-
-const DIRECTORY_ENTRY_SIZE: usize = 46;
-const ZIP64_TAG: usize = 1;
 const ZIP64_VERSION: usize = 45;
-/// In a 32-bit field: the value is in the zip64 extra field.
-const SEE_ZIP64: usize = 0xffff_ffff;
-const HAS_DATA_DESCRIPTOR: u8 = 8;
+const HAS_DATA_DESCRIPTOR: usize = 8;
+const MAX_DATA_DESCRIPTOR: usize = 24;
+const HAS_LZMA_END_MARK: u8 = 2;
 
-/// A member of the input, and where its records lie.
-pub(super) struct Member {
-    pub(super) index: usize,
-    pub(super) name: Vec<u8>,
-    pub(super) method: CompressionMethod,
-    pub(super) size: usize,
-    pub(super) crc: u32,
-    pub(super) is_link: bool,
-    /// Where its local header starts.
-    pub(super) header: usize,
-    pub(super) data: Range<usize>,
-    /// Its entry in the central directory.
-    pub(super) entry: Range<usize>,
-}
+/// PyTorch aligns stored members so that they can be mapped, with an extra field of this tag.
+const ALIGNMENT: usize = 64;
+const PADDING_TAG: usize = 0x4246;
 
 /// New content for a member, ready to be written.
 pub(super) struct Packed {
@@ -49,18 +37,20 @@ pub(super) struct Packed {
 }
 
 impl Packed {
-    pub(super) fn new(bytes: &[u8], method: CompressionMethod) -> Result<Self> {
+    /// Compresses `bytes` with the `codec` and options of the `old` data.
+    pub(super) fn new(bytes: &[u8], codec: Codec, old: &[u8]) -> Result<Self> {
         let mut crc = flate2::Crc::new();
         crc.update(bytes);
-        let mut data = Vec::new();
-        if method == CompressionMethod::Stored {
-            make_room(&mut data, bytes.len())?;
-            data.extend_from_slice(bytes);
-        } else {
-            data = deflate(bytes).map_err(|error| refused!("cannot deflate: {error}"))?;
-        }
+        let data = match codec {
+            Codec::Deflate => deflate(bytes),
+            // A zip file has the encoder's version and the size of the options where `.lzma` has none,
+            // and lacks the plain size that follows them there.
+            Codec::Lzma => (codec.pack(old, bytes))
+                .map(|lzma| [&old[..LZMA_HEADER_SIZE - 5], &lzma[..5], &lzma[13..]].concat()),
+            _ => codec.pack(old, bytes),
+        };
         Ok(Self {
-            data,
+            data: data.map_err(|error| refused!("cannot compress: {error}"))?,
             size: bytes.len(),
             crc: crc.sum(),
         })
@@ -69,7 +59,7 @@ impl Packed {
 
 /// One deflate stream, made in parallel: a flushed piece ends on a byte, so the next can follow.
 fn deflate(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
-    let encoder = || DeflateEncoder::new(Vec::new(), flate2::Compression::new(LEVEL));
+    let encoder = || DeflateEncoder::new(Vec::new(), DEFLATE_LEVEL);
     let pieces = bytes.par_chunks(PIECE).map(|piece| {
         let mut encoder = encoder();
         encoder.write_all(piece)?;
@@ -80,42 +70,81 @@ fn deflate(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
     Ok(pieces.concat())
 }
 
-/// The extent of the central directory entry at `at`.
-pub(super) fn directory_entry(bytes: &[u8], at: usize) -> Option<Range<usize>> {
-    let sizes = [28, 30, 32].map(|field| integer(bytes, at + field, 2));
-    let name_extra_and_comment: usize = sizes.into_iter().sum::<Option<_>>()?;
-    span(bytes, at, DIRECTORY_ENTRY_SIZE + name_extra_and_comment)
-}
-
-/// The zip file `input` with each member that has an entry in `replaced` replaced.
-pub(super) fn write(
-    input: &[u8],
-    members: &[Member],
-    replaced: &[Option<&Packed>],
-    comment: &[u8],
-) -> Result<Vec<u8>> {
+/// The file of `zip`, with each member that has an entry in `replaced` replaced.
+pub(super) fn write(zip: &Zip, replaced: &[Option<Packed>]) -> Result<Vec<u8>> {
+    let (input, members) = (zip.bytes, &zip.members);
     let mut in_file_order: Vec<_> = members.iter().collect();
     in_file_order.sort_by_key(|member| member.header);
+    let is_mappable = |member: &Member| member.codec() == Some(Codec::Stored) && member.size > 0;
+    let is_padded = |member: &Member| integer(input, member.header + 28, 2) > Some(0);
+    let is_aligned = members.iter().any(is_padded)
+        && (members.iter()).all(|m| !is_mappable(m) || m.data.start % ALIGNMENT == 0);
     let mut entries = vec![Vec::new(); members.len()];
     let mut output = Vec::new();
     let new_data: usize = replaced.iter().flatten().map(|new| new.data.len()).sum();
     make_room(&mut output, input.len() + new_data)?;
-    for member in in_file_order {
-        let (data, size, crc) = match replaced[member.index] {
+    let starts = in_file_order.iter().map(|member| member.header);
+    let mut starts = starts.chain([zip.directory.start]);
+    output.extend(&input[..starts.next().unwrap_or(0)]);
+    for (member, next) in in_file_order.iter().zip(starts) {
+        let (data, size, crc) = match &replaced[member.index] {
             Some(new) => (&new.data[..], new.size, new.crc),
             None => (&input[member.data.clone()], member.size, member.crc),
         };
         let (local, entry) = (member.header..member.data.start, member.entry.clone());
-        let (sizes, offset) = ([size, data.len()], output.len());
-        entries[member.index] = updated_header(&input[entry], crc, sizes, Some(offset))?;
-        output.extend(updated_header(&input[local], crc, sizes, None)?);
+        let (sizes, offset) = ([size, data.len()], output.len() - zip.base);
+        let mut entry = updated_header(&input[entry], crc, sizes, Some(offset))?;
+        let mut local = updated_header(&input[local], crc, sizes, None)?;
+        if replaced[member.index].is_some() && member.codec() == Some(Codec::Lzma) {
+            entry[8] |= HAS_LZMA_END_MARK;
+            local[6] |= HAS_LZMA_END_MARK;
+        }
+        if is_aligned && is_mappable(member) {
+            align(&mut local, output.len())?;
+        }
+        entries[member.index] = entry;
+        output.extend(local);
         output.extend_from_slice(data);
+        // The headers now hold what a data descriptor held.
+        let gap = &input[member.data.end..next];
+        if member.flags & HAS_DATA_DESCRIPTOR == 0 || gap.len() > MAX_DATA_DESCRIPTOR {
+            output.extend(gap);
+        }
     }
-    let start = output.len();
+    let start = output.len() - zip.base;
     output.extend(entries.concat());
-    let directory = start..output.len();
-    write_end(&mut output, members.len(), directory, comment);
+    let directory = start..output.len() - zip.base;
+    write_end(
+        &mut output,
+        members.len(),
+        directory,
+        &input[zip.comment.clone()],
+    );
+    output.extend(&input[zip.comment.end..]);
     Ok(output)
+}
+
+/// Pads a local header that will start at `offset`, so that the data behind it is aligned.
+fn align(header: &mut Vec<u8>, offset: usize) -> Result<()> {
+    if !(offset + header.len()).is_multiple_of(ALIGNMENT) {
+        let extra = header.split_off(header.len() - integer(header, 28, 2).unwrap_or(0));
+        let start = header.len();
+        append_all_but(PADDING_TAG, header, &extra);
+        let padding = (offset + header.len() + 4).wrapping_neg() % ALIGNMENT;
+        append(header, &[(2, PADDING_TAG), (2, padding)]);
+        header.resize(header.len() + padding, 0);
+        set_extra_size(header, 28, start)?;
+    }
+    Ok(())
+}
+
+/// Stores in `field` the size of the extra fields, which run from `start` to the end of `header`.
+fn set_extra_size(header: &mut [u8], field: usize, start: usize) -> Result<()> {
+    match header.len() - start {
+        size @ ..=0xffff => put(header, field, 2, size),
+        _ => return Err(refused!("a zip header has no room for another extra field")),
+    }
+    Ok(())
 }
 
 /// A local header, or with an `offset` a directory entry, for data of `[plain, packed]` size.
@@ -126,13 +155,13 @@ fn updated_header(
     offset: Option<usize>,
 ) -> Result<Vec<u8>> {
     // From "version needed" to the extra field's size, the two have the same fields.
-    let (shared, fixed_size) = offset.map_or((4, 30), |_| (6, DIRECTORY_ENTRY_SIZE));
+    let (shared, fixed_size) = offset.map_or((4, 30), |_| (6, ENTRY_SIZE));
     let field = |at| integer(old, shared + at, 2).unwrap_or(0);
     let (head, rest) = old.split_at(fixed_size + field(22));
     let (old_extra, comment) = rest.split_at(field(24));
 
     let mut header = head.to_vec();
-    header[shared + 2] &= !HAS_DATA_DESCRIPTOR;
+    header[shared + 2] &= !HAS_DATA_DESCRIPTOR as u8;
     put(&mut header, shared + 10, 4, crc as usize);
     let mut values = vec![(shared + 18, sizes[0]), (shared + 14, sizes[1])];
     values.extend(offset.map(|offset| (42, offset)));
@@ -147,25 +176,15 @@ fn updated_header(
             append(&mut header, &[(8, value)]);
         }
     }
-    append_all_but_zip64(&mut header, old_extra);
-    let extra_size = header.len() - head.len();
-    if extra_size > 0xffff {
-        return Err(refused!("a zip header has no room for 64-bit sizes"));
-    }
-    put(&mut header, shared + 24, 2, extra_size);
+    append_all_but(ZIP64_TAG, &mut header, old_extra);
+    set_extra_size(&mut header, shared + 24, head.len())?;
     header.extend(comment);
     Ok(header)
 }
 
-fn append_all_but_zip64(header: &mut Vec<u8>, mut extra: &[u8]) {
-    while let Some(size) = integer(extra, 2, 2)
-        && let Some((field, rest)) = extra.split_at_checked(4 + size)
-    {
-        if integer(field, 0, 2) != Some(ZIP64_TAG) {
-            header.extend(field);
-        }
-        extra = rest;
-    }
+fn append_all_but(tag: usize, header: &mut Vec<u8>, extra: &[u8]) {
+    let others = extra_fields(extra).filter(|field| field.0 != tag);
+    header.extend(others.flat_map(|field| field.1));
 }
 
 /// Appends the end record, after a zip64 record and its locator if a field is too narrow.
@@ -209,7 +228,7 @@ mod tests {
         let file = zip.by_index_raw(0).unwrap();
         let start = file.data_start().unwrap() as usize;
         let local = updated_header(&input[..start], 7, [5 << 30, 3], None).unwrap();
-        let entry = directory_entry(&input, file.central_header_start() as usize).unwrap();
+        let entry = Zip::parse(&input).unwrap().members[0].entry.clone();
         let entry = updated_header(&input[entry], 7, [5 << 30, 3], Some(0)).unwrap();
         let mut output = [&local[..], b"abc", &entry].concat();
         let directory = local.len() + 3..output.len();

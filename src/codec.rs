@@ -1,0 +1,273 @@
+//! The compression formats that containers use, behind one reader and one writer.
+
+use std::io::{self, BufRead, ErrorKind, Read, Write};
+
+use flate2::Compression;
+use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
+use liblzma::stream::{Check, LzmaOptions, PRESET_DEFAULT, Stream};
+
+/// At this level zlib-rs packs as tightly as zlib's default; its own default gives 20% more bytes.
+pub const DEFLATE_LEVEL: Compression = Compression::new(7);
+
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+pub const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+pub const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
+pub const BZIP2_MAGIC: &[u8] = b"BZh";
+
+/// The largest window that `zstd --long` writes.
+const ZSTD_WINDOW_LOG: u32 = 31;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Codec {
+    Stored,
+    Deflate,
+    Zlib,
+    Gzip,
+    Zstd,
+    Xz,
+    /// The `.lzma` format that came before xz.
+    Lzma,
+    Bzip2,
+}
+
+impl Codec {
+    /// The codec whose magic number starts `head`.
+    pub fn of(head: &[u8]) -> Self {
+        match head {
+            [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Self::Zlib,
+            [
+                0x5d,
+                0,
+                0,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                0 | 0xff,
+                0 | 0xff,
+                0 | 0xff,
+                0,
+                ..,
+            ] => Self::Lzma,
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Self::Bzip2,
+            _ if head.starts_with(GZIP_MAGIC) => Self::Gzip,
+            _ if head.starts_with(ZSTD_MAGIC) || is_skippable_frame(head) => Self::Zstd,
+            _ if head.starts_with(XZ_MAGIC) => Self::Xz,
+            _ => Self::Stored,
+        }
+    }
+
+    /// Reads the stream at the start of `input`, and leaves what follows it unread.
+    pub fn decoder(self, input: Input) -> Decoder {
+        Decoder {
+            codec: self,
+            state: State::Before(input),
+            frames: 0,
+            has_skippable_frame: false,
+        }
+    }
+
+    /// Appends the `size` bytes that all of `packed` must expand to.
+    pub fn expand(self, mut packed: &[u8], size: usize, plain: &mut Vec<u8>) -> io::Result<()> {
+        // One byte more than was declared, if there is one, lets the lie show.
+        let mut decoder = self.decoder(&mut packed).take(size as u64 + 1);
+        let found = decoder.read_to_end(plain)?;
+        drop(decoder);
+        match found == size && packed.is_empty() {
+            true => Ok(()),
+            false => Err(io::Error::other(
+                "it does not expand to the size that it declares",
+            )),
+        }
+    }
+
+    /// Compresses the `size` bytes that `fill` writes, with the options of the stream `like`.
+    pub fn encode(
+        self,
+        like: &[u8],
+        size: u64,
+        output: &mut dyn Write,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        use flate2::write::{DeflateEncoder, ZlibEncoder};
+        use liblzma::write::XzEncoder;
+        macro_rules! finished {
+            ($encoder:expr) => {{
+                let mut encoder = $encoder;
+                fill(&mut encoder)?;
+                encoder.finish().map(drop)
+            }};
+        }
+        match self {
+            Self::Stored => fill(output),
+            Self::Deflate => finished!(DeflateEncoder::new(output, DEFLATE_LEVEL)),
+            Self::Zlib => finished!(ZlibEncoder::new(output, DEFLATE_LEVEL)),
+            Self::Gzip => finished!(gzip_header(like).write(output, DEFLATE_LEVEL)),
+            Self::Zstd => {
+                let mut zstd = zstd::Encoder::new(output, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                // Some readers insist on a stated size.
+                zstd.set_pledged_src_size(Some(size))?;
+                zstd.include_checksum(like.get(4).is_some_and(|flags| flags & 4 != 0))?;
+                finished!(zstd)
+            }
+            Self::Xz => {
+                let check = match like.get(7) {
+                    Some(0) => Check::None,
+                    Some(1) => Check::Crc32,
+                    Some(10) => Check::Sha256,
+                    _ => Check::Crc64,
+                };
+                let stream = Stream::new_easy_encoder(PRESET_DEFAULT, check)?;
+                finished!(XzEncoder::new_stream(output, stream))
+            }
+            Self::Lzma => {
+                let stream = Stream::new_lzma_encoder(&LzmaOptions::new_preset(PRESET_DEFAULT)?)?;
+                finished!(XzEncoder::new_stream(output, stream))
+            }
+            Self::Bzip2 => {
+                let digit = like.get(3).map_or(b'9', |digit| *digit.clamp(&b'1', &b'9'));
+                let level = bzip2::Compression::new((digit - b'0').into());
+                finished!(bzip2::write::BzEncoder::new(output, level))
+            }
+        }
+    }
+
+    /// [`Self::encode`], from memory to memory.
+    pub fn pack(self, like: &[u8], plain: &[u8]) -> io::Result<Vec<u8>> {
+        let mut output = Vec::new();
+        self.encode(like, plain.len() as u64, &mut output, |to| {
+            to.write_all(plain)
+        })?;
+        Ok(output)
+    }
+}
+
+fn is_skippable_frame(head: &[u8]) -> bool {
+    matches!(head, [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
+}
+
+/// The name, time, system and comment of `like`. Its extra field indexes the old bytes.
+fn gzip_header(like: &[u8]) -> flate2::GzBuilder {
+    let mut builder = flate2::GzBuilder::new();
+    if let Some(old) = GzDecoder::new(like).header() {
+        builder = (builder.mtime(old.mtime())).operating_system(old.operating_system());
+        if let Some(name) = old.filename() {
+            builder = builder.filename(name);
+        }
+        if let Some(comment) = old.comment() {
+            builder = builder.comment(comment);
+        }
+    }
+    builder
+}
+
+type Input<'a> = &'a mut dyn BufRead;
+
+/// The plain bytes of a stream. Frames that follow one another count as one stream.
+pub struct Decoder<'a> {
+    codec: Codec,
+    state: State<'a>,
+    frames: usize,
+    /// Whether zstd passed over a frame that holds other data than the stream's own.
+    pub has_skippable_frame: bool,
+}
+
+enum State<'a> {
+    Before(Input<'a>),
+    Stored(Input<'a>),
+    Deflate(DeflateDecoder<Input<'a>>),
+    Zlib(ZlibDecoder<Input<'a>>),
+    Gzip(Box<GzDecoder<Input<'a>>>),
+    Zstd(zstd::Decoder<'static, Input<'a>>),
+    Xz(liblzma::bufread::XzDecoder<Input<'a>>),
+    Bzip2(bzip2::bufread::BzDecoder<Input<'a>>),
+    Ended,
+}
+
+impl<'a> Decoder<'a> {
+    /// Starts on the next frame, if one follows.
+    fn next_frame(&mut self, input: Input<'a>) -> io::Result<State<'a>> {
+        let head = input.fill_buf()?;
+        // The buffer may end within the magic number.
+        let starts = |magic: &[u8]| head.iter().zip(magic).all(|(a, b)| a == b);
+        let is_skippable = self.codec == Codec::Zstd
+            && head
+                .first()
+                .is_some_and(|first| first >> 4 == 5 && starts(&[*first, 0x2a, 0x4d, 0x18]));
+        let follows = match self.codec {
+            Codec::Gzip => starts(GZIP_MAGIC),
+            Codec::Zstd => starts(ZSTD_MAGIC) || is_skippable,
+            Codec::Xz => starts(XZ_MAGIC),
+            Codec::Bzip2 => starts(BZIP2_MAGIC),
+            _ => false,
+        };
+        if self.frames > 0 && (head.is_empty() || !follows) {
+            return Ok(State::Ended);
+        }
+        self.frames += 1;
+        self.has_skippable_frame |= is_skippable;
+        let xz = |input, stream| State::Xz(liblzma::bufread::XzDecoder::new_stream(input, stream));
+        Ok(match self.codec {
+            Codec::Stored => State::Stored(input),
+            Codec::Deflate => State::Deflate(DeflateDecoder::new(input)),
+            Codec::Zlib => State::Zlib(ZlibDecoder::new(input)),
+            Codec::Gzip => State::Gzip(Box::new(GzDecoder::new(input))),
+            Codec::Zstd => {
+                let mut zstd = zstd::Decoder::with_buffer(input)?.single_frame();
+                zstd.window_log_max(ZSTD_WINDOW_LOG)?;
+                State::Zstd(zstd)
+            }
+            Codec::Xz => xz(input, Stream::new_stream_decoder(u64::MAX, 0)?),
+            Codec::Lzma => xz(input, Stream::new_lzma_decoder(u64::MAX)?),
+            Codec::Bzip2 => State::Bzip2(bzip2::bufread::BzDecoder::new(input)),
+        })
+    }
+}
+
+impl Read for Decoder<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = match &mut self.state {
+                State::Before(_) | State::Ended => 0,
+                State::Stored(frame) => frame.read(buffer)?,
+                State::Deflate(frame) => frame.read(buffer)?,
+                State::Zlib(frame) => frame.read(buffer)?,
+                State::Gzip(frame) => frame.read(buffer)?,
+                State::Zstd(frame) => frame.read(buffer)?,
+                State::Xz(frame) => frame.read(buffer)?,
+                State::Bzip2(frame) => frame.read(buffer)?,
+            };
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            let input = match std::mem::replace(&mut self.state, State::Ended) {
+                State::Before(input) => input,
+                State::Gzip(frame) => frame.into_inner(),
+                State::Zstd(frame) => frame.finish(),
+                State::Xz(frame) => frame.into_inner(),
+                State::Bzip2(frame) => frame.into_inner(),
+                _ => return Ok(0),
+            };
+            self.state = self.next_frame(input)?;
+        }
+    }
+}
+
+/// Whether a decoder gave up for want of memory, a dictionary or a filter. The data may be sound.
+pub fn is_unsupported(error: &io::Error) -> bool {
+    use liblzma::stream::Error::{Mem, Options};
+    // The zstd crate passes on only the text of an error.
+    const ZSTD: [&str; 3] = [
+        "Dictionary mismatch",
+        "Allocation error",
+        "Frame requires too",
+    ];
+    let xz = error.get_ref().and_then(|inner| inner.downcast_ref());
+    let text = error.to_string();
+    error.kind() == ErrorKind::OutOfMemory
+        || matches!(xz, Some(Mem | Options))
+        || ZSTD.iter().any(|start| text.starts_with(start))
+}
