@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Parser, ValueEnum, ValueHint};
 use hotswap_rewrite::{EntryPlacement, Request};
 
+use super::exclude::Exclusion;
 use super::verdict::Status;
 
 const AFTER_HELP: &str = "\
@@ -38,7 +39,7 @@ pub struct Arguments {
 
 #[derive(Args)]
 pub struct Job {
-    /// A code object, offload bundle, host binary, archive, wheel or folder
+    /// A code object, a library, archive or package that holds some, or a folder
     #[arg(value_hint = ValueHint::AnyPath)]
     pub input: PathBuf,
     /// What the code was built for, such as gfx1250 or amdgcn-amd-amdhsa--gfx1250 (B0 by default)
@@ -62,6 +63,9 @@ pub struct Job {
     /// Write nothing; list what the input needs, and exit 3 if it needs anything
     #[arg(long, conflicts_with_all = ["output", "dump", "expect_status"])]
     pub check: bool,
+    /// Leave alone the files and folders that match, as in .gitignore; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<Exclusion>,
     /// Write a report: YAML to a .yaml or .yml file, otherwise JSON; - is standard output
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub report: Option<PathBuf>,
@@ -132,6 +136,16 @@ impl Job {
     pub fn verbose(&self) -> bool {
         self.verbose
             || std::env::var_os("AMD_COMGR_EMIT_VERBOSE_LOGS").is_some_and(|set| set != "0")
+    }
+
+    /// Whether the file `name` of the folder `input` is waived.
+    pub fn excludes(&self, input: &Path, name: &Path) -> bool {
+        self.exclude.iter().any(|glob| glob.matches(input, name))
+    }
+
+    /// A second rewrite needs the first one's result in memory.
+    pub fn may_stream(&self) -> bool {
+        !self.check_idempotent
     }
 
     /// Where the result goes. As in AMD's driver, `--output` wins over `--dump`.

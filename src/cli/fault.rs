@@ -6,6 +6,7 @@ use std::path::Path;
 use super::console::shown;
 use super::verdict::Status;
 
+#[derive(Clone)]
 pub struct Fault {
     pub status: Status,
     /// The cause, for people.
@@ -21,6 +22,21 @@ impl Fault {
             message: message.into(),
             line: None,
         }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self {
+            status: Status::Error,
+            ..Self::invalid(message)
+        }
+    }
+
+    pub fn changed() -> Self {
+        Self::invalid("it changed during the run, and is left as it now is: run again")
+    }
+
+    pub fn threads(cause: impl Display) -> Self {
+        Self::invalid(format!("cannot start threads (see --jobs): {cause}"))
     }
 
     pub fn open(path: &Path, cause: impl Display) -> Self {

@@ -1,46 +1,115 @@
-//! The bytes of an input: a file is mapped, a pipe is read.
+//! An open input. A large file is mapped or streamed; a small one, or a pipe, is read.
 
 use std::fs::{File, Metadata};
 use std::io::Read;
-use std::ops::Deref;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use memmap2::Mmap;
+use hotswap_rewrite::tree;
 
 use super::fault::Fault;
+use super::mapping::Mapping;
 
 /// A pipe declares no size, so this is where an endless one is given up.
 const MAX_PIPED_BYTES: u64 = 4 << 30;
 
+/// Below this size, a copy costs less than setting up a mapping.
+const MIN_MAPPED_BYTES: u64 = 128 << 10;
+
 pub struct Input {
-    bytes: Box<dyn Deref<Target = [u8]>>,
+    pub file: File,
     pub metadata: Metadata,
+    content: Content,
+}
+
+enum Content {
+    Read(Vec<u8>),
+    Mapped(Mapping),
+    /// It is read from `file` when it is needed.
+    Unread,
 }
 
 impl Input {
+    /// Opens a file, and reads none of it.
     pub fn open(path: &Path) -> Result<Self, Fault> {
         let file = File::open(path).map_err(|error| Fault::open(path, error))?;
-        let metadata = file.metadata().map_err(Fault::read)?;
-        let bytes: Box<dyn Deref<Target = [u8]>> = if metadata.is_file() {
-            // SAFETY: we replace files by renaming, which leaves a mapped one as it was. Like a
-            // linker, we rely on other processes not to edit an input while we run.
-            Box::new(unsafe { Mmap::map(&file) }.map_err(Fault::read)?)
-        } else {
-            let mut bytes = Vec::new();
-            let count = file.take(MAX_PIPED_BYTES + 1).read_to_end(&mut bytes);
+        Ok(Self {
+            metadata: file.metadata().map_err(Fault::read)?,
+            file,
+            content: Content::Unread,
+        })
+    }
+
+    /// Brings it into memory, unless it is a large stream and `may_stream`.
+    pub fn load(mut self, may_stream: bool) -> Result<Self, Fault> {
+        let (is_file, size) = (self.metadata.is_file(), self.metadata.len());
+        if !is_file || size < MIN_MAPPED_BYTES {
+            let mut bytes = Vec::with_capacity(size.min(MIN_MAPPED_BYTES) as usize);
+            let most = if is_file { size } else { MAX_PIPED_BYTES + 1 };
+            let count = (&self.file).take(most).read_to_end(&mut bytes);
             if count.map_err(Fault::read)? as u64 > MAX_PIPED_BYTES {
                 return Err(Fault::read("a pipe may carry at most 4 GiB; give a file"));
             }
-            Box::new(bytes)
-        };
-        Ok(Self { bytes, metadata })
+            self.content = Content::Read(bytes);
+            return Ok(self);
+        }
+        let mut head = [0; tree::HEAD_SIZE];
+        (self.file.read_exact_at(&mut head, 0)).map_err(Fault::read)?;
+        if !(may_stream && tree::is_stream(&head)) {
+            self.content = Content::Mapped(Mapping::new(&self.file).map_err(Fault::read)?);
+        }
+        Ok(self)
+    }
+
+    /// `None` unless it is in memory.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match &self.content {
+            Content::Read(bytes) => Some(bytes),
+            Content::Mapped(mapping) => Some(mapping.bytes()),
+            Content::Unread => None,
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        (self.bytes()).map_or(self.metadata.len(), |bytes| bytes.len() as u64)
+    }
+
+    /// Fails if the file was written to since it was opened.
+    pub fn check_is_intact(&self) -> Result<(), Fault> {
+        let now = self.file.metadata().map_err(Fault::read)?;
+        if now.is_file() && !Stamp::of(&self.metadata).has_content_of(&now) {
+            return Err(Fault::changed());
+        }
+        match &self.content {
+            Content::Mapped(mapping) if mapping.is_lost() => {
+                Err(Fault::read("a part of it is gone"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
-impl Deref for Input {
-    type Target = [u8];
+/// Tells one version of a file from another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    /// The device and inode, the size, and the time of the last write.
+    content: ([u64; 3], [i64; 2]),
+    /// The time of the last change to anything, its links and attributes too.
+    changed: [i64; 2],
+}
 
-    fn deref(&self) -> &[u8] {
-        &self.bytes
+impl Stamp {
+    pub fn of(file: &Metadata) -> Self {
+        Self {
+            content: (
+                [file.dev(), file.ino(), file.len()],
+                [file.mtime(), file.mtime_nsec()],
+            ),
+            changed: [file.ctime(), file.ctime_nsec()],
+        }
+    }
+
+    pub fn has_content_of(self, file: &Metadata) -> bool {
+        self.content == Self::of(file).content
     }
 }

@@ -4,18 +4,23 @@
 //! AMD's driver prints are all views of those records, made after the work is done.
 
 mod arguments;
+mod attributes;
 mod console;
 mod diff;
+mod exclude;
 mod fault;
 mod folder;
 mod input;
+mod mapping;
 mod memory;
 mod output;
 mod report;
 mod signals;
+mod staging;
 mod summary;
 mod verdict;
 mod work;
+mod yaml;
 
 use std::io;
 
@@ -50,18 +55,14 @@ fn run_job(job: &Job) -> io::Result<Exit> {
         return Ok(Exit::BadInput);
     }
     let is_folder = job.input.is_dir();
-    let records = if is_folder {
-        folder::rewrite(job)
-    } else {
-        work::rewrite_one(job).map(|record| vec![record])
-    };
-    let records = records.unwrap_or_else(|fault| vec![Record::failed(&job.input, fault)]);
+    let (records, tally) = do_files(job, is_folder)
+        .unwrap_or_else(|fault| (vec![Record::failed(&job.input, fault)], None));
 
     let mut answers = String::new();
     if job.diff {
         diff::show(&mut answers, &records, job.kernel.as_ref());
     }
-    summary::print(job, &records, is_folder);
+    summary::print(job, &records, tally.as_ref());
     let unreported: Option<Fault> = report::write(job, &records).err();
     let exit = match &unreported {
         Some(fault) => {
@@ -77,6 +78,17 @@ fn run_job(job: &Job) -> io::Result<Exit> {
     let stdout_is_taken = files.into_iter().flatten().any(output::is_stdout);
     console::answer(answers.as_bytes(), stdout_is_taken)?;
     Ok(exit)
+}
+
+fn do_files(job: &Job, is_folder: bool) -> Result<(Vec<Record>, Option<folder::Tally>), Fault> {
+    memory::tune();
+    if job.destination().is_some() || job.report.is_some() {
+        signals::watch().map_err(Fault::threads)?;
+    }
+    match is_folder {
+        true => folder::rewrite(job).map(|(records, tally)| (records, Some(tally))),
+        false => work::rewrite_one(job).map(|record| (vec![record], None)),
+    }
 }
 
 /// Prints the completion script for `shell`, or else the man page.

@@ -1,92 +1,47 @@
-//! Writes files so that a name holds either all of its old content or all of the new.
+//! Writes to a path that the user named.
 //!
 //! A regular file is written beside its destination and renamed over it. Devices, pipes and open
 //! descriptors are not ours to replace, so they are written to.
 
-use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Write};
+use std::fs::{self, File, Metadata};
+use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::{FallocateFlags, fallocate};
-
 use super::fault::Fault;
-use super::signals;
+use super::input::Input;
+use super::staging::{Place, Staged};
+use super::work::Product;
 
 /// The most symbolic links that Linux follows in one path.
-pub const MAX_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
-/// Writes to a path that the user named, through any links. See [`replace`] for `original`.
-pub fn write(path: &Path, bytes: &[u8], original: Option<&Metadata>) -> Result<(), Fault> {
-    let written = if is_stdout(path) {
-        stdout().and_then(|mut stdout| stdout.write_all(bytes))
-    } else if let Some(file) = replaceable_file(path) {
-        return replace(&file, bytes, original).map(drop);
-    } else {
-        let stream = File::create(path).map_err(|error| Fault::create(path, error));
-        stream?.write_all(bytes)
-    };
-    written.map_err(|error| Fault::write(path, error))
-}
-
-/// Puts a new file under the name `path`, with the permissions of the `original` it was made from.
-pub fn replace(path: &Path, bytes: &[u8], original: Option<&Metadata>) -> Result<File, Fault> {
-    let _until_renamed = signals::Deferred::new();
-    let mode = if original.is_some() { 0o600 } else { 0o666 };
-    let temporary = temporary_beside(path, |name| {
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(name)
-    })?;
-    let mut file = temporary.as_file();
-    // Writing is a third quicker into reserved space. But ext4 flushes a file that is renamed over
-    // another only if its space is yet to be found, and an older result must survive a power cut.
-    if !path.exists() {
-        let _only_a_hint = fallocate(file, FallocateFlags::empty(), 0, bytes.len() as _);
-    }
-    let filled = file.write_all(bytes).and_then(|()| match original {
-        Some(original) => take_over(file, original, is_same_file(path, original)),
-        None => Ok(()),
-    });
-    filled.map_err(|error| Fault::write(path, error))?;
-    temporary
-        .persist(path)
-        .map_err(|failed| Fault::create(path, failed.error))
-}
-
-/// Puts a symbolic link to `target` under the name `path`.
-pub fn replace_with_link(path: &Path, target: &Path) -> Result<(), Fault> {
-    let _until_renamed = signals::Deferred::new();
-    let link = temporary_beside(path, |name| std::os::unix::fs::symlink(target, name))?;
-    link.persist(path)
-        .map_err(|failed| Fault::create(path, failed.error))
-}
-
-fn temporary_beside<F>(
+/// Writes through any links. A new file carries all that the `original` file does.
+pub fn write(
     path: &Path,
-    make: impl FnMut(&Path) -> io::Result<F>,
-) -> Result<tempfile::NamedTempFile<F>, Fault> {
-    let made = tempfile::Builder::new()
-        .prefix(".hotswap-")
-        .make_in(folder_of(path), make);
-    made.map_err(|error| Fault::create(path, error))
-}
-
-fn take_over(file: &File, original: &Metadata, replaces_it: bool) -> io::Result<()> {
-    if replaces_it {
-        // Only root may give a file away; anyone else becomes its owner, as with `sed -i`.
-        let _ = std::os::unix::fs::fchown(file, Some(original.uid()), Some(original.gid()));
-    }
-    // A set-id bit must not pass to another owner.
-    let new = file.metadata()?;
-    let same_owner = (new.uid(), new.gid()) == (original.uid(), original.gid());
-    let kept = if same_owner { 0o7777 } else { 0o777 };
-    file.set_permissions(Permissions::from_mode(original.mode() & kept))?;
-    // The only copy is about to go, so the new one must survive a power cut.
-    if replaces_it { file.sync_all() } else { Ok(()) }
+    product: &Product,
+    original: Option<&Input>,
+    is_in_place: bool,
+) -> Result<(), Fault> {
+    let original = original.filter(|input| input.metadata.is_file());
+    let stream = if is_stdout(path) {
+        stdout()
+    } else if let Some(file) = replaceable_file(path) {
+        return Staged::commit(vec![Staged::file(
+            Place::beside(&file, is_in_place),
+            original,
+            product,
+        )?]);
+    } else if original.is_some_and(|input| is_same_file(path, &input.metadata)) {
+        Err(io::Error::other(
+            "the input is replaced only under its own name",
+        ))
+    } else {
+        File::create(path)
+    };
+    let mut stream = stream.map_err(|error| Fault::create(path, error))?;
+    (product.send(&mut stream)).map_err(|error| Fault::write(path, error))
 }
 
 /// The regular file, existing or not, that `path` names once links are followed.
@@ -109,18 +64,20 @@ fn replaceable_file(path: &Path) -> Option<PathBuf> {
     None
 }
 
+/// The canonical path of the file that writing to `path` would make or replace.
+pub fn place(path: &Path) -> Option<PathBuf> {
+    let file = replaceable_file(path).filter(|_| path != Path::new("-"))?;
+    Some(
+        folder_of(&file)
+            .canonicalize()
+            .ok()?
+            .join(file.file_name()?),
+    )
+}
+
 /// Whether writing to one path would replace what is, or will be, under the other.
-pub fn collide(one: &Path, other: &Path) -> bool {
-    let place = |path| {
-        let file = replaceable_file(path)?;
-        Some(
-            folder_of(&file)
-                .canonicalize()
-                .ok()?
-                .join(file.file_name()?),
-        )
-    };
-    (is_stdout(one) && is_stdout(other)) || place(one).is_some_and(|one| Some(one) == place(other))
+pub fn is_same_place(one: &Path, other: &Path) -> bool {
+    place(one).is_some_and(|one| Some(one) == place(other))
 }
 
 /// Whether `path` is `-`, or names the pipe or file that standard output leads to.
@@ -143,7 +100,7 @@ fn stdout() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent()
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."))

@@ -7,12 +7,13 @@ use hotswap_rewrite::report::{KernelReport, ObjectReport, Placement, Prologue, S
 
 use super::arguments::Job;
 use super::console::{self, counted};
+use super::folder::Tally;
 use super::work::Record;
 
 /// How many files, and how many notices, a run that is not verbose lists.
 const LISTED: usize = 10;
 
-pub fn print(job: &Job, records: &[Record], is_folder: bool) {
+pub fn print(job: &Job, records: &[Record], tally: Option<&Tally>) {
     let limit = if job.verbose() { usize::MAX } else { LISTED };
     let changed = if job.destination().is_some() {
         "rewritten"
@@ -23,15 +24,33 @@ pub fn print(job: &Job, records: &[Record], is_folder: bool) {
         records.iter().for_each(print_details);
     }
     let done = || records.iter().filter(|record| record.fault.is_none());
-    let listed = done().filter(|record| record.is_rewritten() || !is_folder || job.verbose());
+    let listed = done().filter(|record| record.is_rewritten() || tally.is_none() || job.verbose());
     print_some(
         listed.map(|record| describe(record, changed)),
         limit,
         "file",
     );
+    let updated = tally.iter().flat_map(|tally| &tally.updated);
+    print_some(
+        updated.map(|path| format!("{path}: digests updated")),
+        limit,
+        "listing",
+    );
     print_some(done().flat_map(notices), limit, "notice");
+    // What was not examined is always named.
+    for notice in tally.iter().flat_map(|tally| &tally.notices) {
+        console::remark(format_args!("notice: {notice}"));
+    }
+    let objects = done().flat_map(|record| &record.report.objects);
+    let bare = count_kernels(objects, |prologue| prologue == Prologue::Missing);
+    if bare > 0 && !job.entry_trampolines() {
+        console::remark(format_args!(
+            "notice: the entry prologue is missing from {}; --entry-trampolines adds it",
+            counted(bare, "kernel")
+        ));
+    }
     records.iter().for_each(print_failures);
-    if is_folder {
+    if let Some(tally) = tally {
         let count = |status| {
             records
                 .iter()
@@ -39,13 +58,28 @@ pub fn print(job: &Job, records: &[Record], is_folder: bool) {
                 .count()
         };
         console::remark(format_args!(
-            "{}: {changed}: {}, unchanged: {}, failed: {}",
+            "{}: searched: {}, {changed}: {}, excluded: {}, refused: {}",
             console::shown(&job.input),
-            counted(count(Status::Rewritten), "file"),
-            count(Status::Unchanged),
+            counted(tally.searched, "file"),
+            count(Status::Rewritten),
+            tally.excluded,
             count(Status::Refused),
         ));
     }
+}
+
+fn count_kernels<'a>(
+    objects: impl IntoIterator<Item = &'a ObjectReport>,
+    is_counted: fn(Prologue) -> bool,
+) -> usize {
+    let counts = objects.into_iter().flat_map(|object| {
+        let listed = object.kernels.iter().map(|kernel| (&kernel.prologue, &1));
+        listed.chain(&object.condensed)
+    });
+    counts
+        .filter(|count| is_counted(*count.0))
+        .map(|count| count.1)
+        .sum()
 }
 
 /// What each object of a file needs in order to be fit for the request.
@@ -74,7 +108,8 @@ fn describe(record: &Record, changed: &str) -> String {
     let Record {
         path,
         report,
-        bytes,
+        old_bytes,
+        new_bytes,
         ..
     } = record;
     if !record.is_rewritten() {
@@ -84,27 +119,21 @@ fn describe(record: &Record, changed: &str) -> String {
             .unwrap_or("already fit for the request");
         return format!("{path}: unchanged: {reason}");
     }
-    let kernels = report
-        .objects
-        .iter()
-        .map(|object| object.kernels.len())
-        .sum();
+    let kernels = count_kernels(&report.objects, |_| true);
+    let sizes = new_bytes.map_or(String::new(), |new| format!(", {old_bytes} -> {new} bytes"));
     format!(
-        "{path}: {changed}: {} ({}, {}, {} -> {} bytes)",
+        "{path}: {changed}: {} ({}, {}{sizes})",
         edits(&report.objects),
         counted(report.objects.len(), "object"),
         counted(kernels, "kernel"),
-        bytes.old,
-        bytes.new,
     )
 }
 
 /// The edits made to some objects, as in `2 prologues, 14 x clause`.
 fn edits(objects: &[ObjectReport]) -> String {
-    let kernels = objects.iter().flat_map(|object| &object.kernels);
-    let prologues = kernels
-        .filter(|kernel| !matches!(kernel.prologue, Prologue::Missing | Prologue::Present))
-        .count();
+    let prologues = count_kernels(objects, |prologue| {
+        !matches!(prologue, Prologue::Missing | Prologue::Present)
+    });
     let retagged = objects.iter().map(|object| object.retagged as usize).sum();
     let mut sites = BTreeMap::new();
     for (rule, count) in objects.iter().flat_map(|object| &object.sites) {
@@ -124,20 +153,11 @@ fn edits(objects: &[ObjectReport]) -> String {
 }
 
 fn notices(record: &Record) -> impl Iterator<Item = String> {
-    // For an unchanged file the reason is in its own line.
-    let left_alone = record
-        .report
-        .reason
-        .iter()
-        .filter(|_| record.is_rewritten());
-    let of_objects = record.report.objects.iter().flat_map(|object| {
+    record.report.objects.iter().flat_map(|object| {
         let losses = object.kernels.iter().filter_map(occupancy_loss);
         let notices = losses.chain(object.notices.iter().cloned());
         notices.map(|notice| format!("notice: {}: {notice}", record.place_of(object)))
-    });
-    left_alone
-        .map(|reason| format!("notice: {}: {reason}", record.path))
-        .chain(of_objects)
+    })
 }
 
 fn occupancy_loss(kernel: &KernelReport) -> Option<String> {

@@ -108,18 +108,16 @@ pub fn of_records(lines: &mut String, job: &Job, records: &[Record], is_folder: 
             say("REWRITE: SUCCESS");
             Exit::Done
         }
-        (_, _, Some(Record { bytes, .. })) if !job.asks_for_product() => {
+        (_, _, Some(record)) if !job.asks_for_product() => {
             console::error(
                 "the input needs a rewrite: use --output to write it, or --check to list it",
             );
-            if bytes.old == bytes.new {
-                say("FAILED: output content differs from input");
-            } else {
-                say(&format!(
-                    "FAILED: output size {} != input size {}",
-                    bytes.new, bytes.old
-                ));
-            }
+            say(&match (record.old_bytes, record.new_bytes) {
+                (old, Some(new)) if new != old => {
+                    format!("FAILED: output size {new} != input size {old}")
+                }
+                _ => "FAILED: output content differs from input".to_owned(),
+            });
             Exit::Failed
         }
         _ => {

@@ -1,10 +1,12 @@
 //! One file's way through the command: read, rewrite, check again, write.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
-use hotswap_rewrite::report::{self, Change, FileReport};
+use hotswap_rewrite::report::{self, FileReport, ObjectReport};
+use hotswap_rewrite::tree::{Plan, Visit};
 use hotswap_rewrite::{Outcome, Request};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -12,39 +14,50 @@ use super::arguments::Job;
 use super::console::shown;
 use super::fault::Fault;
 use super::input::Input;
+use super::output;
+use super::staging::Sink;
 use super::verdict::Status;
-use super::{memory, output, signals};
 
 /// Less input than this is done before a progress bar could be read.
 const LONG_WORK_BYTES: u64 = 4 << 20;
 
 /// What became of one file.
+#[derive(Clone)]
 pub struct Record {
     pub path: String,
     pub report: FileReport,
-    /// The size of the file and of its result.
-    pub bytes: Change,
+    /// All that `--report` says of its objects, if those in `report` are condensed.
+    pub packed_objects: Option<Box<[u8]>>,
+    pub old_bytes: u64,
+    /// The size of the result, unless that is a stream.
+    pub new_bytes: Option<u64>,
     pub fault: Option<Fault>,
 }
 
 impl Record {
+    /// A file that was not searched.
+    fn unexamined(path: &Path) -> Self {
+        Self {
+            path: shown(path),
+            report: FileReport {
+                kind: "unknown".into(),
+                ..FileReport::default()
+            },
+            packed_objects: None,
+            old_bytes: 0,
+            new_bytes: None,
+            fault: None,
+        }
+    }
+
     /// A file that did not get as far as the rewrite.
     pub fn failed(path: &Path, fault: Fault) -> Self {
-        let report = FileReport {
-            kind: "unknown".into(),
-            ..FileReport::default()
-        };
-        let mut record = Self {
-            path: shown(path),
-            report,
-            bytes: Change::default(),
-            fault: None,
-        };
+        let mut record = Self::unexamined(path);
         record.fail(fault);
         record
     }
 
-    fn fail(&mut self, fault: Fault) {
+    pub fn fail(&mut self, fault: Fault) {
         self.report.status = report::Status::Refused;
         self.report.reason = Some(fault.message.clone());
         self.fault = Some(fault);
@@ -54,8 +67,13 @@ impl Record {
         self.report.status == report::Status::Rewritten
     }
 
+    /// Whether there is nothing to say about it: it was searched, and holds no device code.
+    pub fn is_blank(&self) -> bool {
+        self.report.objects.is_empty() && self.report.reason.is_none()
+    }
+
     /// The file, and within it the object.
-    pub fn place_of(&self, object: &report::ObjectReport) -> String {
+    pub fn place_of(&self, object: &ObjectReport) -> String {
         match object.name.as_str() {
             "" => self.path.clone(),
             name => format!("{}: {name}", self.path),
@@ -63,116 +81,216 @@ impl Record {
     }
 }
 
+/// The content of a result, ready to be written.
+pub enum Product<'a> {
+    Bytes(&'a [u8]),
+    /// A stream, which is rewritten while it is written.
+    Planned(&'a Plan, &'a Visit<'a>, &'a Input),
+    Copy(&'a Input),
+    Text(&'a dyn Fn(&mut dyn Write) -> io::Result<()>),
+}
+
+impl Product<'_> {
+    pub fn fill(&self, sink: &mut Sink) -> io::Result<()> {
+        match *self {
+            Self::Bytes(bytes) => sink.put(bytes),
+            Self::Text(write) => write(sink),
+            Self::Planned(plan, visit, input) => visit.write(plan, &mut &input.file, sink),
+            Self::Copy(input) => match input.bytes().filter(|_| !input.metadata.is_file()) {
+                Some(piped) => sink.put(piped),
+                None => sink.copy(&input.file),
+            },
+        }
+    }
+
+    /// Writes it to a pipe or a device.
+    pub fn send(&self, stream: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Bytes(bytes) => stream.write_all(bytes),
+            Self::Text(write) => write(stream),
+            Self::Copy(input) => match input.bytes() {
+                Some(bytes) => stream.write_all(bytes),
+                None => send_file(&input.file, stream),
+            },
+            Self::Planned(..) => {
+                let mut sink = Sink::unnamed()?;
+                self.fill(&mut sink)?;
+                send_file(&sink.file, stream)
+            }
+        }
+    }
+}
+
+fn send_file(mut file: &std::fs::File, stream: &mut impl Write) -> io::Result<()> {
+    file.rewind()?;
+    io::copy(&mut file, stream).map(drop)
+}
+
 /// What all files of a run share.
 pub struct Worker {
-    pub request: Request,
-    pub progress: ProgressBar,
+    request: Request,
+    progress: ProgressBar,
     check_idempotent: bool,
+    /// Whether the terminal, and a report, will show single kernels and functions.
+    shows_names: bool,
+    reports_names: bool,
 }
 
 impl Worker {
     /// Starts the threads for a job that has `total_bytes` of input.
     pub fn start(job: &Job, total_bytes: u64) -> Result<Self, Fault> {
         let request = job.request()?;
-        memory::tune();
-        let _inherited_by_new_threads = signals::Deferred::new();
         rayon::ThreadPoolBuilder::new()
             .num_threads(job.jobs.map_or(0, usize::from))
             .use_current_thread()
             .build_global()
-            .map_err(|error| {
-                Fault::invalid(format!("cannot start threads (see --jobs): {error}"))
-            })?;
+            .map_err(Fault::threads)?;
         Ok(Self {
             request,
             progress: progress_bar(total_bytes),
             check_idempotent: job.check_idempotent,
+            shows_names: job.diff || job.verbose(),
+            reports_names: job.report.is_some(),
         })
     }
 
     /// Rewrites `input`, and if all is well hands `store` the result: `None` for an unchanged file.
+    /// A file that `is_found` in a folder may be of any kind.
     pub fn rewrite(
         &self,
         path: &Path,
-        input: &[u8],
-        store: impl FnOnce(Option<&[u8]>) -> Result<(), Fault>,
+        input: &Input,
+        is_found: bool,
+        store: impl FnOnce(Option<Product>) -> Result<(), Fault>,
     ) -> Record {
-        let advance = |bytes| self.progress.inc(bytes);
-        let Outcome { result, report } =
-            hotswap_rewrite::rewrite_with_progress(input, &self.request, &advance);
-        let size = input.len() as u64;
-        let bytes = Change {
-            old: size,
-            new: size,
+        let visit = Visit {
+            request: &self.request,
+            found_as: is_found.then_some(path.as_os_str().as_bytes()),
+            is_brief: !self.shows_names && !self.reports_names,
+            progress: &|bytes| self.progress.inc(bytes),
         };
-        let mut record = Record {
-            path: shown(path),
-            report,
-            bytes,
-            fault: None,
+        let mut record = Record::unexamined(path);
+        record.old_bytes = input.size();
+        let stored = match input.bytes() {
+            Some(bytes) => {
+                let Outcome { result, report } = rewrite_bytes(&visit, bytes);
+                record.report = report;
+                result.map_err(Fault::from).and_then(|result| {
+                    let new = result.as_deref().unwrap_or(bytes);
+                    record.new_bytes = Some(new.len() as u64);
+                    if self.check_idempotent {
+                        check_fixed_point(&visit, new)?;
+                    }
+                    input.check_is_intact()?;
+                    store(result.as_deref().map(Product::Bytes))
+                })
+            }
+            None => {
+                let (plan, report) = visit.plan(&mut &input.file);
+                record.report = report;
+                let plan = plan.map_err(Fault::from);
+                plan.and_then(|plan| {
+                    store(
+                        plan.as_ref()
+                            .map(|plan| Product::Planned(plan, &visit, input)),
+                    )
+                })
+            }
         };
-        let stored = result.map_err(Fault::from).and_then(|result| {
-            if let Some(result) = &result {
-                record.bytes.new = result.len() as u64;
-            }
-            if self.check_idempotent {
-                self.check_fixed_point(result.as_deref().unwrap_or(input))?;
-            }
-            store(result.as_deref())
-        });
-        if let Err(fault) = stored {
+        // Whatever else went wrong with a file that changed is only a consequence.
+        let is_intact = input
+            .check_is_intact()
+            .inspect_err(|_| record.report.objects.clear());
+        if let Err(fault) = is_intact.and(stored) {
             record.fail(fault);
+        }
+        if is_found && self.reports_names && !self.shows_names && !record.is_blank() {
+            record.packed_objects = super::report::pack(&record.report.objects);
+            if record.packed_objects.is_some() {
+                record
+                    .report
+                    .objects
+                    .iter_mut()
+                    .for_each(ObjectReport::condense);
+            }
         }
         record
     }
+}
 
-    fn check_fixed_point(&self, first: &[u8]) -> Result<(), Fault> {
-        let (message, line) = match hotswap_rewrite::rewrite(first, &self.request).result {
-            Ok(Some(second)) if second != first => (
-                "a second rewrite changes the result".to_owned(),
-                format!("IDEMPOTENT: NO ({} vs {})", second.len(), first.len()),
-            ),
-            Ok(_) => return Ok(()),
-            Err(error) => {
-                let Fault {
-                    status, message, ..
-                } = error.into();
-                (
-                    format!("a second rewrite fails: {message}"),
-                    format!(
-                        "FAILED: idempotent rewrite failed with status {}",
-                        status as u8
-                    ),
-                )
-            }
-        };
-        Err(Fault {
-            status: Status::Error,
-            message,
-            line: Some(format!("REWRITE: SUCCESS\n{line}")),
-        })
+fn rewrite_bytes(visit: &Visit, bytes: &[u8]) -> Outcome {
+    match visit.found_as {
+        Some(_) => visit.rewrite(bytes),
+        // This one has the quirks of AMD's driver for a bare code object.
+        None => hotswap_rewrite::rewrite_with_progress(bytes, visit.request, visit.progress),
     }
+}
+
+fn check_fixed_point(visit: &Visit, first: &[u8]) -> Result<(), Fault> {
+    let quiet = Visit {
+        progress: &|_| {},
+        ..*visit
+    };
+    let (message, line) = match rewrite_bytes(&quiet, first).result {
+        Ok(Some(second)) if second != first => (
+            "a second rewrite changes the result".to_owned(),
+            format!("IDEMPOTENT: NO ({} vs {})", second.len(), first.len()),
+        ),
+        Ok(_) => return Ok(()),
+        Err(error) => {
+            let Fault {
+                status, message, ..
+            } = error.into();
+            (
+                format!("a second rewrite fails: {message}"),
+                format!(
+                    "FAILED: idempotent rewrite failed with status {}",
+                    status as u8
+                ),
+            )
+        }
+    };
+    Err(Fault {
+        status: Status::Error,
+        message,
+        line: Some(format!("REWRITE: SUCCESS\n{line}")),
+    })
 }
 
 /// Does a job whose input is a file or a pipe.
 pub fn rewrite_one(job: &Job) -> Result<Record, Fault> {
-    let input = Input::open(&job.input)?;
-    if input.is_empty() {
+    // Decided by name and first, since another file may take that name at any time.
+    let is_in_place = job
+        .destination()
+        .is_some_and(|path| output::is_same_place(path, &job.input));
+    let input = Input::open(&job.input)?.load(job.may_stream())?;
+    if input.size() == 0 {
         return Err(Fault::read("the file is empty"));
     }
-    let worker = Worker::start(job, input.len() as u64)?;
+    let worker = Worker::start(job, input.size())?;
     if job.zero_size {
         return Err(Fault::invalid("--zero-size leaves no bytes to rewrite"));
     }
-    Ok(
-        worker.rewrite(&job.input, &input, |result| match job.destination() {
-            Some(path) if result.is_some() || !output::is_same_file(path, &input.metadata) => {
-                let original = Some(&input.metadata).filter(|metadata| metadata.is_file());
-                output::write(path, result.unwrap_or(&input), original)
-            }
-            _ => Ok(()),
-        }),
-    )
+    let store = |product: Option<Product>| match job.destination() {
+        Some(path)
+            if product.is_some()
+                || !(is_in_place || output::is_same_file(path, &input.metadata)) =>
+        {
+            output::write(
+                path,
+                &product.unwrap_or(Product::Copy(&input)),
+                Some(&input),
+                is_in_place,
+            )
+        }
+        _ => Ok(()),
+    };
+    if job.excludes(Path::new(""), &job.input) {
+        let mut record = Record::unexamined(&job.input);
+        record.report.reason = Some("it is excluded".to_owned());
+        return store(None).map(|()| record);
+    }
+    Ok(worker.rewrite(&job.input, &input, false, store))
 }
 
 fn progress_bar(total_bytes: u64) -> ProgressBar {

@@ -1,18 +1,14 @@
 //! A fault while writing loses nothing and leaves no partial file.
 
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::Duration;
-
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
 use super::{REQUEST, SAMPLE, Scene, exits, rewritten};
 use crate::support::{hotswap_rewrite, run};
 
 /// The main command, run by a user who is bound by permissions and so cannot harm `/dev`.
-fn unprivileged(scene: &Scene, input: &str, output: &str) -> Command {
+pub fn unprivileged(scene: &Scene, input: &str, output: &str) -> Command {
     const NOBODY: u32 = 65534;
     // That user may not be able to reach the build folder.
     let copy = scene.path("command");
@@ -121,30 +117,6 @@ fn a_closed_pipe_fails_only_what_had_to_go_through_it() {
 }
 
 #[test]
-fn an_interrupt_leaves_no_partial_or_temporary_file() {
-    const SIZE: u64 = 64 << 20;
-    let scene = Scene::new();
-    scene.write("in/large", "");
-    let large = std::fs::File::create(scene.path("in/large")).unwrap();
-    large.set_len(SIZE).unwrap();
-    std::fs::create_dir(scene.path("out")).unwrap();
-    // Nobody reads the report, so only the signal can end the run.
-    scene.fifo("report");
-    let mut child = scene
-        .command("in", &["--output", "out", "--report", "report"])
-        .spawn()
-        .unwrap();
-    while scene.path("out").read_dir().unwrap().next().is_none() {
-        assert_eq!(child.try_wait().unwrap(), None);
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
-    assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
-    assert_eq!(scene.names("out"), ["large"]);
-    assert_eq!(scene.path("out/large").metadata().unwrap().len(), SIZE);
-}
-
-#[test]
 fn a_truncated_file_leaves_no_output_within_2_gib() {
     let scene = Scene::new();
     for size in (0..SAMPLE.len()).step_by(97) {
@@ -162,4 +134,14 @@ fn many_threads_start_within_2_gib() {
     let script = "ulimit -v 2097152; rewrite in.co --output out.co --jobs 128";
     let scene = Scene::new();
     exits(0, scene.shell(script));
+}
+
+#[test]
+fn a_tar_file_larger_than_memory_is_streamed() {
+    let scene = Scene::new();
+    let script = "truncate -s 3G zeros; tar -cf - zeros in.co | zstd -1 > all.tar.zst
+        (ulimit -v 2097152; rewrite all.tar.zst -o all.tar.zst --jobs 2)
+        zstd -dc all.tar.zst | tar -x in.co";
+    exits(0, scene.shell(script));
+    assert_eq!(scene.read("in.co"), rewritten());
 }

@@ -108,21 +108,33 @@ fn every_failing_file_is_named_and_left_out() {
 }
 
 #[test]
-fn a_link_that_leads_outside_is_refused() {
+fn a_link_fails_only_if_it_leads_outside_to_code_that_needs_work() {
     let scene = tree();
+    scene.write("fit.co", rewritten());
     scene.link("in/bin/top", "..");
     scene.link("in/up", "../in.co");
     scene.link("in/disguised", "bin/top/../in.co");
-    // In a copy, these two would lead back to the code that was not rewritten.
-    scene.link("in/absolute", scene.path("in/lib"));
-    scene.link("in/round", "../in/lib");
-    scene.link("in/dangling", "lib/absent");
-    scene.link("in/loop", "loop");
+    // In a copy, these two lead back to the code that was not rewritten.
+    scene.link("in/absolute", scene.path("in/lib/.a.co"));
+    scene.link("in/round", "../in/lib/.a.co");
+    let harmless = [
+        ("fit", "../fit.co"),
+        ("shell", "/bin/sh"),
+        ("above", ".."),
+        ("null", "/dev/null"),
+        ("dangling", "lib/absent"),
+        ("loop", "loop"),
+    ];
+    for (name, target) in harmless {
+        scene.link(&format!("in/{name}"), target);
+    }
     let refused = |flags| {
-        let (_, stderr) = exits(2, scene.command("in", flags));
-        let lines = stderr
-            .lines()
-            .filter(|line| line.ends_with("leads outside the folder"));
+        let (_, stderr) = exits(1, scene.command("in", flags));
+        assert!(
+            stderr.contains("notice: in/above: the folder /"),
+            "{stderr}"
+        );
+        let lines = stderr.lines().filter(|line| line.contains("error: "));
         lines
             .map(|line| line.split(": ").nth(2).unwrap().to_owned())
             .collect::<Vec<_>>()
@@ -132,8 +144,88 @@ fn a_link_that_leads_outside_is_refused() {
         refused(&["-o", "out"]),
         ["in/absolute", "in/disguised", "in/round", "in/up"]
     );
-    let carried = ["dangling", "loop", "up"].map(|name| scene.path("out").join(name).is_symlink());
-    assert_eq!(carried, [true, true, false]);
+    assert_eq!(refused(&["-o", "in"]), ["in/disguised", "in/up"]);
+    assert_eq!(scene.read("in.co"), SAMPLE);
+    for (name, target) in harmless {
+        assert_eq!(
+            scene.path("out").join(name).read_link().unwrap(),
+            Path::new(target)
+        );
+    }
+}
+
+#[test]
+fn an_output_inside_the_input_takes_the_place_of_no_input() {
+    for (name, bytes) in [
+        ("in/sub/empty", &b"would be lost"[..]),
+        ("in/sub/k.co", SAMPLE),
+    ] {
+        let scene = tree();
+        scene.write(name, bytes);
+        let before = scene.names("in");
+        let (_, stderr) = exits(2, scene.command("in", &["--output", "in/sub"]));
+        assert!(
+            stderr.contains(&format!("{name} is not what this run would write")),
+            "{stderr}"
+        );
+        assert_eq!(
+            (scene.names("in"), scene.read(name)),
+            (before, bytes.to_vec())
+        );
+    }
+}
+
+#[test]
+fn an_excluded_file_is_carried_over_as_it_is() {
+    let scene = Scene::new();
+    let names = [
+        "a.co",
+        "lib/a.co",
+        "lib/b.old.co",
+        "lib/deep/c.co",
+        "vendor/lib/d.co",
+    ];
+    names
+        .iter()
+        .for_each(|name| scene.write(format!("in/{name}"), SAMPLE));
+    for (glob, excluded) in [
+        ("a.co", &[0, 1][..]),
+        ("/a.co", &[0]),
+        ("*.old.co", &[2]),
+        ("lib/*.co", &[1, 2]),
+        ("./in/lib/**/c.co", &[3]),
+        ("vendor/", &[4]),
+    ] {
+        exits(0, scene.command("in", &["--exclude", glob, "-o", "out"]));
+        let kept =
+            (0..names.len()).filter(|&at| scene.read(format!("out/{}", names[at])) == SAMPLE);
+        assert_eq!(kept.collect::<Vec<_>>(), excluded, "{glob}");
+    }
+    exits(3, scene.command("out", &["--check"]));
+    let (_, stderr) = exits(0, scene.command("out", &["--check", "--exclude", "vendor"]));
+    assert!(
+        stderr.ends_with("searched: 4 files, needs a rewrite: 0, excluded: 1, refused: 0\n"),
+        "{stderr}"
+    );
+    exits(0, scene.command("in.co", &["--check", "--exclude", "*.co"]));
+}
+
+#[test]
+fn the_summary_says_that_prologues_are_missing() {
+    let scene = tree();
+    let words = "the entry prologue is missing from 2 kernels; --entry-trampolines adds it";
+    for input in ["in", "in.co"] {
+        let (_, stderr) = exits(
+            0,
+            scene.shell(&format!("$0 {input} gfx1250 gfx1250 -o {input}.out")),
+        );
+        assert!(stderr.contains(words), "{stderr}");
+    }
+    assert!(
+        !exits(0, scene.command("in", &["-o", "out"]))
+            .1
+            .contains("missing")
+    );
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The command's handling of files, folders and reports. Its printed lines are tested in `lit/cli`.
 
+mod carried;
 mod faults;
 mod folders;
 mod output;
+mod races;
 mod reports;
 
 use std::ffi::OsStr;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{SAMPLE, Scene, exits, rewritten, unrewritable};
-use crate::support::{llvm, run};
+use crate::support::{compile, llvm, run};
 
 /// A report with its figures, which follow the rules and the layout, set to 0.
 fn without_figures(value: Value) -> Value {
@@ -140,4 +140,83 @@ fn check_lists_what_is_needed_and_writes_nothing() {
     scene.write("fit.co", rewritten());
     let (stdout, _) = exits(0, scene.command("fit.co", &["--check"]));
     assert_eq!(stdout, "RESULT: SUCCESS\n");
+}
+
+#[test]
+fn a_report_takes_the_place_of_no_file_of_a_tree() {
+    let scene = Scene::new();
+    scene.write("in/data.json", "{}");
+    scene.link("in/link", "../in.co");
+    scene.link("alias", "in/data.json");
+    for report in ["in/data.json", "alias", "out/data.json", "in/link"] {
+        let (_, stderr) = exits(2, scene.command("in", &["-o", "out", "--report", report]));
+        assert!(stderr.contains("the report would overwrite"), "{stderr}");
+    }
+    assert_eq!(scene.read("in/data.json"), b"{}");
+    for report in ["in/report.json", "in/report.yaml"].repeat(2) {
+        exits(
+            0,
+            scene.command("in", &["--exclude", "link", "--report", report]),
+        );
+    }
+}
+
+#[test]
+fn yaml_1_1_reads_the_same_values() {
+    let names = [
+        "on",
+        "No",
+        "y",
+        "null",
+        "~",
+        "1_000",
+        "017",
+        "12",
+        "0b1",
+        "12:30",
+        "2024-01-01",
+        "1.",
+        ".inf",
+        "=",
+        "<<",
+        "-1_0",
+        "1's",
+        "a: b",
+    ];
+    let source = names.iter().enumerate().map(|(number, name)| {
+        format!("kernel void k{number}() __asm__(\"{name}\"); kernel void k{number}() {{}}\n")
+    });
+    let scene = Scene::new();
+    scene.write(
+        "off",
+        compile("in.cl", &source.collect::<String>(), &["-nogpulib", "-O2"]),
+    );
+    let convert = "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)";
+    let script = format!(
+        "for report in r.json r.yaml; do rewrite off --report $report >&2; done; python3 -c '{convert}' < r.yaml"
+    );
+    let expected = |scene: &Scene| json(scene.read("r.json"));
+    assert_eq!(json(exits(0, scene.shell(&script)).0), expected(&scene));
+    assert_eq!(
+        serde_yaml::from_slice::<Value>(&scene.read("r.yaml")).unwrap(),
+        expected(&scene)
+    );
+}
+
+#[test]
+fn a_file_has_the_same_report_in_a_folder() {
+    let scene = Scene::new();
+    scene.write("in/k.co", SAMPLE);
+    std::fs::create_dir(scene.path("empty")).unwrap();
+    for report in ["report.json", "report.yaml"] {
+        let [alone, found, empty] = ["in/k.co", "in", "empty"].map(|input| {
+            exits(0, scene.command(input, &["--report", report]));
+            String::from_utf8(scene.read(report)).unwrap()
+        });
+        assert_eq!(alone, found);
+        assert_eq!(
+            serde_yaml::from_str::<Value>(&empty).unwrap()["files"],
+            json("[]")
+        );
+    }
 }

@@ -1,0 +1,286 @@
+//! New files under temporary names, so that a name holds either all of its old content or all of
+//! the new.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, fallocate};
+use nix::unistd::Pid;
+use tempfile::TempPath;
+
+use super::fault::Fault;
+use super::input::{Input, Stamp};
+use super::work::Product;
+use super::{attributes, output, signals};
+
+/// A temporary name is this, the number of the process, a dash and random characters.
+const PREFIX: &str = ".hotswap-";
+const RANDOM_CHARACTERS: usize = 8;
+
+/// The smallest hole that file systems keep.
+const BLOCK: usize = 4096;
+
+/// A file or link that is ready to take the name `destination`. Dropping it removes it.
+pub struct Staged {
+    temporary: Temporary,
+    destination: PathBuf,
+    /// The file that it was made from, if it is to take that one's place.
+    replaces: Option<Stamp>,
+}
+
+/// A name that an interrupt removes too.
+struct Temporary(TempPath);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let mut files = signals::temporary_files();
+        let _is_gone_once_renamed = fs::remove_file(&self.0);
+        files.remove(&*self.0);
+    }
+}
+
+/// Where a new file is to go.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub destination: &'a Path,
+    /// The folder for its temporary name, on the same file system.
+    pub folder: &'a Path,
+    /// Whether the destination is the file that it is made from.
+    pub is_in_place: bool,
+}
+
+impl<'a> Place<'a> {
+    pub fn beside(destination: &'a Path, is_in_place: bool) -> Self {
+        Self {
+            destination,
+            folder: output::folder_of(destination),
+            is_in_place,
+        }
+    }
+}
+
+impl Staged {
+    /// A file that holds `product`, and carries all that the `original` does.
+    pub fn file(place: Place, original: Option<&Input>, product: &Product) -> Result<Self, Fault> {
+        let mode = if original.is_some() { 0o600 } else { 0o666 };
+        let mut options = File::options();
+        options.read(true).write(true).create_new(true).mode(mode);
+        let (file, mut staged) = Self::make(place, |name| options.open(name))?;
+        let has_holes = |input: &Input| input.metadata.blocks() * 512 < input.metadata.len();
+        let mut sink = Sink {
+            file,
+            leaves_holes: original.is_some_and(has_holes),
+            may_reserve: !place.destination.exists(),
+        };
+        let mut finish = || {
+            product.fill(&mut sink)?;
+            sink.flush()?;
+            // Python checks its caches against the times of its sources.
+            if let Product::Copy(Input { metadata, .. }) = product {
+                sink.file.set_modified(metadata.modified()?)?;
+            }
+            original.map_or(Ok(()), |original| {
+                attributes::take_over(&sink.file, original, place.is_in_place)
+            })?;
+            // The only copy is about to go, so the new one must survive a power cut.
+            if place.is_in_place {
+                sink.file.sync_all()
+            } else {
+                Ok(())
+            }
+        };
+        finish().map_err(|error| Fault::write(place.destination, error))?;
+        if !matches!(product, Product::Bytes(_)) {
+            original.map_or(Ok(()), Input::check_is_intact)?;
+        }
+        staged.replaces = original
+            .filter(|_| place.is_in_place)
+            .map(|input| Stamp::of(&input.metadata));
+        Ok(staged)
+    }
+
+    /// A symbolic link, with the owner of the `original` link.
+    pub fn link(place: Place, target: &Path, original: &fs::Metadata) -> Result<Self, Fault> {
+        let ((), link) = Self::make(place, |name| std::os::unix::fs::symlink(target, name))?;
+        let chown = |owner, group| std::os::unix::fs::lchown(link.path(), owner, group);
+        let _only_root_can = attributes::give_away(original, chown);
+        Ok(link)
+    }
+
+    /// Another name for this same file.
+    pub fn hard_link(&self, place: Place) -> Result<Self, Fault> {
+        let ((), mut link) = Self::make(place, |name| fs::hard_link(self.path(), name))?;
+        link.replaces = self.replaces;
+        Ok(link)
+    }
+
+    fn make<R>(place: Place, make: impl FnMut(&Path) -> io::Result<R>) -> Result<(R, Self), Fault> {
+        let mut files = signals::temporary_files();
+        let made = tempfile::Builder::new()
+            .prefix(&format!("{PREFIX}{}-", std::process::id()))
+            .rand_bytes(RANDOM_CHARACTERS)
+            .disable_cleanup(true)
+            .make_in(place.folder, make);
+        let made = made.map_err(|error| Fault::create(place.destination, error))?;
+        let (result, path) = made.into_parts();
+        files.insert(path.to_path_buf());
+        let staged = Self {
+            temporary: Temporary(path),
+            destination: place.destination.to_owned(),
+            replaces: None,
+        };
+        Ok((result, staged))
+    }
+
+    /// Where it is for now.
+    pub fn path(&self) -> &Path {
+        &self.temporary.0
+    }
+
+    /// Fails if the file that it would replace has changed, unless that is to the same new bytes,
+    /// as by another run.
+    pub fn check_is_current(&self) -> Result<(), Fault> {
+        let now = || {
+            self.destination
+                .symlink_metadata()
+                .ok()
+                .map(|now| Stamp::of(&now))
+        };
+        let is_stale = self.replaces.is_some_and(|old| now() != Some(old));
+        match is_stale && !have_same_bytes(self.path(), &self.destination) {
+            true => Err(Fault::changed()),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives the `names` of one file their places.
+    pub fn commit(names: Vec<Self>) -> Result<(), Fault> {
+        names.iter().try_for_each(Self::check_is_current)?;
+        names.into_iter().try_for_each(|staged| {
+            if (staged.destination.symlink_metadata())
+                .is_ok_and(|old| !old.is_file() && !old.is_symlink())
+            {
+                return Err(Fault::create(
+                    &staged.destination,
+                    "a folder, device or pipe has that name",
+                ));
+            }
+            let renamed = fs::rename(staged.path(), &staged.destination);
+            renamed.map_err(|error| Fault::create(&staged.destination, error))
+        })
+    }
+}
+
+/// For a temporary name, whether the run that made it is over. Ask before this run makes any.
+pub fn is_abandoned(name: &OsStr) -> Option<bool> {
+    let (process, random) = name.to_str()?.strip_prefix(PREFIX)?.split_once('-')?;
+    let process = process
+        .parse()
+        .ok()
+        .filter(|&id| id > 0)
+        .map(Pid::from_raw)?;
+    let is_over =
+        || process == Pid::this() || nix::sys::signal::kill(process, None) == Err(Errno::ESRCH);
+    (random.len() == RANDOM_CHARACTERS && random.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+        .then(is_over)
+}
+
+/// Whether two paths name regular files with the same content.
+pub fn have_same_bytes(one: &Path, other: &Path) -> bool {
+    let compare = || {
+        let mut readers = [
+            BufReader::new(File::open(one)?),
+            BufReader::new(File::open(other)?),
+        ];
+        loop {
+            let [one, other] = &mut readers;
+            let (one, other) = (one.fill_buf()?, other.fill_buf()?);
+            let count = one.len().min(other.len());
+            if count == 0 || one[..count] != other[..count] {
+                return io::Result::Ok(one.is_empty() && other.is_empty());
+            }
+            readers.iter_mut().for_each(|reader| reader.consume(count));
+        }
+    };
+    one.is_file() && other.is_file() && compare().unwrap_or(false)
+}
+
+/// A new file that is written from front to back. If its original has holes, zeros become holes.
+pub struct Sink {
+    pub file: File,
+    leaves_holes: bool,
+    /// Writing is a third quicker into reserved space. But ext4 flushes a file that is renamed over
+    /// another only if its space is yet to be found, and an older result must survive a power cut.
+    may_reserve: bool,
+}
+
+impl Sink {
+    /// One with no name, for a result that must be read back before it goes into a pipe.
+    pub fn unnamed() -> io::Result<Self> {
+        Ok(Self {
+            file: tempfile::tempfile()?,
+            leaves_holes: false,
+            may_reserve: false,
+        })
+    }
+
+    pub fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.may_reserve && !self.leaves_holes {
+            let _only_a_hint = fallocate(&self.file, FallocateFlags::empty(), 0, bytes.len() as _);
+        }
+        self.write_all(bytes)
+    }
+
+    /// Copies a whole file. From file to file, the kernel shares the blocks where it can.
+    pub fn copy(&mut self, mut file: &File) -> io::Result<()> {
+        file.rewind()?;
+        match self.leaves_holes {
+            true => io::copy(&mut BufReader::with_capacity(1 << 20, file), self).map(drop),
+            false => io::copy(&mut file, &mut self.file).map(drop),
+        }
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.leaves_holes {
+            return self.file.write(bytes);
+        }
+        let to_next_block = BLOCK - self.file.stream_position()? as usize % BLOCK;
+        let (first, rest) = bytes.split_at(to_next_block.min(bytes.len()));
+        let is_hole = |block: &[u8]| block == &[0; BLOCK][..block.len()];
+        let alike = rest
+            .chunks(BLOCK)
+            .take_while(|block| is_hole(block) == is_hole(first));
+        let size = first.len() + alike.map(<[u8]>::len).sum::<usize>();
+        match is_hole(first) {
+            true => self.file.seek_relative(size as i64).map(|()| size),
+            false => self.file.write(&bytes[..size]),
+        }
+    }
+
+    /// A hole at the end exists only once the size is set.
+    fn flush(&mut self) -> io::Result<()> {
+        let end = self.file.stream_position()?;
+        match self.leaves_holes && end > self.file.metadata()?.len() {
+            true => self.file.set_len(end),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Read for Sink {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer)
+    }
+}
+
+impl Seek for Sink {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
