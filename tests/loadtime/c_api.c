@@ -43,7 +43,7 @@ static void expect_invalid(const void *bytes, size_t size, const hotswap_request
 
 static void expect_refusal(uint64_t address) {
   const hotswap_result *result = hotswap_rewrite(refused.start, refused.size, &to_a0);
-  assert(result->status == HOTSWAP_REFUSED && !result->bytes && strstr(result->message, "UE5M3"));
+  assert(result->status == HOTSWAP_REFUSED && !result->bytes && strstr(result->message, "what clamp means"));
   assert(!strcmp(result->kernel, "convert") && !strcmp(result->rule, "C2-unsupported-conversions"));
   assert(result->address == address);
   hotswap_result_free(result);

@@ -21,7 +21,7 @@ class CApi(Case):
         self.assertEqual(run(example, SAMPLE, output).stdout, "rewritten\n")
         self.assertEqual(output.read_bytes(), self.offline(SAMPLE).read_bytes())
         self.assertEqual(run(example, output, output).stdout, "already fit\n")
-        self.assertIn("UE5M3", run(example, self.refused(), output, code=1).stderr)
+        self.assertIn("what clamp means", run(example, self.refused(), output, code=1).stderr)
 
     def test_the_header_is_true(self) -> None:
         refused = self.refused()
