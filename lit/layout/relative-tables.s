@@ -24,7 +24,8 @@ function first
 site: grow
   tensor_load_to_lds s[0:3], s[4:11]
 one: s_cmp_eq_u32 s4, 0
-two: s_set_pc_i64 s[30:31]
+two: s_nop 1
+  s_set_pc_i64 s[30:31]
 end first
 .irp name, second, third
 function \name

@@ -61,6 +61,7 @@ impl TableSlots {
             };
             // The start of the table so far, and its last slot.
             let mut previous: Option<(u64, u64)> = None;
+            let mut was_function = true;
             for (place, target, symbol) in distances {
                 let earlier =
                     std::iter::successors(Some(place), |&at| continues(at).then(|| at - 4));
@@ -72,12 +73,13 @@ impl TableSlots {
                     true => entry_from(base) == symbol.address,
                     false => functions.contains(&entry_from(base)),
                 });
+                let is_adjacent = table.is_some_and(|(_, last)| last + 4 == place);
                 slots.push(TableSlot {
                     place,
                     entry: entry_from(base.unwrap_or(place)),
-                    is_ambiguous: base.is_none()
-                        && table.is_some_and(|(_, last)| last + 4 == place),
+                    is_ambiguous: is_adjacent && (base.is_none() || !was_function),
                 });
+                was_function = base.is_some();
                 previous = Some((base.unwrap_or(place), place));
             }
         }
