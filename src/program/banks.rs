@@ -134,21 +134,26 @@ impl Analysis<'_> {
             Entry::Callable | Entry::None => at_calls,
         };
         let has_upper_banks = self.has_upper_banks();
-        self.solve(seed, Modes::or, |modes, address, instruction| {
-            let Some(instruction) = instruction else {
-                return modes;
-            };
-            match (instruction.op(), mode_after(instruction, None)) {
-                (op::S_CALL_I64 | op::S_SWAP_PC_I64, _) => at_calls,
-                (op::S_SETREG_B32, _) if is_mode_write(instruction) && has_upper_banks => {
-                    Modes::ANY
+        self.solve_skipping(
+            |code, at| code.is_plain_vector(at),
+            seed,
+            Modes::or,
+            |modes, address, instruction| {
+                let Some(instruction) = instruction else {
+                    return modes;
+                };
+                match (instruction.op(), mode_after(instruction, None)) {
+                    (op::S_CALL_I64 | op::S_SWAP_PC_I64, _) => at_calls,
+                    (op::S_SETREG_B32, _) if is_mode_write(instruction) && has_upper_banks => {
+                        Modes::ANY
+                    }
+                    (op::S_SET_VGPR_MSB, Some(mode)) if self.follows_mode_write(address) => {
+                        Modes::only(mode).or(modes)
+                    }
+                    (_, mode) => mode.map_or(modes, Modes::only),
                 }
-                (op::S_SET_VGPR_MSB, Some(mode)) if self.follows_mode_write(address) => {
-                    Modes::only(mode).or(modes)
-                }
-                (_, mode) => mode.map_or(modes, Modes::only),
-            }
-        })
+            },
+        )
     }
 
     /// The hardware can lose a bank switch that directly follows a write of MODE.

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::Code;
 use super::banks::Modes;
 use super::flow::Transfer;
 use super::liveness::Liveness;
@@ -92,7 +93,15 @@ impl<'a> Analysis<'a> {
         for range in &program.units[self.unit].ranges {
             let code = program.text.of(range.start);
             let mut start = None;
-            for (address, instruction) in code.instructions(range.clone()) {
+            let mut starts = code.starts.within(range.clone()).peekable();
+            while let Some(address) = starts.next() {
+                if code.is_plain_vector(address)
+                    && starts.peek().is_some_and(|&next| !code.labels.has(next))
+                {
+                    start.get_or_insert(address);
+                    continue;
+                }
+                let instruction = code.fetch(address);
                 let end = address + instruction.map_or(4, |known| known.size() as u64);
                 let flow = instruction.map(|known| program.flow(address, &known));
                 let next = flow.is_none_or(|flow| flow.falls_through).then_some(end);
@@ -144,12 +153,27 @@ impl<'a> Analysis<'a> {
         join: impl Fn(S, S) -> S,
         step: impl Fn(S, u64, Option<&Instruction>) -> S,
     ) -> Solution<S> {
+        self.solve_skipping(|_, _| false, seed, join, step)
+    }
+
+    /// [`solve`](Self::solve), without decoding the instructions that are known to change nothing.
+    pub fn solve_skipping<S: Copy + PartialEq>(
+        &self,
+        skips: impl Fn(&Code, u64) -> bool,
+        seed: impl Fn(Entry) -> S,
+        join: impl Fn(S, S) -> S,
+        step: impl Fn(S, u64, Option<&Instruction>) -> S,
+    ) -> Solution<S> {
         let mut changes: Vec<(u64, S)> = Vec::new();
         self.visit(
             seed,
             |a, b| join(a, *b),
-            |state, address, instruction| *state = step(*state, address, instruction),
-            |&state, address, _| {
+            |state, code, address| {
+                if !skips(code, address) {
+                    *state = step(*state, address, code.fetch(address).as_ref());
+                }
+            },
+            |&state, address| {
                 if changes.last().is_none_or(|last| last.1 != state) {
                     changes.push((address, state));
                 }
@@ -163,8 +187,8 @@ impl<'a> Analysis<'a> {
         &self,
         seed: impl Fn(Entry) -> S,
         join: impl Fn(S, &S) -> S,
-        step: impl Fn(&mut S, u64, Option<&Instruction>),
-        mut visit: impl FnMut(&S, u64, Option<&Instruction>),
+        step: impl Fn(&mut S, &Code, u64),
+        mut visit: impl FnMut(&S, u64),
     ) {
         let blocks = self.blocks();
         let seeds = blocks.iter().map(|block| {
@@ -180,8 +204,9 @@ impl<'a> Analysis<'a> {
             while let Some(index) = pending.pop_first() {
                 let block = &blocks[index];
                 let mut state = states[index].clone().expect("a pending block has a state");
-                for (address, instruction) in self.instructions(block) {
-                    step(&mut state, address, instruction.as_ref());
+                let code = self.program.text.of(block.range.start);
+                for address in code.starts.within(block.range.clone()) {
+                    step(&mut state, code, address);
                 }
                 for &next in block.successors.iter().flatten() {
                     let old = states[next].clone();
@@ -200,9 +225,10 @@ impl<'a> Analysis<'a> {
             pending.insert(index);
         }
         for (block, mut state) in blocks.iter().zip(states.into_iter().flatten()) {
-            for (address, instruction) in self.instructions(block) {
-                visit(&state, address, instruction.as_ref());
-                step(&mut state, address, instruction.as_ref());
+            let code = self.program.text.of(block.range.start);
+            for address in code.starts.within(block.range.clone()) {
+                visit(&state, address);
+                step(&mut state, code, address);
             }
         }
     }

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::flow::constant;
 use super::transfers::TransferSite;
-use super::{Analysis, Obstacle, Program, VGPRS, convention, physical};
+use super::{Analysis, Code, Obstacle, Program, VGPRS, convention, physical};
 use crate::isa::{Family, Instruction, Op, Operand, Value, op};
 
 /// The ways in which a value can have come about, as bits. Paths that join unite them.
@@ -162,15 +162,18 @@ impl Tracker<'_> {
             registers: [WHOLE; _],
             lanes: BTreeMap::new(),
         };
-        let step = |state: &mut State, address, instruction: Option<&Instruction>| {
-            instruction.inspect(|known| self.step(state, address, known));
+        let step = |state: &mut State, code: &Code, address| {
+            code.fetch(address)
+                .inspect(|known| self.step(state, address, known));
         };
         let has_tables = self.analysis.program.addresses.has_relative_tables;
         let allowed = WHOLE | (RELATIVE * u8::from(has_tables));
         let mut found = Vec::new();
-        (self.analysis).visit(seed, State::join, step, |state, address, instruction| {
-            let jump = instruction.filter(|_| open.contains(&address));
-            if let Some(target) = jump.and_then(target_operand) {
+        (self.analysis).visit(seed, State::join, step, |state, address| {
+            let jump = open
+                .get(&address)
+                .and_then(|&site| self.analysis.program.text.fetch(site));
+            if let Some(target) = jump.as_ref().and_then(target_operand) {
                 let origins = index(&target, 0).map_or(0, |low| state.registers[low]);
                 found.extend((origins & OFFSET != 0 || origins & allowed == 0).then_some(address));
             }

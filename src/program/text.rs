@@ -21,6 +21,9 @@ pub fn is_fill(word: u32) -> bool {
     matches!(word, 0 | S_NOP_0 | S_CODE_END)
 }
 
+/// Branches that the linker will aim at another section, and where, if that is known.
+type LinkedBranches = HashMap<u64, Option<u64>>;
+
 /// One executable section.
 pub struct Code<'a> {
     /// The section's index.
@@ -48,8 +51,7 @@ pub struct Code<'a> {
 pub struct Text<'a> {
     /// By address.
     pub sections: Vec<Code<'a>>,
-    /// Branches that the linker will aim at another section, and where, if that is known.
-    pub(super) linked_branches: HashMap<u64, Option<u64>>,
+    pub(super) linked_branches: LinkedBranches,
 }
 
 impl Code<'_> {
@@ -82,6 +84,12 @@ impl Code<'_> {
         range: Range<u64>,
     ) -> impl Iterator<Item = (u64, Option<Instruction>)> {
         (self.starts.within(range)).map(|address| (address, self.fetch(address)))
+    }
+
+    /// Whether an instruction is known, not of the scalar unit, and followed by the next one.
+    #[inline]
+    pub fn is_plain_vector(&self, address: u64) -> bool {
+        self.word(address) >> 30 != 2 && !self.events.has(address)
     }
 
     /// The instruction that ends at `address`, and where it starts.
@@ -153,7 +161,7 @@ impl Code<'_> {
 ///
 /// In a relocatable object the PC-relative relocations are applied as if it were linked at its
 /// made-up addresses, so that no analysis needs to know about them.
-pub fn linked_bytes<'a>(object: &Object<'a>) -> (Vec<Cow<'a, [u8]>>, HashMap<u64, Option<u64>>) {
+pub fn linked_bytes<'a>(object: &Object<'a>) -> (Vec<Cow<'a, [u8]>>, LinkedBranches) {
     let sections: Vec<_> = object.code_sections().collect();
     let mut bytes: Vec<Cow<_>> = sections.iter().map(|(_, code)| code.data.into()).collect();
     let mut branches = HashMap::default();

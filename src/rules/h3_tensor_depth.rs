@@ -8,7 +8,7 @@
 
 use super::{Outcome, Pass, Rule, Site, waits};
 use crate::isa::{Instruction, Op, field, op};
-use crate::program::{Analysis, Entry, Solution};
+use crate::program::{Analysis, Code, Entry, Solution};
 
 pub const RULE: Rule = Rule {
     passes: Pass::ALL,
@@ -41,5 +41,6 @@ fn solve(analysis: &Analysis) -> Solution<u32> {
             op => FULL.min(count + u32::from(is_transfer(op))),
         })
     };
-    analysis.solve(seed, u32::max, step)
+    let skips = |code: &Code, at| code.is_plain_vector(at) && !code.sites.has(at);
+    analysis.solve_skipping(skips, seed, u32::max, step)
 }
