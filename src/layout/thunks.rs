@@ -27,6 +27,8 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::emit::{Window, far_jump};
 use super::islands::{REACH, distance};
 use super::room::Room;
@@ -45,6 +47,7 @@ const SHARED_SIZE: u64 = 8;
 const RELAY_SPAN: u64 = 96 << 10;
 /// A relay's far jumps lie as far apart as its thunks, so a gap wider than this starts another.
 const RELAY_GAP: u64 = 1 << 10;
+const WRITE_CHUNK: usize = 2 << 20;
 
 pub const NO_WAY: &str = "a pointer leads here, and no thunk can reach the new code: there is no room \
                       or no free SGPR pair for a far jump, and no way for branches";
@@ -440,9 +443,24 @@ impl Thunks {
                 }
                 None => window.fill(section.addresses.clone(), S_CODE_END),
             }
-            for &(address, word) in within(&self.words, &own, |word| word.0.0) {
-                window.put(address, &[word]);
-            }
+            // Threads share the page faults, which are all the work in a large old range.
+            let first = (own.start.next_multiple_of(4).min(own.end) - own.start) as usize;
+            let chunks = window.bytes[first..]
+                .par_chunks_mut(WRITE_CHUNK)
+                .enumerate();
+            chunks.for_each(|(index, bytes)| {
+                let start = own.start + (first + index * WRITE_CHUNK) as u64;
+                let words = within(&self.words, &(start..start + bytes.len() as u64), |word| {
+                    word.0.0
+                });
+                let mut window = Window {
+                    start: New(start),
+                    bytes,
+                };
+                words
+                    .iter()
+                    .for_each(|&(address, word)| window.put(address, &[word]));
+            });
         }
     }
 }

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::branches::Islands;
 use super::moves::Side;
 use super::{Check, Pair, ensure};
@@ -175,7 +177,7 @@ fn execute(
 /// The words that stand for nothing old, and that are neither padding nor `explained`.
 fn unexplained(pair: &Pair, explained: &mut [Range<New>]) -> Vec<New> {
     explained.sort_unstable_by_key(|range| range.start);
-    let mut strays = Vec::new();
+    let mut gaps = Vec::new();
     for code in &pair.new.text.sections {
         let old = (pair.old.sections.get(code.section)).filter(|old| old.is_code());
         let mut next = old.map_or(New(code.addresses.start), |old| {
@@ -189,11 +191,12 @@ fn unexplained(pair: &Pair, explained: &mut [Range<New>]) -> Vec<New> {
             .iter()
             .take_while(|range| range.start < end);
         for range in own.chain([&(end..end)]) {
-            strays.extend(other_words(code, next..range.start, padding));
+            gaps.extend((next < range.start).then_some((code, next..range.start, padding)));
             next = next.max(range.end);
         }
     }
-    strays
+    let gaps = gaps.into_par_iter();
+    (gaps.flat_map_iter(|(code, range, padding)| other_words(code, range, padding))).collect()
 }
 
 /// The addresses of the whole words in a range that differ from `word`.
