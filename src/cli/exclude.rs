@@ -9,16 +9,19 @@ pub struct Exclusion {
     pattern: Pattern,
     /// Whether it is a path, and not a name that counts at any depth.
     is_path: bool,
+    is_for_folders: bool,
 }
 
 impl std::str::FromStr for Exclusion {
     type Err = glob::PatternError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_for_folders = text.ends_with('/');
         let text = text.trim_end_matches('/');
         Ok(Self {
             pattern: Pattern::new(relative(text))?,
             is_path: text.contains('/'),
+            is_for_folders,
         })
     }
 }
@@ -32,11 +35,18 @@ impl Exclusion {
         };
         let matches =
             |path: &Path| (self.pattern).matches_with(relative(&path.to_string_lossy()), options);
-        match self.is_path {
-            // Messages show the second form, so that is what gets pasted.
-            true => matches(name) || matches(&input.join(name)),
+        // Messages show paths that start with the input's, so those get pasted. A wildcard must not
+        // stand for that part, or a folder above the input would exclude all of it.
+        let starts_with_input = || {
+            let input = input.to_string_lossy();
+            let rest = (self.pattern.as_str()).strip_prefix(relative(input.trim_end_matches('/')));
+            rest.is_some_and(|rest| rest.starts_with('/'))
+        };
+        let is_match = match self.is_path {
+            true => matches(name) || (starts_with_input() && matches(&input.join(name))),
             false => name.file_name().is_some_and(|name| matches(name.as_ref())),
-        }
+        };
+        is_match && (!self.is_for_folders || input.join(name).is_dir())
     }
 }
 

@@ -8,18 +8,21 @@
 //! | A hipDNN descriptor | A JSON object with `library`; the digest is of an object in that kpack |
 //!
 //! Any other text with the old SHA-256 or MD5 would go stale, so the change is refused. That covers
-//! the manifests of container images, and lock files.
+//! the manifests of container images, lock files and gzipped listings. So is a change to a file that
+//! a listing names with a digest of another kind.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::ops::Range;
 
+use flate2::read::MultiGzDecoder;
 use md5::Md5;
 use memchr::{memchr, memmem, memrchr};
 use sha2::{Digest, Sha256};
 
 use super::kpack::Kpack;
 use super::record;
+use crate::codec::GZIP_MAGIC;
 use crate::error::{Error, Result, printable, refused};
 use crate::splice::Splices;
 
@@ -34,6 +37,8 @@ const MAX_ROUNDS: usize = 8;
 
 const MD5_DIGITS: usize = 32;
 const SHA256_DIGITS: usize = 64;
+/// Those, and the lengths of SHA-1, SHA-224, SHA-384 and SHA-512 or BLAKE2.
+const DIGEST_DIGITS: [usize; 6] = [MD5_DIGITS, SHA256_DIGITS, 40, 56, 96, 128];
 
 /// A file that was given new bytes.
 #[derive(Clone)]
@@ -190,11 +195,14 @@ pub struct Listings<'a> {
     by_digest: BTreeMap<&'a [u8], Vec<(&'a Pending, &'a str)>>,
     settled: &'a mut Settled,
     next: Vec<Pending>,
+    /// Files that stay as they are, though they may have had the same bytes as one that changed.
+    unchanged: BTreeSet<Vec<u8>>,
     /// The number of a `RECORD` that must list every file, as a wheel's does.
     pub(super) complete_record: Option<usize>,
 }
 
-/// Adds a change for each of the `links`, given as a name and a target, that leads to a changed file.
+/// Adds a change for each of the `links`, given as a name and a target, that leads to a changed file
+/// or to one of its folders.
 pub(super) fn follow_links(changes: &mut Vec<Change>, links: &[(Vec<u8>, Vec<u8>)]) {
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
     for (name, target) in links {
@@ -207,6 +215,15 @@ pub(super) fn follow_links(changes: &mut Vec<Change>, links: &[(Vec<u8>, Vec<u8>
         changes.extend(more);
         next += 1;
     }
+    let mut through_folders = Vec::new();
+    for change in changes.iter() {
+        for slash in memchr::memchr_iter(b'/', &change.name) {
+            let (folder, rest) = change.name.split_at(slash);
+            let links = by_target.get(folder).into_iter().flatten();
+            through_folders.extend(links.map(|link| change.under(&[link, rest].concat())));
+        }
+    }
+    changes.append(&mut through_folders);
 }
 
 /// Finds what `changes` mean for the files that `offer_all` offers. It is called once a round.
@@ -253,8 +270,14 @@ impl<'a> Listings<'a> {
             by_digest,
             settled,
             next: Vec::new(),
+            unchanged: BTreeSet::new(),
             complete_record: None,
         }
+    }
+
+    /// Says that the file `name` keeps its bytes, so that its entries stay in this round.
+    pub fn note_unchanged(&mut self, name: &[u8]) {
+        self.unchanged.insert(normal(name));
     }
 
     /// Looks at the file `name`, which has the same `number` in each round. Says if it changed.
@@ -269,11 +292,17 @@ impl<'a> Listings<'a> {
     ) -> io::Result<bool> {
         let mut old = Vec::new();
         content.take(TEXT_TEST).read_to_end(&mut old)?;
-        if old.contains(&0)
-            || content.take(MAX_LISTING).read_to_end(&mut old)? as u64 == MAX_LISTING
-        {
+        if old.starts_with(GZIP_MAGIC) {
+            // What cannot be expanded is no listing.
+            let mut plain = MultiGzDecoder::new(old.as_slice().chain(content));
+            if let Ok(Some(text)) = read_text(Vec::new(), &mut plain) {
+                self.refuse_all(name, &text);
+            }
             return Ok(false);
         }
+        let Some(mut old) = read_text(old, content)? else {
+            return Ok(false);
+        };
         if let Some(earlier) = self.settled.updates.get(&number) {
             old.clone_from(&earlier.bytes);
         }
@@ -295,6 +324,16 @@ impl<'a> Listings<'a> {
         self.settled.updates.insert(number, update);
         self.next.push(Pending { change, causes });
         Ok(true)
+    }
+
+    /// Refuses each change whose old digest is in a text that is not written again.
+    fn refuse_all(&mut self, name: &[u8], text: &[u8]) {
+        for digest in digests_in(text) {
+            let owners = self.by_digest.get(&text[digest].to_ascii_lowercase()[..]);
+            for (pending, _) in owners.into_iter().flatten() {
+                self.settled.refuse(pending, &printable(name));
+            }
+        }
     }
 
     fn update_record(
@@ -332,10 +371,21 @@ impl<'a> Listings<'a> {
         let mut edits = BTreeMap::new();
         for digest in digests_in(text) {
             let old = text[digest.clone()].to_ascii_lowercase();
+            let beside = |path| normal(&[name, b"/../", path].concat());
+            if ![MD5_DIGITS, SHA256_DIGITS].contains(&old.len()) {
+                let path = Entry::line_around(text, &digest).map(beside);
+                if let Some(pending) = path.and_then(|path| self.by_name.get(&path[..])) {
+                    self.settled.refuse(pending, &printable(name));
+                }
+                continue;
+            }
             let Some(owners) = self.by_digest.get(&old[..]) else {
                 continue;
             };
             let entry = Entry::around(text, &digest);
+            if (entry.path).is_some_and(|path| self.unchanged.contains(&beside(path))) {
+                continue;
+            }
             let is_meant = |owner: &&(&Pending, _)| {
                 entry.path.is_some_and(|path| owner.0.change.is_named(path))
             };
@@ -373,18 +423,29 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn around(text: &'a [u8], digest: &Range<usize>) -> Self {
-        let from = digest.start.saturating_sub(MAX_ENTRY);
-        let before = &text[from..digest.start];
-        let after = &text[digest.end..text.len().min(digest.end + MAX_ENTRY)];
+    /// The name in `DIGEST  NAME` or `KIND (NAME) = DIGEST`.
+    fn line_around(text: &'a [u8], digest: &Range<usize>) -> Option<&'a [u8]> {
+        let (before, after) = surroundings(text, digest);
         let front = &before[memrchr(b'\n', before).map_or(0, |at| at + 1)..];
-        let back = after[..memchr(b'\n', after).unwrap_or(after.len())].trim_ascii_end();
-        let path = match (front, back) {
+        match (
+            front,
+            after[..memchr(b'\n', after).unwrap_or(after.len())].trim_ascii_end(),
+        ) {
             ([], [b' ', b' ' | b'*', path @ ..]) => Some(path),
-            (_, []) => (front.strip_suffix(b") = "))
-                .and_then(|f| f.strip_prefix(b"SHA256 (").or(f.strip_prefix(b"MD5 ("))),
+            (_, []) => {
+                let (kind, path) = front
+                    .strip_suffix(b") = ")?
+                    .split_at_checked(memchr(b' ', front)?)?;
+                path.strip_prefix(b" (")
+                    .filter(|_| kind.first().is_some_and(u8::is_ascii_uppercase))
+            }
             _ => None,
-        };
+        }
+    }
+
+    fn around(text: &'a [u8], digest: &Range<usize>) -> Self {
+        let (before, after) = surroundings(text, digest);
+        let (from, path) = (digest.start - before.len(), Self::line_around(text, digest));
         let Some((open, close)) = memrchr(b'{', before)
             .zip(memchr(b'}', after))
             .filter(|_| path.is_none())
@@ -413,7 +474,24 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The runs of hexadecimal digits that are as long as an MD5 or a SHA-256.
+fn surroundings<'a>(text: &'a [u8], digest: &Range<usize>) -> (&'a [u8], &'a [u8]) {
+    let before = &text[digest.start.saturating_sub(MAX_ENTRY)..digest.start];
+    (
+        before,
+        &text[digest.end..text.len().min(digest.end + MAX_ENTRY)],
+    )
+}
+
+/// `head` and the `rest` of a file, unless that is no text or too large for a listing.
+fn read_text(mut head: Vec<u8>, rest: &mut dyn Read) -> io::Result<Option<Vec<u8>>> {
+    rest.take(TEXT_TEST - head.len() as u64)
+        .read_to_end(&mut head)?;
+    let is_text =
+        !head.contains(&0) && (rest.take(MAX_LISTING).read_to_end(&mut head)? as u64) < MAX_LISTING;
+    Ok(is_text.then_some(head))
+}
+
+/// The runs of hexadecimal digits that are as long as a digest.
 fn digests_in(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
@@ -428,7 +506,7 @@ fn digests_in(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
                     .take_while(|b| b.is_ascii_hexdigit())
                     .count();
             at += after.iter().take_while(|b| b.is_ascii_hexdigit()).count();
-            if [MD5_DIGITS, SHA256_DIGITS].contains(&(at - start)) {
+            if DIGEST_DIGITS.contains(&(at - start)) {
                 return Some(start..at);
             }
         }

@@ -92,6 +92,7 @@ static FORMATS: &[Format] = &[
     row("other",          "a 7z archive",               Magic(b"7z\xbc\xaf\x27\x1c"),           Closed),
     row("other",          "a RAR archive",              Magic(b"Rar!\x1a\x07"),                 Closed),
     row("other",          "LZ4-compressed data",        Magic(b"\x04\x22\x4d\x18"),             Closed),
+    row("other",          "LZ4-compressed data",        Magic(b"\x02\x21\x4c\x18"),             Closed),
     row("other",          "lzip-compressed data",       Magic(b"LZIP\x01"),                     Closed),
     row("other",          "LZO-compressed data",        Magic(b"\x89LZO\0"),                    Closed),
     row("other",          "LZW-compressed data",        Magic(b"\x1f\x9d\x90"),                 Closed),
@@ -141,7 +142,12 @@ impl Format {
                 scope.sealed(&place, |scope| open(input, scope))
             }
             Closed => Err(refused!(
-                "{what} cannot be searched for device code: unpack and rewrite it, or exclude it"
+                "{what} cannot be searched for device code: unpack and rewrite it, or exclude {}",
+                if scope.is_outermost() {
+                    "it"
+                } else {
+                    "it once its archive is unpacked"
+                }
             )),
             Opaque => embedded::search_file(input, scope),
         }

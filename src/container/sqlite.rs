@@ -2,6 +2,7 @@
 //!
 //! A value is cut into pages at any byte, so only SQLite can put it together for the search.
 
+use rusqlite::ErrorCode::{OutOfMemory, Unknown};
 use rusqlite::{Connection, MAIN_DB};
 use std::io::Read;
 
@@ -32,9 +33,10 @@ pub(super) fn search(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>>
     }
     match search_tables(input, scope) {
         Ok(()) => Ok(None),
-        Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::OutOfMemory) => {
-            Err(cannot_search(error))
-        }
+        // A table may be sound and still need what only its own program has, such as a collation.
+        Err(error) if matches!(error.sqlite_error_code(), Some(OutOfMemory | Unknown)) => Err(
+            cannot_search(crate::printable(error.to_string().as_bytes())),
+        ),
         Err(error) => {
             let cause = crate::printable(error.to_string().as_bytes());
             scope.tolerate(invalid!("the SQLite database is damaged: {cause}"))?;

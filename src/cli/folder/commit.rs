@@ -24,7 +24,7 @@ pub type Listings = BTreeMap<usize, (Vec<Staged>, BTreeSet<usize>)>;
 impl Tree<'_> {
     /// Stages the listings, and fails each file whose digest cannot be kept right.
     pub(super) fn update_listings(&self, files: &mut [File], others: &[Entry]) -> Listings {
-        // A listing can name a file by a link to it, as conda's do.
+        // A listing can name a file by a link to it, as conda's do, or to one of its folders.
         let mut links = BTreeMap::<_, Vec<_>>::new();
         for link in others.iter().filter(|entry| entry.metadata.is_symlink()) {
             if let Ok(target) = self.root.join(&link.name).canonicalize() {
@@ -53,9 +53,15 @@ impl Tree<'_> {
                 if let Err(fault) = staged.iter().try_for_each(Staged::check_is_current) {
                     faults.insert(index, fault);
                 }
-                let links_to = |name| links.get(&self.root.join(name));
-                let linked = file.names.iter().filter_map(links_to);
-                for name in file.names.iter().chain(linked.flatten().copied()) {
+                let mut names = file.names.clone();
+                for name in &file.names {
+                    for target in name.ancestors() {
+                        let rest = name.strip_prefix(target).expect("it is an ancestor");
+                        let links = links.get(&self.root.join(target)).into_iter().flatten();
+                        names.extend(links.map(|link| link.join(rest)));
+                    }
+                }
+                for name in names {
                     owners.push(index);
                     changes.push(change.under(name.as_os_str().as_bytes()));
                 }
@@ -63,6 +69,10 @@ impl Tree<'_> {
         }
         let mut versions = BTreeMap::new();
         let settled = tree::settle(&changes, |listings| {
+            let is_left = |file: &&File| matches!(file.state, State::Unexamined | State::Failed);
+            for name in files.iter().filter(is_left).flat_map(|file| &file.names) {
+                listings.note_unchanged(name.as_os_str().as_bytes());
+            }
             let is_fit = |(_, file): &(_, &File)| matches!(file.state, State::Fit(_));
             for (index, File { names, .. }) in files.iter().enumerate().filter(is_fit) {
                 let offered = Input::open(&self.source(&names[0])).and_then(|mut input| {

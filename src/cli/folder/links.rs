@@ -1,7 +1,7 @@
 //! Symbolic links that lead out of the tree. What they name is used as part of it, but is not ours
 //! to write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -12,10 +12,12 @@ use crate::cli::fault::Fault;
 use crate::cli::input::Input;
 use crate::cli::work::{Record, Worker};
 
-/// Searches each outside file that a link names, and names each outside folder.
+/// Searches each outside file that a link names, and names each outside folder. `stale` holds the
+/// canonical paths of the inputs that were rewritten.
 pub(super) fn examine(
     tree: &Tree,
     entries: &[Entry],
+    stale: &BTreeSet<PathBuf>,
     worker: &Worker,
     records: &mut Vec<Record>,
     tally: &mut Tally,
@@ -37,6 +39,18 @@ pub(super) fn examine(
             .find_map(Result::transpose);
         match target {
             Some(Err(fault)) => records.push(Record::failed(&path, fault)),
+            Some(Ok(target))
+                if target.is_dir()
+                    && target.starts_with(&tree.root)
+                    && holds_any(&target, stale) =>
+            {
+                let fault = Fault::refused(format!(
+                    "in the mirror the link leads back to {}, which needs a rewrite: make it \
+                     relative, or exclude it",
+                    shown(&target)
+                ));
+                records.push(Record::failed(&path, fault));
+            }
             Some(Ok(target)) if target.is_dir() => tally.notices.push(format!(
                 "{}: the folder {} lies outside, and was not examined",
                 shown(&path),
@@ -55,6 +69,11 @@ pub(super) fn examine(
             _ => {}
         }
     }
+}
+
+fn holds_any(folder: &Path, files: &BTreeSet<PathBuf>) -> bool {
+    let mut later = files.range(folder.to_owned()..);
+    later.next().is_some_and(|file| file.starts_with(folder))
 }
 
 /// Where the link `name` leads, unless that is nowhere or within `root`.

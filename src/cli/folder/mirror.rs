@@ -78,6 +78,8 @@ impl Mirror {
         }
     }
 
+    /// No link of the input may lead into the output.
+    ///
     /// An output inside the input is not searched. So it may hold nothing but what this run would
     /// put there, as it does after an earlier one.
     pub(super) fn check_takes_no_input(
@@ -87,6 +89,15 @@ impl Mirror {
         others: &[Entry],
         listings: &Listings,
     ) -> Result<(), Fault> {
+        for link in others.iter().filter(|entry| entry.metadata.is_symlink()) {
+            let path = tree.source(&link.name);
+            if (path.canonicalize()).is_ok_and(|target| target.starts_with(&self.root)) {
+                return Err(Fault::invalid(format!(
+                    "{} leads into the output, where it could be overwritten: name another folder",
+                    shown(&path)
+                )));
+            }
+        }
         if !self.root.starts_with(&tree.root) {
             return Ok(());
         }

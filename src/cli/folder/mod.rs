@@ -94,7 +94,16 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
         tree.commit(&mut files, listings, &mut tally);
         records.extend(mirror::finish_folders(&folders));
     }
-    links::examine(&tree, &others, &worker, &mut records, &mut tally);
+    let rewritten = (files.iter()).filter(|file| matches!(file.state, State::Rewritten(..)));
+    let stale = rewritten.flat_map(|file| file.names.iter().map(|name| tree.root.join(name)));
+    links::examine(
+        &tree,
+        &others,
+        &stale.collect(),
+        &worker,
+        &mut records,
+        &mut tally,
+    );
     for File { names, record, .. } in files {
         let Some(record) = record else { continue };
         let all = std::iter::repeat_n(*record, names.len()).zip(names);

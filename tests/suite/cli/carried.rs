@@ -198,3 +198,62 @@ fn a_file_whose_digest_would_go_stale_is_left_alone() {
     );
     assert_eq!(scene.read("in/k.co"), rewritten());
 }
+
+#[test]
+fn digests_that_cannot_be_renewed_stop_the_change() {
+    for list in [
+        "sha512sum k.co",
+        "sha1sum --tag k.co",
+        "b2sum k.co",
+        "sha256sum k.co | gzip",
+    ] {
+        let scene = Scene::new();
+        scene.write("in/k.co", SAMPLE);
+        let script = format!("(cd in; {list} > sums); rewrite in -o in");
+        let (_, stderr) = exits(1, scene.shell(&script));
+        assert!(
+            stderr.contains("sums holds the digest of k.co"),
+            "{list}: {stderr}"
+        );
+        assert_eq!(scene.read("in/k.co"), SAMPLE);
+    }
+}
+
+#[test]
+fn an_excluded_copy_keeps_its_digest() {
+    let scene = Scene::new();
+    scene.write("in/a0/k.co", SAMPLE);
+    scene.write("in/b0/k.co", SAMPLE);
+    let script = "for d in in/*; do (cd $d; sha256sum k.co > sums); done; sha256sum in/*/k.co > all
+        sed 's| in/| |' all > in/sums
+        rewrite in -o in --exclude 'b0/*.co'
+        for d in in in/?0; do (cd $d; sha256sum -c sums) || exit; done";
+    exits(0, scene.shell(script));
+    assert_eq!(scene.read("in/a0/k.co"), rewritten());
+}
+
+#[test]
+fn a_record_can_name_a_file_through_a_linked_folder() {
+    let scene = Scene::new();
+    scene.write("in/store/p/k.co", SAMPLE);
+    scene.write("in/site/p-1.dist-info/RECORD", "p/k.co,sha256=old,1\n");
+    scene.link("in/site/p", "../store/p");
+    let script = "tar cf in.tar in; rewrite in -o in; rewrite in.tar -o in.tar
+        tar xOf in.tar in/site/p-1.dist-info/RECORD | cmp - in/site/p-1.dist-info/RECORD";
+    exits(0, scene.shell(script));
+    let record = scene.read("in/site/p-1.dist-info/RECORD");
+    assert!(record.ends_with(format!(",{}\n", rewritten().len()).as_bytes()));
+}
+
+#[test]
+fn a_table_that_cannot_be_read_is_not_passed_over() {
+    let scene = Scene::new();
+    let script = r#"mkdir in; python3 -c "if 1:
+        import sqlite3
+        database = sqlite3.connect('in/k.db')
+        database.create_collation('own', lambda a, b: 0)
+        database.execute('create table t(x text collate own primary key, y) without rowid')"
+        rewrite in --check"#;
+    let (_, stderr) = exits(1, scene.shell(script));
+    assert!(stderr.contains("cannot be searched"), "{stderr}");
+}

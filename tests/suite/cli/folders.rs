@@ -78,6 +78,51 @@ fn an_output_inside_the_input_is_not_taken_for_input() {
 }
 
 #[test]
+fn a_link_into_the_output_is_refused() {
+    let scene = Scene::new();
+    scene.write("store/a.co", SAMPLE);
+    scene.write("view/other", "");
+    scene.link("view/a.co", scene.path("store/a.co"));
+    let (_, stderr) = exits(2, scene.command("view", &["--output", "store"]));
+    assert!(
+        stderr.contains("view/a.co leads into the output"),
+        "{stderr}"
+    );
+    assert_eq!(scene.read("store/a.co"), SAMPLE);
+}
+
+#[test]
+fn a_mirror_fails_on_a_link_back_to_a_folder_that_needs_work() {
+    let scene = tree();
+    scene.link("in/tools", scene.path("in/bin"));
+    exits(0, scene.command("in", &["--output", "out"]));
+    scene.link("in/current", scene.path("in/lib"));
+    let (_, stderr) = exits(1, scene.command("in", &["--output", "out"]));
+    assert!(
+        stderr.contains("in/current: in the mirror the link leads back"),
+        "{stderr}"
+    );
+    exits(0, scene.command("in", &["--output", "in"]));
+}
+
+#[test]
+fn a_pattern_matches_nothing_above_the_input() {
+    let scene = Scene::new();
+    scene.write("build/venv/test", SAMPLE);
+    for (code, pattern) in [
+        (3, "**/build/**"),
+        (3, "build/**"),
+        (3, "test/"),
+        (0, "build/venv/t*"),
+    ] {
+        exits(
+            code,
+            scene.command("build/venv", &["--check", "--exclude", pattern]),
+        );
+    }
+}
+
+#[test]
 fn an_input_inside_the_output_is_refused() {
     let scene = tree();
     scene.write("in/in/empty", "would land on in/empty");
