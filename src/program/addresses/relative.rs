@@ -9,6 +9,9 @@ use object::elf::SHT_PROGBITS;
 
 use crate::elf::{Descriptor, Object};
 
+/// How many readings of one run of words are followed together.
+const MOST_TABLES: usize = 4;
+
 /// The addresses that words of data lead to, as distances from their tables.
 #[derive(Default)]
 pub struct RelativePointers {
@@ -55,12 +58,14 @@ pub fn relative_pointers(
         let first = descriptors.partition_point(|&start| start < section.address);
         let mut descriptors = descriptors[first..].iter().peekable();
         let (mut next, mut empty_slots) = (section.address, 0);
-        let mut table: Option<(u64, bool)> = None;
+        // Each base that the words may count from, and whether it is a likely one.
+        let mut tables: Vec<(u64, bool)> = Vec::new();
         while let Some(distance) = word_at(next) {
             let place = next;
             if let Some(start) = descriptors.next_if(|&&start| start <= place) {
                 next = place.max((start + Descriptor::SIZE as u64) / 4 * 4);
-                (table, empty_slots) = (None, 0);
+                tables.clear();
+                empty_slots = 0;
                 continue;
             }
             next += 4;
@@ -72,21 +77,23 @@ pub fn relative_pointers(
             let leads_to_code =
                 |&base: &u64| code.contains(&from(base)) && is_instruction(from(base));
             let leads_to_entry = |&(base, is_likely): &_| is_entry(from(base), is_likely);
-            table = table.filter(|(base, _)| leads_to_code(base));
+            tables.retain(|(base, _)| leads_to_code(base));
             let bases = (0..=std::mem::take(&mut empty_slots)).map(|slot| place - 4 * slot);
             let bases = bases
                 .filter(leads_to_code)
                 .map(|base| (base, is_likely(base)));
             let started = bases.clone().find(|&(base, _)| is_entry(from(base), false));
             let started = started.or_else(|| bases.clone().find(leads_to_entry));
-            for &(base, is_likely) in table.iter().chain(&started) {
+            tables.splice(0..0, started);
+            for &(base, is_likely) in &tables {
                 match is_likely {
                     true => found.likely.push(from(base)),
                     false => found.lookalikes.push(from(base)),
                 }
             }
-            // A table that is under way has the better claim, while it leads to entries.
-            table = (table.filter(leads_to_entry)).or(started).or(table);
+            // Those that lead to plain entries have the better claim, and then the newer.
+            tables.sort_by_key(|&(base, _)| !is_entry(from(base), false));
+            tables.truncate(MOST_TABLES);
         }
     }
     found
