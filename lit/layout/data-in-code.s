@@ -3,16 +3,16 @@
 
 // RUN: tables() { %llvm-nm $1 | grep -E 'typed|passed'; }
 // RUN: %quietly 0 && diff <(tables %t.elf) <(tables %t.out)
-// RUN: (%llvm-nm %t.out; %disassemble %t.out; %llvm-objdump -s -j .text.thunks %t.out) | %FileCheck %s
+// RUN: old_range() { %llvm-objcopy -O binary -j .text.thunks %t.out - | od -An -v -tx4 | xargs; }
+// RUN: (%llvm-nm %t.out; %disassemble %t.out; old_range) | %FileCheck %s
 // CHECK: [[#%x,PASSED:]] t passed
 // CHECK: [[#%x,TYPED:]] t typed
 // CHECK: [[#%x,UNTYPED:]] t untyped
 // CHECK: s_get_pc_i64 s[2:3] // [[#%.12X,PC:]]
 // CHECK-NEXT: s_add_nc_u64 s[2:3], s[2:3], 0xffffffff[[#%x,0x100000000 + UNTYPED - PC - 4]]
-// CHECK: Contents of section .text.thunks:
-// CHECK: 010085bf 0001dcd8 00000002 0200a0bf
-// CHECK: 010085bf 0001dcd8 00000002 0200a0bf
-// CHECK: 010085bf 0001dcd8 00000002 010085bf
+// CHECK: bf850001 d8dc0100 02000000 bfa00002
+// CHECK-SAME: bf850001 d8dc0100 02000000 bfa00002
+// CHECK-SAME: bf850001 d8dc0100 02000000 bf850001
 
 // In a relocatable object the data moves with its section, and keeps its alignment.
 // RUN: LINK=-r %quietly 0
