@@ -20,6 +20,10 @@
 // RUN: diff <(held %t.elf) <(held %t.out)
 // RUN: grep -c 'thunk' %t.result | grep -x 3
 
+// The result can be stripped, though that renumbers the thunks' section.
+// RUN: %llvm-strip %t.out -o %t.stripped && hotswap-rewrite %t.stripped %b0-to-a0 --check
+// RUN: diff <(held %t.elf) <(held %t.stripped)
+
 // The rest of the old range faults when it is run.
 // RUN: %llvm-objcopy -O binary -j .text.thunks %t.out - | od -An -v -tx4 -w4 | cut -c2-5 | xargs \
 // RUN:   | grep -x 'bfa0 0000 0000 bfa0 0000 bfa0'

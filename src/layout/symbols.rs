@@ -37,7 +37,7 @@ pub fn follow(map: &AddressMap, thunks: &Thunks, draft: &mut Draft) {
                     || relocated.contains(&(Some(position), index as u32))
                     || (is_dynamic && is_exported(table, symbol)));
             let (home, offset, size) = match stays {
-                true => unmoved(thunks, section, symbol),
+                true => unmoved(thunks, section, symbol, is_dynamic && !map.is_data(address)),
                 false => moved(section, symbol),
             };
             draft.move_symbol(position, index, home, offset, size);
@@ -46,10 +46,18 @@ pub fn follow(map: &AddressMap, thunks: &Thunks, draft: &mut Draft) {
 }
 
 /// The section, offset and size of a symbol that names data or a thunk now.
-fn unmoved(thunks: &Thunks, section: &SectionMap, symbol: &Symbol) -> (usize, u64, u64) {
+///
+/// An exported function keeps its section's index. `strip` does not renumber those in `.dynsym`, and
+/// it does renumber the thunks' section, which lies behind those that it removes.
+fn unmoved(
+    thunks: &Thunks,
+    section: &SectionMap,
+    symbol: &Symbol,
+    keeps_index: bool,
+) -> (usize, u64, u64) {
     let (address, size) = (Old(symbol.address), symbol.raw.st_size);
     let outside = (section.section, address.unmoved() - section.new.start);
-    let (home, offset) = thunks.home_of(address).unwrap_or(outside);
+    let (home, offset) = (thunks.home_of(address).filter(|_| !keeps_index)).unwrap_or(outside);
     let size = thunks
         .at(address)
         .map_or(size, |thunk| thunk.size.min(size));

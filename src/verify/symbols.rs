@@ -121,7 +121,8 @@ fn names_the_same(pair: &Pair, before: &Sym, after: &Sym, is_held: bool) -> bool
             .object
             .section_at(address.0)
             .filter(|_| pair.moves.holding(start).is_some());
-        return home.is_none_or(|home| home == after.st_shndx)
+        let keeps_index = !is_data && after.st_shndx == before.st_shndx;
+        return (keeps_index || home.is_none_or(|home| home == after.st_shndx))
             && (after.st_size == before.st_size || (!is_data && after.st_size < before.st_size));
     }
     let place =

@@ -100,6 +100,7 @@ pub(super) fn allow_for_pointers(
     walks: &[Walk],
     kept: &[u64],
     certain: &[u64],
+    may_be_function: impl Fn(u64) -> bool,
 ) {
     let jumps = walks.iter().flat_map(|walk| &walk.jumps);
     let mut targets: Vec<u64> = jumps.map(|jump| jump.target).collect();
@@ -110,8 +111,9 @@ pub(super) fn allow_for_pointers(
             // A callee may look at the register that it was called through, and what it finds
             // must equal the other pointers to it.
             if reference.fate == Fate::Jump
-                && walk.jumps.iter().any(|jump| jump.leaves_function)
                 && certain.binary_search(&reference.target).is_ok()
+                && (walk.jumps.iter().any(|jump| jump.leaves_function)
+                    || may_be_function(reference.target))
             {
                 reference.fate = Fate::Kept;
             }

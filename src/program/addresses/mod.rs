@@ -158,7 +158,9 @@ impl Addresses {
         let pointers = outside_data([pointers.as_slice(), &lookalikes].concat());
         let kept = outside_data([certain.as_slice(), &lookalikes].concat());
         if !object.is_relocatable() {
-            fate::allow_for_pointers(&mut traces, &walks, &kept, &certain);
+            let may_be_function =
+                |at| !object.is_kernel_entry(at) && functions.may_be_entered_at(text, at);
+            fate::allow_for_pointers(&mut traces, &walks, &kept, &certain, may_be_function);
         }
 
         let links = walk::links(object, text, functions, &findings.transfers);

@@ -85,13 +85,6 @@ impl Listing {
         (ends.count(), self.0[&address].text.clone())
     }
 
-    /// Whether the next jump or call behind an `s_get_pc_i64` is a jump through its pair.
-    pub fn is_tail_call(&self, get_pc: u64) -> bool {
-        let mut texts = self.0.range(get_pc..).map(|(_, line)| &line.text);
-        let next = texts.find(|text| text.starts_with("s_set_pc") || text.starts_with("s_swap_pc"));
-        next == Some(&self.0[&get_pc].text.replace("s_get", "s_set"))
-    }
-
     pub fn holds(&self, address: u64) -> bool {
         self.0.range(..=address).next().is_some() && self.0.range(address..).next().is_some()
     }

@@ -131,7 +131,7 @@ fn check(seed: u64) -> [usize; 3] {
                     );
                     // It may be compared with the stored one.
                     assert!(
-                        new == old || !truth.stored.contains(&old) || before.is_tail_call(site),
+                        new == old || !truth.stored.contains(&old),
                         "{case}: {site:#x}"
                     );
                 }
