@@ -121,7 +121,9 @@ class Failures(Case):
     def test_a_refusal_fails_each_load_with_its_reason(self) -> None:
         for route in ROUTES:
             with self.subTest(route):
-                self.assert_fails_on_a0(route, self.refused(), r"convert at 0x.*what clamp means.*\(C2-")
+                self.assert_fails_on_a0(
+                    route, self.refused(), r"convert at 0x.*what clamp means.*\(C2-"
+                )
 
     def test_the_b0_takes_what_is_refused_for_the_a0(self) -> None:
         path = self.refused().rename(self.folder / "clear\x1b[2J")
