@@ -16,7 +16,8 @@ const ENABLE_SGPR_DISPATCH_PTR: Field = Field(56, 1, 1);
 const ENABLE_SGPR_POINTERS: Field = Field(56, 0, 4);
 
 const PREFETCH_LINE: u64 = 128;
-const VGPR_GRANULE: u32 = 16;
+/// A wave gets its VGPRs in blocks of this many.
+pub const VGPR_GRANULE: u32 = 16;
 const VGPRS_PER_SIMD: u32 = 1024;
 const WAVE_SLOTS_PER_SIMD: u32 = 16;
 

@@ -19,7 +19,7 @@ use foldhash::HashSet;
 use object::elf;
 use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHeader, Sym};
 
-pub use descriptor::{Descriptor, waves_per_simd};
+pub use descriptor::{Descriptor, VGPR_GRANULE, waves_per_simd};
 pub use draft::Draft;
 pub use kernel::Kernel;
 pub use metadata::{KernelMetadata, Metadata, MetadataEdits};

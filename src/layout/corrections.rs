@@ -8,7 +8,7 @@ use super::piece::{Body, Piece};
 use super::{AddressMap, Job, New, Old};
 use crate::error::Result;
 use crate::isa::{self, Instruction, Value, field, op};
-use crate::program::{Addition, Fate, Program, Reference, Trace, constant};
+use crate::program::{Addition, Fate, Program, Reference, Trace, constant, constant_of};
 
 const LITERAL_64: u32 = 254;
 const LITERAL_32: u32 = 255;
@@ -134,14 +134,6 @@ fn with_literal(instruction: Instruction, selector: u32, value: u64) -> Vec<u32>
     let first = fields.fold(instruction, |new, field| new.with(field, selector));
     let words = [first.words()[0], value as u32, (value >> 32) as u32];
     words[..if selector == LITERAL_64 { 3 } else { 2 }].to_vec()
-}
-
-fn constant_of(instruction: &Instruction) -> u64 {
-    let operands = instruction.operands();
-    let mut sources = operands.iter().filter(|operand| operand.reads);
-    sources
-        .find_map(|source| constant(source.value))
-        .unwrap_or(0) as u64
 }
 
 impl Correction {

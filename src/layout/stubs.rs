@@ -16,12 +16,10 @@ use std::ops::Range;
 use super::emit::Window;
 use super::{Entry, Layout, New, Old};
 use crate::elf::{Descriptor, Draft, Image, Kernel};
-use crate::program::{FETCH_AHEAD, S_CODE_END, SGPRS};
+use crate::program::{FETCH_AHEAD, LONGEST_STUB, S_CODE_END, SGPRS};
 use crate::rules::entry::address_pair;
 
 pub const STUB_SIZE: u64 = Descriptor::ENTRY_ALIGNMENT;
-/// The instructions of a stub with the longer prologue.
-const LONGEST_STUB: u64 = 44;
 const SECTION_NAME: &[u8] = b".text.stubs";
 
 /// Above every user SGPR; every wave owns it, whatever its metadata says.

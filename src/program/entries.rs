@@ -11,6 +11,8 @@ use crate::isa::op;
 
 /// The name of every section that holds thunks.
 pub const THUNK_SECTION: &[u8] = b".text.thunks";
+/// The instructions of a stub with the longer prologue.
+pub const LONGEST_STUB: u64 = 44;
 
 /// Each list holds only starts of instructions, sorted unless it says otherwise.
 #[derive(Default)]
@@ -36,7 +38,6 @@ fn sorted(text: &Text, addresses: impl Iterator<Item = u64>) -> Vec<u64> {
 
 /// The code of the kernels whose entry is a stub: a prologue, a jump, and then fill.
 fn stub_targets(object: &Object, text: &Text, transfers: &Transfers) -> impl Iterator<Item = u64> {
-    const LONGEST_STUB: u64 = 44;
     object.kernels.iter().filter_map(|kernel| {
         let jump = transfers
             .within(&(kernel.entry..kernel.entry + LONGEST_STUB))
@@ -66,8 +67,7 @@ fn destination(
         if !is_thunk(text.of(address)) && has_arrived() {
             return Some(address);
         }
-        let site = transfers.within(&(address..address + 4)).first();
-        address = match site.map_or(text.flow(address, &instruction).transfer, |s| s.transfer) {
+        address = match transfers.flow(text, address, &instruction).transfer {
             Transfer::None => address + instruction.size() as u64,
             Transfer::Jump(target) => target,
             Transfer::Call(_) | Transfer::Unknown => break,

@@ -81,6 +81,15 @@ pub fn constant(value: Value) -> Option<i64> {
     }
 }
 
+/// The constant that an addition adds, or 0 if it has none.
+pub fn constant_of(instruction: &Instruction) -> u64 {
+    let operands = instruction.operands();
+    let mut sources = operands.iter().filter(|operand| operand.reads);
+    sources
+        .find_map(|source| constant(source.value))
+        .unwrap_or(0) as u64
+}
+
 /// The target of an `s_add_pc_i64` with a constant operand, which is signed.
 pub fn long_target(address: u64, jump: &Instruction) -> Option<u64> {
     let distance = match (constant(jump.operands()[0].value)?, jump.size()) {

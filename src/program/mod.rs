@@ -35,14 +35,14 @@ pub use addresses::{
 pub use banks::{Modes, bank_of, is_mode_write, mode_after, physical, with_bank};
 pub use build::MAY_BE_DATA;
 pub use calls::{Needs, Owners};
-pub use entries::{THUNK_SECTION, is_inside_closed_kernel};
+pub use entries::{LONGEST_STUB, THUNK_SECTION, is_inside_closed_kernel};
 pub use flow::{
-    Flow, Transfer, constant, falls_through, has_short_distance, long_target, prefetch_target,
-    short_target,
+    Flow, Transfer, constant, constant_of, falls_through, has_short_distance, long_target,
+    prefetch_target, short_target,
 };
 pub use functions::Function;
 pub use graph::{Analysis, Entry, Solution};
-pub use registers::{Registers, SGPRS, VGPRS};
+pub use registers::{Registers, SGPRS, VGPR_GRANULE, VGPRS};
 pub use scan::Watch;
 pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill, linked_bytes};
 

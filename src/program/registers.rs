@@ -8,6 +8,7 @@ use crate::isa::{Instruction, Operand, Value};
 /// Every wave owns s0 to s105.
 pub const SGPRS: u8 = 106;
 pub const VGPRS: u16 = 1024;
+pub const VGPR_GRANULE: u16 = crate::elf::VGPR_GRANULE as u16;
 
 /// A write to these delays a later read of the flat-scratch base, which would need a wait.
 const FLAT_SCRATCH_SGPRS: Range<u8> = 102..104;

@@ -13,15 +13,12 @@
 use super::site::{Arg, encode};
 use super::{Outcome, Pass, Rule, Site};
 use crate::isa::{Bank, Field, Instruction, Op, Operand, Value, field, op};
-use crate::program::{Registers, physical, with_bank};
+use crate::program::{Registers, VGPR_GRANULE, physical, with_bank};
 
 pub const RULE: Rule = Rule {
     passes: Pass::ALL,
     ..Rule::new("H2-dual-last-vgpr", |op| op == op::V_DUAL3, apply)
 };
-
-/// Allocations are multiples of this.
-const VGPR_GRANULE: u16 = 16;
 
 const X_OPCODE: Field = Field::bits(23, 18);
 const Y_OPCODE: Field = Field::bits(17, 12);

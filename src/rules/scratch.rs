@@ -12,10 +12,9 @@
 use std::ops::Range;
 
 use super::{Outcome, Site, waits};
-use crate::program::{Needs, Registers, SGPRS, VGPRS, convention};
+use crate::program::{Needs, Registers, SGPRS, VGPR_GRANULE, VGPRS, convention};
 
 const VCC: u8 = 106;
-const VGPR_GRANULE: u16 = 16;
 
 impl Site<'_> {
     /// Declares that the replacement overwrites these registers.

@@ -9,9 +9,9 @@ use super::calls::is_added;
 use super::moves::Origin;
 use super::uses::Search;
 use super::{Check, Pair, ensure};
-use crate::isa::{Instruction, op};
+use crate::isa::op;
 use crate::layout::{New, Old, SpanKind};
-use crate::program::{Addition, Fate, Reference, Registers, Trace, constant, relative_pointers};
+use crate::program::{Addition, Fate, Reference, Registers, Trace, constant_of, relative_pointers};
 
 /// What became of the value of one program counter.
 #[derive(Default)]
@@ -85,14 +85,6 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Values> {
         }
     }
     Ok(Values { kept, entered })
-}
-
-fn constant_of(instruction: &Instruction) -> u64 {
-    let operands = instruction.operands();
-    let mut sources = operands.iter().filter(|operand| operand.reads);
-    sources
-        .find_map(|source| constant(source.value))
-        .unwrap_or(0) as u64
 }
 
 /// By how much the constant of an addition grew.

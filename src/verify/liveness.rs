@@ -12,9 +12,7 @@ use super::{Check, Pair, ensure};
 use crate::error::printable;
 use crate::isa::{Instruction, Value, op};
 use crate::layout::{New, Old};
-use crate::program::{Analysis, Registers, Transfer, convention};
-
-const VGPR_GRANULE: u16 = 16;
+use crate::program::{Analysis, Registers, Transfer, VGPR_GRANULE, convention};
 
 /// A patch that leaves other registers changed than its instruction did.
 pub struct Patch {
