@@ -24,6 +24,8 @@ pub struct Request {
     pub entry_trampolines: bool,
     /// For a B0 target, work around its hazards and mask tensor loads outside a cluster.
     pub strict_mode: bool,
+    /// Turn each site that cannot be patched into a trap, and do not refuse its object.
+    pub trap_unpatchable: bool,
     /// Overrides where prologues go.
     pub entry_placement: Option<EntryPlacement>,
     /// Add `<kernel>.stub` symbols in a B0-to-B0 request too; other requests always do.
@@ -56,6 +58,7 @@ impl Request {
             target: target.stepping.unwrap_or(Stepping::A0),
             entry_trampolines: false,
             strict_mode: false,
+            trap_unpatchable: false,
             entry_placement: None,
             stub_symbols: false,
             list_patches: false,

@@ -54,7 +54,7 @@ fn rewrite(
         report.reason = Some("it is a data-only code object".to_owned());
         return Ok(None);
     }
-    let rules = RuleSet::new(pass, interference.without);
+    let rules = RuleSet::new(pass, request, interference.without);
     let demand = Demand {
         rules: &rules,
         prologues: request.entry_trampolines,

@@ -23,6 +23,7 @@ use site::Site;
 use crate::error::Result;
 use crate::isa::Op;
 use crate::program::{Analysis, Code, MAY_BE_DATA, Program, Solution, Watch};
+use crate::request::Request;
 
 macro_rules! rules {
     ($($module:ident,)*) => {
@@ -33,6 +34,7 @@ macro_rules! rules {
 }
 
 rules! {
+    t1_missing_instruction,
     r1_clause,
     r1_patched_clause,
     r2_cluster_load,
@@ -101,6 +103,8 @@ struct States {
 #[derive(Clone, Copy)]
 enum Trigger {
     Opcodes(fn(Op) -> bool),
+    /// Opcodes that depend on the request.
+    Requested(fn(Op, &Request) -> bool),
     /// Any instruction with selector 230 or 231 where a source field can be.
     FlatScratchBase,
 }
@@ -157,7 +161,7 @@ pub struct RuleSet {
 
 impl RuleSet {
     /// The rules of a pass, less the one whose id is `without`.
-    pub fn new(pass: Option<Pass>, without: Option<&str>) -> Self {
+    pub fn new(pass: Option<Pass>, request: &Request, without: Option<&str>) -> Self {
         let bits = |picks: &dyn Fn(Trigger) -> bool| {
             let chosen = RULES.iter().enumerate().filter(|(_, rule)| {
                 pass.is_some_and(|pass| rule.passes.contains(&pass))
@@ -166,7 +170,13 @@ impl RuleSet {
             });
             chosen.map(|(position, _)| 1 << position).sum::<u32>()
         };
-        let by_opcode = |op| bits(&|trigger| matches!(trigger, Trigger::Opcodes(ops) if ops(op)));
+        let by_opcode = |op| {
+            bits(&|trigger| match trigger {
+                Trigger::Opcodes(ops) => ops(op),
+                Trigger::Requested(ops) => ops(op, request),
+                Trigger::FlatScratchBase => false,
+            })
+        };
         Self {
             pass,
             all: bits(&|_| true),
