@@ -1,7 +1,7 @@
 //! One decoded instruction: its words as they came, its opcode and its suffix.
 
 use super::decode::{LONGEST, decode_bits};
-use super::table::{Row, Side, VOPD_X, VOPD_Y, VOPD3_X, VOPD3_Y};
+use super::table::{Row, Side, VOPD_X, VOPD_Y, VOPD3_X, VOPD3_Y, class};
 use super::{Family, Field, Op, op};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -130,7 +130,13 @@ impl Instruction {
     /// Whether M0 is added to register numbers, so that any register may be read or written.
     #[inline]
     pub fn indexes_registers(&self) -> bool {
-        self.op.row().is_indexed
+        self.op.is_in(class::INDEXED)
+    }
+
+    /// Whether a DPP suffix makes it read its first source from other lanes.
+    #[inline]
+    pub fn has_dpp(&self) -> bool {
+        self.suffix.is_dpp()
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::table::{self, Place, ROWS, Row};
+use super::table::{self, Place, ROWS, Row, class, on};
+use crate::Processor;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Family {
@@ -97,7 +98,39 @@ impl Op {
     /// WMMA or SWMMAC, scaled or not. A scale prefix on its own is neither.
     #[inline]
     pub fn is_matrix(self) -> bool {
-        self.row().is_matrix
+        self.is_in(class::MATRIX)
+    }
+
+    /// SWMMAC: a matrix instruction whose first source is sparse.
+    #[inline]
+    pub fn is_sparse(self) -> bool {
+        self.is_in(class::SPARSE)
+    }
+
+    /// The first half of a scaled matrix instruction, with no second half behind it.
+    pub fn is_scale_prefix(self) -> bool {
+        self.is_in(class::SCALE_PREFIX)
+    }
+
+    /// Whether it runs in the transcendental unit, beside the other vector instructions.
+    pub fn is_transcendental(self) -> bool {
+        self.is_in(class::TRANSCENDENTAL)
+    }
+
+    /// Whether a processor has this opcode. `Gfx1250` stands for B0, and `Gfx1250Strict` for A0.
+    pub fn is_on(self, processor: Processor) -> bool {
+        on::includes(self.row().on, processor)
+    }
+
+    /// Whether a processor lacks a DPP form of this opcode that another processor has.
+    #[inline]
+    pub fn lacks_dpp_on(self, processor: Processor) -> bool {
+        !on::includes(self.row().dpp_on, processor)
+    }
+
+    #[inline]
+    pub(super) fn is_in(self, class: u8) -> bool {
+        self.row().classes & class != 0
     }
 
     #[inline]

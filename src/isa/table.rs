@@ -12,12 +12,44 @@ pub struct Row {
     pub opcode_mask: u128,
     /// The length without a suffix.
     pub words: u8,
-    pub is_matrix: bool,
-    pub is_indexed: bool,
+    /// Bits of [`class`].
+    pub classes: u8,
+    /// Bits of [`on`]: the processors that have it.
+    pub on: u8,
+    /// The same for its DPP form, if it has one.
+    pub dpp_on: u8,
     pub explicit: &'static [Slot],
     pub implicit: &'static [Operand],
     pub immediates: &'static [Immediate],
     pub modifiers: &'static [Modifier],
+}
+
+pub mod class {
+    pub const INDEXED: u8 = 1;
+    pub const MATRIX: u8 = 2;
+    pub const SPARSE: u8 = 4;
+    pub const SCALE_PREFIX: u8 = 8;
+    pub const TRANSCENDENTAL: u8 = 16;
+}
+
+pub mod on {
+    use crate::Processor;
+
+    pub const GFX1250: u8 = 1;
+    pub const GFX1250_STRICT: u8 = 2;
+    pub const GFX1251: u8 = 4;
+    pub const ALL: u8 = GFX1250 | GFX1250_STRICT | GFX1251;
+
+    /// Whether `processor` is among `processors`. Generic code must suit gfx1250 and gfx1251.
+    pub fn includes(processors: u8, processor: Processor) -> bool {
+        let needed = match processor {
+            Processor::Gfx1250 => GFX1250,
+            Processor::Gfx1250Strict => GFX1250_STRICT,
+            Processor::Gfx1251 => GFX1251,
+            Processor::Generic => GFX1250 | GFX1251,
+        };
+        processors & needed == needed
+    }
 }
 
 /// How one operand is encoded and used.

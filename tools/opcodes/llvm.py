@@ -56,13 +56,25 @@ class Disassembler:
         return Decoded(text.strip(), int(size), registers, reads.split(), writes.split())
 
 
+def llvm_mc(lines: list[str], processor: str) -> subprocess.CompletedProcess[str]:
+    options = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={processor}", "-mattr=+real-true16"]
+    command = [str(BIN / "llvm-mc"), *options, "-show-encoding"]
+    source = "\n".join(lines)
+    return subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+
+
+def rejected(lines: list[str], processor: str) -> set[int]:
+    """The positions of the lines that do not assemble for a processor."""
+    errors = re.findall(r"<stdin>:(\d+):\d+: error", llvm_mc(lines, processor).stderr)
+    return {int(number) - 1 for number in errors}
+
+
 def assemble(lines: list[str]) -> list[int]:
     """The encoding of each line, all of which must assemble."""
-    options = ["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx1251", "-mattr=+real-true16"]
-    listing = subprocess.check_output(
-        [BIN / "llvm-mc", *options, "-show-encoding"], input="\n".join(lines), text=True
-    )
+    result = llvm_mc(lines, "gfx1251")
+    if result.returncode != 0:
+        raise RuntimeError(result.stderr)
     return [
         int.from_bytes(bytes(int(byte, 16) for byte in encoding.split(",")), "little")
-        for encoding in re.findall(r"encoding: \[(.*)\]", listing)
+        for encoding in re.findall(r"encoding: \[(.*)\]", result.stdout)
     ]

@@ -49,7 +49,9 @@ class Row:
     implicit: list[Operand]
     # Each is a name and its definition.
     modifiers: list[tuple[str, str]]
-    indexed: bool = False
+    classes: list[str] = field(default_factory=list)
+    # The processors that have it, and those on which it takes DPP, unless that is all of them.
+    processors: dict[str, str] = field(default_factory=dict)
 
 
 class Text:

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use crate::parse::{Family, Row, Span, number};
-use crate::spell::{entry, field, implicit, is_immediate, variant};
+use crate::spell::{entry, field, implicit, is_immediate, union, variant};
 
 /// Rust source in the making.
 #[derive(Default)]
@@ -64,14 +64,15 @@ impl Output {
             mnemonic,
             code,
             bits,
-            is_indexed,
             ..
         } = row;
-        let is_matrix = mnemonic.contains("mma") && mnemonic.contains("x16x");
+        let classes = row.traits.iter().filter(|word| !word.contains('='));
+        let classes = union("class", classes.copied());
+        let [on, dpp_on] = ["on=", "dpp_on="].map(|key| row.processors(key));
         format!(
             "Row {{ mnemonic: {mnemonic:?}, code: {code}, bits: {bits:#x}, \
-             opcode_mask: {opcode_mask:#x}, words: {}, is_matrix: {is_matrix}, \
-             is_indexed: {is_indexed}, explicit: {explicit}, implicit: {implicit}, \
+             opcode_mask: {opcode_mask:#x}, words: {}, classes: {classes}, on: {on}, \
+             dpp_on: {dpp_on}, explicit: {explicit}, implicit: {implicit}, \
              immediates: {immediates}, modifiers: {modifiers} }}",
             family.words
         )

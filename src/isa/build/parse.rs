@@ -31,7 +31,8 @@ pub struct Row<'a> {
     pub code: u32,
     pub mnemonic: &'a str,
     pub bits: u128,
-    pub is_indexed: bool,
+    /// Its classes, and notes such as `on=gfx1251`.
+    pub traits: Vec<&'a str>,
     pub operands: Vec<&'a str>,
     pub implicit: Vec<&'a str>,
     pub modifiers: Vec<&'a str>,
@@ -73,7 +74,7 @@ pub fn parse(text: &str) -> Vec<Family<'_>> {
                     code: number(code) as u32,
                     mnemonic,
                     bits: number(bits),
-                    is_indexed: columns[0] == ["indexed"],
+                    traits: columns[0].into(),
                     operands: columns[1].into(),
                     implicit: columns[2].into(),
                     modifiers: columns[3].into(),

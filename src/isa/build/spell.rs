@@ -108,18 +108,31 @@ pub fn implicit(operand: &str) -> String {
     )
 }
 
+/// The bits of `module` that have these names, joined by `|`.
+pub fn union<'a>(module: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let bits = names.map(|name| format!("{module}::{}", name.replace('-', "_").to_uppercase()));
+    let union = bits.reduce(|all, bit| format!("{all} | {bit}"));
+    union.unwrap_or("0".into())
+}
+
 pub fn is_immediate(operand: &str) -> bool {
     operand.split(':').count() == 2
 }
 
 impl Row<'_> {
+    /// The `table::on` bits of the processors that follow `key`, or of all if it has no such note.
+    pub fn processors(&self, key: &str) -> String {
+        let names = self.traits.iter().find_map(|note| note.strip_prefix(key));
+        union("on", names.unwrap_or("all").split_terminator(','))
+    }
+
     pub fn length(&self) -> Option<&'static str> {
         match self.operands.iter().find(|o| o.starts_with("literal:")) {
             Some(literal) if literal.starts_with("literal:2") => Some("WithLiteral64"),
             Some(_) => Some("WithLiteral32"),
             None => self
-                .mnemonic
-                .starts_with("v_wmma_ld_scale")
+                .traits
+                .contains(&"scale_prefix")
                 .then_some("ScalePrefix"),
         }
     }
