@@ -93,9 +93,20 @@ impl Pass {
 /// What rules follow along the paths of a unit, each solved when a site first asks for it.
 #[derive(Default)]
 struct States {
+    /// Whether some kernel of the object will be left without a prologue.
+    has_bare_kernels: bool,
     denormals: OnceCell<Solution<denormals::Values>>,
     late_scc: OnceCell<Solution<r7_strict_tensor_mask::LateScc>>,
     tensors_in_flight: OnceCell<Solution<u32>>,
+}
+
+impl States {
+    fn new(has_bare_kernels: bool) -> Self {
+        Self {
+            has_bare_kernels,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
