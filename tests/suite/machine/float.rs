@@ -21,6 +21,7 @@ pub struct Format {
 }
 
 pub const F16: Format = Format::new(true, 5, 10, Specials::Ieee);
+pub const BF16: Format = Format::new(true, 8, 7, Specials::Ieee);
 pub const FP8: Format = Format::new(true, 4, 3, Specials::LastIsNan);
 pub const BF8: Format = Format::new(true, 5, 2, Specials::Ieee);
 pub const FP6: Format = Format::new(true, 2, 3, Specials::None);
@@ -30,6 +31,14 @@ pub const UE5M3: Format = Format::new(false, 5, 3, Specials::LastIsNan);
 
 pub fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
+/// The scale in the low byte of `bits`.
+pub fn e8m0(bits: u32) -> f64 {
+    match bits as u8 {
+        0xFF => f64::NAN,
+        byte => power_of_two(i32::from(byte) - 127),
+    }
 }
 
 /// The bits of the nearest f32. All NaNs become one, because their payloads are not modelled.
@@ -53,6 +62,20 @@ impl Format {
             fraction_bits,
             specials,
         }
+    }
+
+    /// The format that a mnemonic calls `name`, if it has 16 bits or fewer.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "f16" => F16,
+            "bf16" => BF16,
+            "fp8" => FP8,
+            "bf8" => BF8,
+            "fp6" => FP6,
+            "bf6" => BF6,
+            "fp4" => FP4,
+            _ => return None,
+        })
     }
 
     pub fn bits(self) -> u32 {

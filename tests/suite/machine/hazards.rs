@@ -3,6 +3,8 @@
 //! Nothing finishes until the program waits for it, so a hazard is reported whenever the timing
 //! could go wrong. Checks that hold on both steppings also keep the tests' own programs honest.
 
+use std::collections::HashSet;
+
 use super::scoreboard::Scoreboard;
 use super::step::{MatrixUse, Register, Step, Unit};
 use super::wave::{FLAT_SCRATCH_HI, FLAT_SCRATCH_LO};
@@ -38,8 +40,10 @@ pub struct Checker {
     /// Whether s102 or s103 was written since the last wait for SGPR writes.
     flat_scratch_is_busy: bool,
     running: Vec<Running>,
-    /// Results of late-finishing matrix instructions that nothing has waited for.
-    late_results: Vec<Register>,
+    /// The results of late-finishing matrix instructions that nothing has waited for.
+    late_results: Vec<Vec<Register>>,
+    /// The VGPRs that those instructions may still read.
+    late_sources: HashSet<Register>,
     clause_members_left: u32,
     clause_unit: Option<Unit>,
     v_nops_in_a_row: u32,
@@ -48,7 +52,8 @@ pub struct Checker {
     tensors_in_flight: u32,
     /// The barrier instruction whose SCC is still on its way: a signal's operand, or 0.
     late_scc: Option<u32>,
-    awaits_entry_prefetch: bool,
+    has_used_vector_memory: bool,
+    needs_prologue: bool,
     awaits_entry_v_nop: bool,
 }
 
@@ -73,7 +78,7 @@ impl Checker {
         Self {
             is_a0: launch.silicon == Silicon::A0,
             has_shared_hazards: launch.has_shared_hazards,
-            awaits_entry_prefetch: launch.needs_prologue,
+            needs_prologue: launch.needs_prologue,
             awaits_entry_v_nop: launch.needs_prologue,
             ..Self::default()
         }
@@ -102,11 +107,17 @@ impl Checker {
 
     fn entry(&mut self, step: &Step) -> Verdict {
         match step.unit {
-            Unit::Global | Unit::Tensor if std::mem::take(&mut self.awaits_entry_prefetch) => {
-                let fits = matches!(step.name, "global_prefetch_b8" | "global_wb");
+            Unit::Global | Unit::Tensor
+                if !std::mem::replace(&mut self.has_used_vector_memory, true) =>
+            {
+                let is_prologue = matches!(step.name, "global_prefetch_b8" | "global_wb");
                 require(
-                    fits && self.clause_members_left == 0,
+                    is_prologue || !self.needs_prologue,
                     "the entry prologue must come first",
+                )?;
+                require(
+                    self.clause_members_left == 0 || !(self.is_a0 || self.needs_prologue),
+                    "a wave's first vector memory instruction is in a clause",
                 )
             }
             Unit::Vector | Unit::Matrix if std::mem::take(&mut self.awaits_entry_v_nop) => require(
@@ -274,18 +285,27 @@ impl Checker {
     }
 
     fn matrix_completion(&mut self, step: &Step) -> Verdict {
-        let finishes_late = step.matrix.as_ref().is_some_and(|m| m.finishes_late);
-        let may_intervene = match step.name {
-            "s_wait_alu" => step.field(15, 12) == 0,
-            "s_wait_xcnt" | "s_set_vgpr_msb" => true,
-            _ => finishes_late && !overlap(&step.reads, &self.late_results),
-        };
+        let matrix = step.matrix.as_ref();
+        let continues =
+            |result: &Vec<_>| matrix.is_some_and(|m| m.only_accumulates) && *result == step.writes;
+        let mut results = self.late_results.iter().filter(|result| !continues(result));
         require(
-            may_intervene || self.late_results.is_empty(),
-            "the completion wait is missing",
+            !results.any(|result| overlap(&step.reads, result) || overlap(&step.writes, result)),
+            "a result is used before the completion wait",
         )?;
-        if finishes_late {
-            self.late_results.extend(&step.writes);
+        require(
+            !step.writes.iter().any(|r| self.late_sources.contains(r)),
+            "a source is written before the completion wait",
+        )?;
+        if matrix.is_some_and(|m| m.finishes_late) {
+            let sources = step
+                .reads
+                .iter()
+                .filter(|r| is_vector(r) && !step.writes.contains(r));
+            self.late_sources.extend(sources);
+            if !self.late_results.contains(&step.writes) {
+                self.late_results.push(step.writes.clone());
+            }
         }
         Ok(())
     }
@@ -351,6 +371,7 @@ impl Checker {
                 if step.field(15, 12) == 0 {
                     self.vector_results.wait(0);
                     self.late_results.clear();
+                    self.late_sources.clear();
                 }
                 if step.field(4, 2) == 0 {
                     self.global_sources.wait(0);

@@ -95,7 +95,13 @@ impl Wave<'_> {
             }
         };
         self.set_vgprs(destination, &result);
-        self.step.matrix = Some(timing(opcode, product, factors));
+        let c = self.step.field(body + 58, body + 50).checked_sub(256);
+        let c_is_d =
+            c.is_some_and(|c| self.banked(Role::Src2, c) == destination) && widths[0] == widths[3];
+        let reads = self.step.reads.iter();
+        let reads_of_d = reads.filter(|r| self.step.writes.contains(r)).count();
+        let only_accumulates = (is_sparse || c_is_d) && reads_of_d == result.len();
+        self.step.matrix = Some(timing(opcode, product, factors, only_accumulates));
     }
 
     fn check_matrix_form(&mut self, opcode: u32, is_scaled: bool) {
@@ -221,8 +227,7 @@ impl Wave<'_> {
             for (index, elements) in vector.chunks_mut(block).enumerate() {
                 let byte = registers[index / 4][lane] >> (8 * (index % 4)) & 0xFF;
                 let scale = match format {
-                    0 if byte == 0xFF => f64::NAN,
-                    0 => float::power_of_two(byte as i32 - 127),
+                    0 => float::e8m0(byte),
                     1 => float::UE5M3.value(byte),
                     2 => float::FP8.value(byte),
                     _ => self.step.unknown(),
@@ -242,7 +247,12 @@ fn digest(inputs: impl Hash, width: u32) -> Vec<Lanes> {
         .collect()
 }
 
-fn timing(opcode: u32, product: Option<Product>, factors: Vec<Range<u32>>) -> MatrixUse {
+fn timing(
+    opcode: u32,
+    product: Option<Product>,
+    factors: Vec<Range<u32>>,
+    only_accumulates: bool,
+) -> MatrixUse {
     let has_bytes = product.is_some_and(|p| p.formats.iter().any(|format| format.bits() == 8));
     let (slots_before_vector, slots_before_matrix) = match opcode {
         0x5D => (0, 1),
@@ -254,6 +264,7 @@ fn timing(opcode: u32, product: Option<Product>, factors: Vec<Range<u32>>) -> Ma
     };
     MatrixUse {
         factors,
+        only_accumulates,
         slots_before_vector,
         slots_before_matrix,
         finishes_late: product.is_some(),

@@ -5,12 +5,14 @@
 //! the library. Fields, widths and bank roles are worked out here, and an instruction that it does
 //! not know panics. `docs/evidence.md` lists what is modelled.
 
+mod cross_lane;
 mod float;
 mod hazards;
 mod image;
 mod matrix;
 mod memory;
 mod scalar;
+mod scaled;
 mod scoreboard;
 mod source;
 mod step;

@@ -204,8 +204,6 @@ impl Wave<'_> {
                 self.record(Event::Marker(value));
             }
             "s_ttracedata_imm" => self.record(Event::Marker(self.step.field(15, 0))),
-            // No erratum is known here, but a rewrite for A0 must leave no clause.
-            "s_clause" if self.is_a0() => self.fail("a clause was left"),
             "s_code_end" | "s_trap" => self.fail("this must never run"),
             "s_nop" | "s_clause" | "s_delay_alu" | "s_barrier_wait" | "s_monitor_sleep"
             | "s_endpgm" => {}

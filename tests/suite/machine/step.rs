@@ -18,7 +18,7 @@ pub enum Unit {
 }
 
 /// A scalar register by its selector, or a physical VGPR.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Register {
     Scalar(u32),
     Vector(u32),
@@ -29,6 +29,8 @@ pub enum Register {
 pub struct MatrixUse {
     /// The VGPRs of A, B and the sparse index.
     pub factors: Vec<Range<u32>>,
+    /// Whether C is D, and D is no other source.
+    pub only_accumulates: bool,
     /// How many slots A0 needs before a dependent VALU instruction.
     pub slots_before_vector: u32,
     /// The same, before a matrix instruction that takes the result as a factor.

@@ -41,6 +41,23 @@ const VALUES: &[(&str, u32)] = &[
         "s_denorm_mode 4; v_cvt_pk_f16_f32 v1, 0x33800000, 1.0",
         0x3C00_0000,
     ),
+    (
+        "v_mov_b32 v2, 0x80332211; v_perm_b32 v1, 0, v2, 0x0D0C0901",
+        0xFF00_FF22,
+    ),
+    (
+        "v_add_nc_u32 v2, 64, v0; v_mov_b32 v1, v0; v_permlane16_swap_b32 v2, v1",
+        64 + 19,
+    ),
+    ("v_permlanex16_b32 v1, v0, 0x5000, 0", 21),
+    (
+        "v_mov_b32 v1, 7; s_mov_b32 exec_lo, 8; v_permlanex16_b32 v1, v0, 0x5000, 0",
+        7,
+    ),
+    (
+        "s_mov_b32 exec_lo, 12; v_readfirstlane_b32 s2, v0; v_mov_b32 v1, s2",
+        2,
+    ),
     ("v_mbcnt_lo_u32_b32 v1, -1, 16", 19),
     ("v_bfe_u32 v1, 0xABCD, 4, 8", 0xBC),
     (
@@ -176,6 +193,35 @@ fn matrix_elements_lie_where_documented() {
     }
 }
 
+/// Every element is 1, and each byte of each lane holds a scale of its own.
+#[test]
+fn scaled_conversions_select_the_documented_scale() {
+    let fp4 = ("pk8_f32_fp4 v[8:15], v4", 0x2222_2222);
+    let fp8 = ("pk8_f32_fp8 v[8:15], v[4:5]", 0x3838_3838);
+    let fp6 = ("pk16_f32_fp6 v[8:23], v[4:6]", 0x0820_8208);
+    // The form, `scale_sel`, the lane of the scale, and its byte for lanes 3 and 19.
+    for ((form, ones), select, lane, bytes) in [
+        (fp4, 0, 3, [0, 1]),
+        (fp4, 3, 19, [2, 3]),
+        (fp4, 5, 19, [0, 2]),
+        (fp6, 6, 3, [1, 3]),
+        (fp8, 2, 3, [2, 2]),
+        (fp8, 5, 19, [1, 1]),
+        (fp8, 8, 3, [0, 1]),
+        (fp8, 10, 19, [2, 3]),
+    ] {
+        let code = format!(
+            "v_mov_b32 v4, {ones}; v_mul_lo_u32 v2, v0, 0x04040404; v_add_nc_u32 v2, 0x04030201, v2
+            v_cvt_scale_{form}, v2 scale_sel:{select}
+            v_readlane_b32 s2, v9, 3; s_mov_b32 m0, s2; s_ttracedata
+            v_readlane_b32 s2, v9, 19; s_mov_b32 m0, s2; s_ttracedata"
+        );
+        let run = runs(&[&code], &on(Silicon::B0)).remove(0).unwrap();
+        let expected = bytes.map(|byte| Event::Marker((4 * lane + byte + 1) << 23));
+        assert_eq!(run.events, expected, "{form} {select}");
+    }
+}
+
 const REPLAY: &str = "s_setreg_imm32_b32 hwreg(1, 25, 1), 1";
 const EXPERT: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
 const LOAD: &str = "global_load_b32 v1, v0, s[0:1]";
@@ -269,9 +315,34 @@ fn reports_each_hazard_and_accepts_its_cure() {
             "8 of 9",
         ),
         (
-            format!("{FP8}; s_wait_xcnt 0; ?"),
+            format!("{FP8}; {} ?; v_mov_b32 v40, v7", nops(9)),
             "s_wait_alu 0x0F9F",
-            "completion",
+            "a result is used",
+        ),
+        (
+            format!("{FP8}; {}; ?; {FP8}", FP8.replace(", 0", ", v[0:7]")),
+            "s_wait_alu 0x0F9F",
+            "a result is used",
+        ),
+        (
+            format!("{FP8}; ds_store_b32 v8, v9; ?; ds_load_b32 v23, v8"),
+            "s_wait_alu 0x0F9F",
+            "a source is written",
+        ),
+        (
+            format!("?; s_clause 1; {LOAD}; {LOAD}"),
+            LOAD,
+            "first vector memory",
+        ),
+        (
+            format!("{LOAD}; s_clause 1; {LOAD}; ?; s_branch 0"),
+            LOAD,
+            "breaks a clause",
+        ),
+        (
+            "?; v_cvt_scale_pk8_f16_fp4 v[4:7], v0, v1 scale_sel:4".into(),
+            "s_endpgm",
+            "blocks of 16",
         ),
         (
             "s_set_vgpr_msb 0x40; ?; v_mov_b32 v16, 0".into(),

@@ -110,6 +110,19 @@ fn integer_meaning(name: &str) -> Option<Meaning> {
         "v_lshl_add_u32" => ternary(|l| (l.sources[0] << (l.int(1) % 32)) + l.sources[2]),
         "v_and_or_b32" => ternary(|l| l.sources[0] & l.sources[1] | l.sources[2]),
         "v_lshl_or_b32" => ternary(|l| l.sources[0] << (l.int(1) % 32) | l.sources[2]),
+        "v_perm_b32" => ternary(|l| {
+            let bytes = (l.sources[0] << 32 | l.sources[1]).to_le_bytes();
+            let picked = l
+                .int(2)
+                .to_le_bytes()
+                .map(|select| match usize::from(select) {
+                    select @ 0..8 => bytes[select],
+                    select @ 8..12 => 0xFF * (bytes[2 * select - 15] >> 7),
+                    12 => 0,
+                    _ => 0xFF,
+                });
+            u32::from_le_bytes(picked).into()
+        }),
         "v_add_nc_u64" => (&[B64, B64], B64, |l| {
             l.sources[0].wrapping_add(l.sources[1])
         }),
@@ -183,8 +196,11 @@ impl Wave<'_> {
             return;
         }
         let operations = self.operations();
-        if operations[0].name.ends_with("lane_b32") {
-            return self.lane_move(&operations[0]);
+        if self.step.name.starts_with("v_cvt_scale_pk") {
+            return self.scaled_conversion();
+        }
+        if self.step.name.contains("lane") {
+            return self.cross_lane(operations[0].destination, operations[0].sources);
         }
         // Both halves of a dual instruction read before either writes.
         let mut results = vec![self.compute(&operations[0])];
@@ -262,20 +278,6 @@ impl Wave<'_> {
                 has_modifiers: true,
             }],
             _ => step.unknown(),
-        }
-    }
-
-    /// These ignore EXEC.
-    fn lane_move(&mut self, operation: &Operation) {
-        let value = self.source(operation.sources[0], Role::Src0, B32);
-        let lane = self.scalar(operation.sources[1], B32) as usize % 32;
-        match operation.name {
-            "v_readlane_b32" => self.set_scalar(operation.destination, B32, value[lane]),
-            "v_writelane_b32" => {
-                let register = self.banked(Role::Dst, operation.destination);
-                self.set_lanes(register, &[[value[0] as u32; 32]], 1 << lane);
-            }
-            _ => self.step.unknown(),
         }
     }
 
