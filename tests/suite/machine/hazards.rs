@@ -41,7 +41,7 @@ pub struct Checker {
     flat_scratch_is_busy: bool,
     running: Vec<Running>,
     /// The results of late-finishing matrix instructions that nothing has waited for.
-    late_results: Vec<Vec<Register>>,
+    late_results: HashSet<Register>,
     /// The VGPRs that those instructions may still read.
     late_sources: HashSet<Register>,
     clause_members_left: u32,
@@ -285,27 +285,23 @@ impl Checker {
     }
 
     fn matrix_completion(&mut self, step: &Step) -> Verdict {
-        let matrix = step.matrix.as_ref();
-        let continues =
-            |result: &Vec<_>| matrix.is_some_and(|m| m.only_accumulates) && *result == step.writes;
-        let mut results = self.late_results.iter().filter(|result| !continues(result));
+        let mut used = step.reads.iter().chain(&step.writes);
         require(
-            !results.any(|result| overlap(&step.reads, result) || overlap(&step.writes, result)),
+            !used.any(|r| self.late_results.contains(r)),
             "a result is used before the completion wait",
         )?;
         require(
             !step.writes.iter().any(|r| self.late_sources.contains(r)),
             "a source is written before the completion wait",
         )?;
-        if matrix.is_some_and(|m| m.finishes_late) {
-            let sources = step
-                .reads
-                .iter()
-                .filter(|r| is_vector(r) && !step.writes.contains(r));
-            self.late_sources.extend(sources);
-            if !self.late_results.contains(&step.writes) {
-                self.late_results.push(step.writes.clone());
-            }
+        require(
+            !step.frees_vgprs() || self.late_results.is_empty(),
+            "VGPRs are freed before the completion wait",
+        )?;
+        if step.matrix.as_ref().is_some_and(|m| m.finishes_late) {
+            self.late_sources
+                .extend(step.reads.iter().filter(|r| is_vector(r)));
+            self.late_results.extend(&step.writes);
         }
         Ok(())
     }

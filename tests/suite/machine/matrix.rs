@@ -95,13 +95,7 @@ impl Wave<'_> {
             }
         };
         self.set_vgprs(destination, &result);
-        let c = self.step.field(body + 58, body + 50).checked_sub(256);
-        let c_is_d =
-            c.is_some_and(|c| self.banked(Role::Src2, c) == destination) && widths[0] == widths[3];
-        let reads = self.step.reads.iter();
-        let reads_of_d = reads.filter(|r| self.step.writes.contains(r)).count();
-        let only_accumulates = (is_sparse || c_is_d) && reads_of_d == result.len();
-        self.step.matrix = Some(timing(opcode, product, factors, only_accumulates));
+        self.step.matrix = Some(timing(opcode, product, factors));
     }
 
     fn check_matrix_form(&mut self, opcode: u32, is_scaled: bool) {
@@ -247,12 +241,7 @@ fn digest(inputs: impl Hash, width: u32) -> Vec<Lanes> {
         .collect()
 }
 
-fn timing(
-    opcode: u32,
-    product: Option<Product>,
-    factors: Vec<Range<u32>>,
-    only_accumulates: bool,
-) -> MatrixUse {
+fn timing(opcode: u32, product: Option<Product>, factors: Vec<Range<u32>>) -> MatrixUse {
     let has_bytes = product.is_some_and(|p| p.formats.iter().any(|format| format.bits() == 8));
     let (slots_before_vector, slots_before_matrix) = match opcode {
         0x5D => (0, 1),
@@ -264,7 +253,6 @@ fn timing(
     };
     MatrixUse {
         factors,
-        only_accumulates,
         slots_before_vector,
         slots_before_matrix,
         finishes_late: product.is_some(),

@@ -207,6 +207,7 @@ impl Wave<'_> {
             "s_code_end" | "s_trap" => self.fail("this must never run"),
             "s_nop" | "s_clause" | "s_delay_alu" | "s_barrier_wait" | "s_monitor_sleep"
             | "s_endpgm" => {}
+            _ if self.step.frees_vgprs() => {}
             name if name.starts_with("s_wait_") => {}
             _ => self.step.unknown(),
         }

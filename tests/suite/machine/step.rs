@@ -29,8 +29,6 @@ pub enum Register {
 pub struct MatrixUse {
     /// The VGPRs of A, B and the sparse index.
     pub factors: Vec<Range<u32>>,
-    /// Whether C is D, and D is no other source.
-    pub only_accumulates: bool,
     /// How many slots A0 needs before a dependent VALU instruction.
     pub slots_before_vector: u32,
     /// The same, before a matrix instruction that takes the result as a factor.
@@ -106,6 +104,11 @@ impl Step {
 
     pub fn is_mode_write(&self) -> bool {
         self.name.starts_with("s_setreg") && self.field(5, 0) == 1
+    }
+
+    /// `s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)`.
+    pub fn frees_vgprs(&self) -> bool {
+        self.name == "s_sendmsg" && self.field(7, 0) == 3
     }
 
     /// Guessing at an instruction would make a test pass for no reason.

@@ -320,7 +320,7 @@ fn reports_each_hazard_and_accepts_its_cure() {
             "a result is used",
         ),
         (
-            format!("{FP8}; {}; ?; {FP8}", FP8.replace(", 0", ", v[0:7]")),
+            format!("{FP8}; ?; {}", FP8.replace(", 0", ", v[0:7]")),
             "s_wait_alu 0x0F9F",
             "a result is used",
         ),
@@ -328,6 +328,11 @@ fn reports_each_hazard_and_accepts_its_cure() {
             format!("{FP8}; ds_store_b32 v8, v9; ?; ds_load_b32 v23, v8"),
             "s_wait_alu 0x0F9F",
             "a source is written",
+        ),
+        (
+            format!("{FP8}; ?; s_sendmsg 3"),
+            "s_wait_alu 0x0F9F",
+            "freed",
         ),
         (
             format!("?; s_clause 1; {LOAD}; {LOAD}"),
