@@ -44,6 +44,7 @@ mod target;
 #[doc(hidden)]
 pub mod testing;
 pub mod tree;
+mod unpatchable;
 mod verify;
 
 pub use error::{Error, Refusal, Result, printable};

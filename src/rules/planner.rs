@@ -5,20 +5,12 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::site::Site;
-use super::{Edits, Pass, Plan, RULES, States, Trigger, positions, r8_flat_scratch_base};
+use super::{Edits, Pass, Plan, RULES, Rule, States, Trigger, positions, r8_flat_scratch_base};
 use crate::error::Result;
-use crate::isa::Op;
-use crate::program::{Analysis, MAY_BE_DATA, Program, Watch};
+use crate::isa::{Instruction, Op, op};
+use crate::program::{Analysis, Program, Watch, within};
 use crate::request::Request;
-
-/// Refuses a word that can run and does not decode, since no rule can say that A0 runs it.
-fn check_all_is_known(program: &Program) -> Result<()> {
-    let words = &program.findings.undecodable;
-    Analysis::first_reachable(program, words.iter().copied()).map_or(Ok(()), |position| {
-        let reason = "this is no known instruction, so no rule can make it fit for A0";
-        Err(program.refuse(words[position], reason))
-    })
-}
+use crate::unpatchable::{Cause, Survey, TRAP, Unpatchable};
 
 /// The rules that a request runs, as bits by their position in the list.
 pub struct RuleSet {
@@ -29,6 +21,10 @@ pub struct RuleSet {
     watch: OnceLock<Watch>,
 }
 
+fn id(rule: &Rule) -> &'static str {
+    rule.name.split('-').next().unwrap_or_default()
+}
+
 impl RuleSet {
     /// The rules of a pass, less the one whose id is `without`.
     pub fn new(pass: Option<Pass>, request: &Request, without: Option<&str>) -> Self {
@@ -36,7 +32,7 @@ impl RuleSet {
             let chosen = RULES.iter().enumerate().filter(|(_, rule)| {
                 pass.is_some_and(|pass| rule.passes.contains(&pass))
                     && picks(rule.trigger)
-                    && without.is_none_or(|id| rule.name.split('-').next() != Some(id))
+                    && without.is_none_or(|without| without != id(rule))
             });
             chosen.map(|(position, _)| 1 << position).sum::<u32>()
         };
@@ -60,40 +56,81 @@ impl RuleSet {
         self.all == 0
     }
 
-    /// What a [`Program`] must mark for [`plan`](Self::plan).
+    /// Whether the rule with this id, such as `M7`, is among them.
+    pub fn runs(&self, rule_id: &str) -> bool {
+        positions(self.all).any(|position| id(&RULES[position]) == rule_id)
+    }
+
+    /// Whether they make B0 code fit for A0. A word that does not decode is then refused.
+    pub fn is_b0_to_a0(&self) -> bool {
+        self.pass == Some(Pass::B0ToA0)
+    }
+
+    /// The rules that look at an instruction, as bits.
+    #[inline]
+    pub fn triggered_by(&self, instruction: &Instruction) -> u32 {
+        let by_selector = r8_flat_scratch_base::may_read(instruction);
+        self.by_opcode[instruction.op().index()] | (u32::from(by_selector) * self.by_selector)
+    }
+
+    /// What a [`Program`] must mark for these rules.
     pub fn watch(&self) -> &Watch {
         let also = match self.by_selector {
             0 => |_: &_| false,
             _ => r8_flat_scratch_base::may_read,
         };
-        (self.watch).get_or_init(|| Watch::new(|op| self.by_opcode[op.index()] != 0, also))
+        let is_site =
+            |op: Op| self.by_opcode[op.index()] != 0 || (op == op::S_TRAP && !self.is_empty());
+        self.watch.get_or_init(|| Watch::new(is_site, also))
+    }
+
+    /// The edits that a program needs, and every site for which there is none.
+    pub fn survey(&self, program: &Program) -> Result<Survey> {
+        self.run(program, true)
     }
 
     /// The edits that a program needs. Of several refusals, the first in the code is returned.
     pub fn plan(&self, program: &Program) -> Result<Plan> {
+        self.run(program, true)?.into_plan(program)
+    }
+
+    /// [`plan`](Self::plan) without the rules' `finish` steps.
+    pub fn plan_sites(&self, program: &Program) -> Result<Plan> {
+        self.run(program, false)?.into_plan(program)
+    }
+
+    fn run(&self, program: &Program, finishes: bool) -> Result<Survey> {
         if !self.is_empty() {
             program.check_all_is_seen()?;
         }
-        if self.pass == Some(Pass::B0ToA0) {
-            check_all_is_known(program)?;
-        }
         let units = (0..program.units.len()).into_par_iter();
-        let units: Vec<_> = units.map(|unit| self.plan_unit(program, unit)).collect();
-        let plan = Plan::new(units.into_iter().collect::<Result<_>>()?);
-        let mut doubtful = program.doubtful.iter();
-        match doubtful.find_map(|range| plan.within(program, range.clone()).next()) {
-            Some((edit, _)) => {
-                let reason = format_args!("it would be patched, but {MAY_BE_DATA}");
-                Err(program.refuse(edit.address, reason))
-            }
-            None => Ok(plan),
-        }
+        let (edits, sites): (Vec<_>, Vec<_>) = units
+            .map(|unit| self.plan_unit(program, unit, finishes))
+            .unzip();
+        let plan = Plan::new(edits);
+        let (mut traps, mut unpatchable): (Vec<_>, Vec<_>) =
+            (sites.into_iter().flatten()).partition(|site| matches!(site.cause, Cause::Trapped));
+        traps.sort_by_key(|site| site.address);
+        unpatchable.sort_by_key(|site| site.address);
+        add_possible_data(program, &plan, &mut unpatchable);
+        Ok(Survey {
+            plan,
+            unpatchable,
+            traps,
+        })
     }
 
-    fn plan_unit(&self, program: &Program, unit: usize) -> Result<Edits> {
+    /// A unit's edits, and its sites that have none: those that are refused or are traps already.
+    fn plan_unit(
+        &self,
+        program: &Program,
+        unit: usize,
+        finishes: bool,
+    ) -> (Edits, Vec<Unpatchable>) {
         let analysis = Analysis::new(program, unit);
         let states = States::default();
         let mut edits = Edits::default();
+        let mut unpatchable = self.unknown_words(&analysis);
         let mut buffer = Vec::new();
         let mut triggered = 0;
         for range in program.units[unit].chunks() {
@@ -106,24 +143,59 @@ impl RuleSet {
                 let Some(instruction) = code.fetch(address) else {
                     continue;
                 };
-                let by_selector = r8_flat_scratch_base::may_read(&instruction);
-                let rules = self.by_opcode[instruction.op().index()]
-                    | (u32::from(by_selector) * self.by_selector);
+                if code.word(address) == TRAP {
+                    let cause = Cause::Trapped;
+                    unpatchable.push(Unpatchable { address, cause });
+                }
+                let rules = self.triggered_by(&instruction);
                 triggered |= rules;
                 let mut site =
                     Site::new(&analysis, &states, code, address, instruction, &mut buffer);
-                for position in positions(rules) {
-                    let rule = &RULES[position];
-                    site.run(rule.apply, 1 << position)
-                        .map_err(|reason| program.refuse(address, reason).by_rule(rule.name))?;
+                let outcome = positions(rules).try_for_each(|position| {
+                    let Rule { name, apply, .. } = RULES[position];
+                    let outcome = site.run(apply, 1 << position);
+                    outcome.map_err(|reason| Cause::Rule { name, reason })
+                });
+                match outcome {
+                    Ok(()) => site.finish(&mut edits),
+                    Err(cause) => unpatchable.push(Unpatchable { address, cause }),
                 }
-                site.finish(&mut edits);
             }
         }
-        for position in positions(triggered) {
+        // A `finish` step may rely on every site of its rule having been patched.
+        let is_whole = (unpatchable.iter()).all(|site| matches!(site.cause, Cause::Trapped));
+        for position in positions(triggered).filter(|_| finishes && is_whole) {
             (RULES[position].finish)(&analysis, &mut edits, 1 << position);
         }
         edits.drop_unchanged();
-        Ok(edits)
+        (edits, unpatchable)
     }
+
+    /// The words of a unit that can run and do not decode.
+    fn unknown_words(&self, analysis: &Analysis) -> Vec<Unpatchable> {
+        let program = analysis.program;
+        let ranges = program.units[analysis.unit].ranges.iter();
+        let words = ranges.flat_map(|range| within(&program.findings.undecodable, range, |&at| at));
+        let refused = words.filter(|&&address| self.is_b0_to_a0() && analysis.is_reachable(address));
+        let cause = Cause::UnknownWord;
+        refused
+            .map(|&address| Unpatchable { address, cause })
+            .collect()
+    }
+}
+
+/// Refuses each site that a rule changes or refuses in bytes that may be data. The list stays sorted.
+fn add_possible_data(program: &Program, plan: &Plan, unpatchable: &mut Vec<Unpatchable>) {
+    let cause = Cause::MayBeData;
+    let mut patched = Vec::new();
+    for range in &program.doubtful {
+        let first = unpatchable.partition_point(|site| site.address < range.start);
+        let refused = unpatchable[first..].iter_mut();
+        (refused.take_while(|site| site.address < range.end)).for_each(|site| site.cause = cause);
+        let addresses = plan.within(program, range.clone()).map(|e| e.0.address);
+        patched.extend(addresses.map(|address| Unpatchable { address, cause }));
+    }
+    unpatchable.extend(patched);
+    unpatchable.sort_by_key(|site| site.address);
+    unpatchable.dedup_by_key(|site| site.address);
 }
