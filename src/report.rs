@@ -67,6 +67,8 @@ pub struct ObjectReport {
     pub sites: BTreeMap<&'static str, u64>,
     /// How many kernels had their `.gfx1250_revision` changed to `A0`.
     pub retagged: u64,
+    /// The processor that the result names, if the object was relabelled.
+    pub relabelled_for: Option<String>,
     /// What was copied unchanged but deserves a look.
     pub notices: Vec<String>,
     /// Its kernels, by address.

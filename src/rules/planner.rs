@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::site::Site;
-use super::{Edits, Pass, Plan, RULES, Rule, States, Trigger, positions, r8_flat_scratch_base};
+use super::{
+    Edits, Pass, Plan, RULES, Rule, States, Trigger, entry, positions, r8_flat_scratch_base,
+};
 use crate::error::Result;
 use crate::isa::{Instruction, Op, op};
 use crate::program::{Analysis, Program, Watch, within};
@@ -15,6 +17,7 @@ use crate::unpatchable::{Cause, Survey, TRAP, Unpatchable};
 /// The rules that a request runs, as bits by their position in the list.
 pub struct RuleSet {
     pass: Option<Pass>,
+    adds_prologues: bool,
     all: u32,
     by_opcode: Vec<u32>,
     by_selector: u32,
@@ -45,6 +48,7 @@ impl RuleSet {
         };
         Self {
             pass,
+            adds_prologues: request.entry_trampolines,
             all: bits(&|_| true),
             by_opcode: Op::all().map(by_opcode).collect(),
             watch: OnceLock::new(),
@@ -103,9 +107,13 @@ impl RuleSet {
         if !self.is_empty() {
             program.check_all_is_seen()?;
         }
+        let has_bare_kernels = finishes
+            && self.is_b0_to_a0()
+            && !self.adds_prologues
+            && (entry::survey(program.object).iter()).any(|entry| entry.missing.is_some());
         let units = (0..program.units.len()).into_par_iter();
         let (edits, sites): (Vec<_>, Vec<_>) = units
-            .map(|unit| self.plan_unit(program, unit, finishes))
+            .map(|unit| self.plan_unit(program, unit, States::new(has_bare_kernels), finishes))
             .unzip();
         let plan = Plan::new(edits);
         let (mut traps, mut unpatchable): (Vec<_>, Vec<_>) =
@@ -125,10 +133,10 @@ impl RuleSet {
         &self,
         program: &Program,
         unit: usize,
+        states: States,
         finishes: bool,
     ) -> (Edits, Vec<Unpatchable>) {
         let analysis = Analysis::new(program, unit);
-        let states = States::default();
         let mut edits = Edits::default();
         let mut unpatchable = self.unknown_words(&analysis);
         let mut buffer = Vec::new();
@@ -176,7 +184,8 @@ impl RuleSet {
         let program = analysis.program;
         let ranges = program.units[analysis.unit].ranges.iter();
         let words = ranges.flat_map(|range| within(&program.findings.undecodable, range, |&at| at));
-        let refused = words.filter(|&&address| self.is_b0_to_a0() && analysis.is_reachable(address));
+        let refused =
+            words.filter(|&&address| self.is_b0_to_a0() && analysis.is_reachable(address));
         let cause = Cause::UnknownWord;
         refused
             .map(|&address| Unpatchable { address, cause })

@@ -24,6 +24,7 @@ files:
       R4-two-address-ds: 1
       R9-mode-write: 2
     retagged: 0
+    relabelled_for: null
     notices: []
     kernels:
     - name: stencil
