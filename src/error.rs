@@ -1,5 +1,9 @@
 //! Why a request failed.
 
+use serde::Serialize;
+
+use crate::report::SourceLine;
+
 /// The result of a step that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -29,11 +33,10 @@ pub enum Error {
 /// What cannot be rewritten, and where it is. It dereferences to its message.
 ///
 /// The fields that do not apply are `None`, as when a whole section is in the way.
-#[derive(Debug, Clone, Default, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Refusal {
-    /// The whole story for people, the other fields included.
+    /// The place, the instruction, the reason and the rule, in one line for people.
     pub message: String,
     /// The kernel or function that holds the site.
     pub kernel: Option<String>,
@@ -41,6 +44,33 @@ pub struct Refusal {
     pub address: Option<u64>,
     /// The rule that could not patch the site, by the name that reports give it.
     pub rule: Option<&'static str>,
+    /// The site's source line, if the object has debug information.
+    pub source: Option<SourceLine>,
+    /// What the author of the kernel can do about it.
+    pub next_step: Option<&'static str>,
+    /// Whether [`trap_unpatchable`](crate::Request::trap_unpatchable) can put a trap at the site.
+    pub can_trap: bool,
+    /// In an [`Error`], the other sites that are refused in the same object, up to 199 of them.
+    #[serde(skip)]
+    pub others: Vec<Refusal>,
+    /// The site's address as the stages use it, which is unique in a relocatable object too.
+    #[serde(skip)]
+    pub(crate) code_address: Option<u64>,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+// Derived, it would take the field `source` for the error's cause.
+impl std::error::Error for Refusal {}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Box::new(refusal))
+    }
 }
 
 impl std::ops::Deref for Refusal {
@@ -56,15 +86,6 @@ impl Error {
     pub(crate) fn at(mut self, kernel: String, address: Option<u64>) -> Self {
         if let Self::Refused(refusal) = &mut self {
             (refusal.kernel, refusal.address) = (Some(kernel), address);
-        }
-        self
-    }
-
-    /// Says which rule a refusal comes from.
-    pub(crate) fn by_rule(mut self, rule: &'static str) -> Self {
-        if let Self::Refused(refusal) = &mut self {
-            refusal.message += &format!(" ({rule})");
-            refusal.rule = Some(rule);
         }
         self
     }

@@ -25,6 +25,7 @@
 mod codec;
 mod container;
 mod debug;
+mod demangle;
 mod elf;
 mod error;
 mod file;
@@ -39,6 +40,7 @@ pub mod report;
 mod request;
 mod rewrite;
 mod rules;
+mod source_lines;
 mod splice;
 mod target;
 #[doc(hidden)]
@@ -47,6 +49,7 @@ pub mod tree;
 mod unpatchable;
 mod verify;
 
+pub use demangle::demangled;
 pub use error::{Error, Refusal, Result, printable};
 pub use file::{Outcome, may_hold_code, rewrite, rewrite_bytes, rewrite_with_progress};
 pub use request::{EntryPlacement, Request};

@@ -3,8 +3,11 @@
 //! Every name here came through [`printable`](crate::printable).
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::Serialize;
+
+use crate::Refusal;
 
 /// What became of a file, an object or a kernel.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -15,12 +18,13 @@ pub enum Status {
     Unchanged,
     /// It was changed, and the result verified.
     Rewritten,
-    /// It could not be rewritten.
+    /// It could not be rewritten. A kernel that has no part in a refusal counts as unchanged.
     Refused,
 }
 
 /// One input file: a code object, or a container of any number of them.
 #[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
 pub struct FileReport {
     /// What the content showed it to be, such as `code-object` or `wheel`.
     pub kind: String,
@@ -48,6 +52,7 @@ pub enum Placement {
 
 /// One code object.
 #[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
 pub struct ObjectReport {
     /// Where it lies in its container; empty for a bare code object.
     pub name: String,
@@ -69,8 +74,16 @@ pub struct ObjectReport {
     pub retagged: u64,
     /// The processor that the result names, if the object was relabelled.
     pub relabelled_for: Option<String>,
-    /// What was copied unchanged but deserves a look.
+    /// What deserves a look, such as a loss of occupancy.
     pub notices: Vec<String>,
+    /// How many of its sites are refused.
+    pub refusal_count: u64,
+    /// Up to 200 of those sites, by address.
+    pub refusals: Vec<Refusal>,
+    /// How many traps stand for sites that cannot be patched.
+    pub trap_count: Change,
+    /// Up to 200 of those traps, by address.
+    pub traps: Vec<Trap>,
     /// Its kernels, by address.
     pub kernels: Vec<KernelReport>,
     /// Its functions, kernels included, by address.
@@ -84,15 +97,42 @@ pub struct ObjectReport {
 }
 
 impl ObjectReport {
-    /// Drops the functions, and the kernels that keep their occupancy. A tree has millions.
+    /// Drops the functions and the kernels, of which a tree has millions.
     pub fn condense(&mut self) {
         self.functions = Vec::new();
         for kernel in std::mem::take(&mut self.kernels) {
-            match kernel.waves_per_simd.new < kernel.waves_per_simd.old {
-                true => self.kernels.push(kernel),
-                false => *self.condensed.entry(kernel.prologue).or_default() += 1,
-            }
+            *self.condensed.entry(kernel.prologue).or_default() += 1;
         }
+    }
+}
+
+/// A trap that stands for a site which cannot be patched.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Trap {
+    /// The site in the input, and why it has no patch.
+    #[serde(flatten)]
+    pub site: Refusal,
+    /// The trap's address in the result, where a debugger shows it.
+    pub new_address: u64,
+}
+
+/// A place in the source code.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SourceLine {
+    /// The path that the compiler recorded.
+    pub file: String,
+    /// It counts from 1.
+    pub line: u32,
+    /// It counts from 1.
+    pub column: Option<u32>,
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.file, self.line)?;
+        (self.column).map_or(Ok(()), |column| write!(out, ":{column}"))
     }
 }
 
@@ -123,6 +163,7 @@ pub struct Change {
 
 /// One kernel.
 #[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct KernelReport {
     /// Its descriptor's symbol, without `.kd`.
     pub name: String,
@@ -142,10 +183,30 @@ pub struct KernelReport {
     pub vgprs: Change,
     /// The waves per SIMD that those VGPRs allow; a drop is a loss of occupancy.
     pub waves_per_simd: Change,
+    /// Whether it holds a [`Trap`], or may call a function that does.
+    pub may_trap: bool,
+    /// What it gains, if [`Request::count_additions`](crate::Request::count_additions) is set and
+    /// its object is not refused.
+    pub added: Option<Additions>,
+}
+
+/// The instructions that patches and the prologue add to a kernel, without its callees.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Additions {
+    /// All of them, waits included.
+    pub instructions: u64,
+    /// The `s_wait_*` instructions among them.
+    pub waits: u64,
+    /// The added instructions that lie in a loop.
+    pub instructions_in_loops: u64,
+    /// The added waits that lie in a loop.
+    pub waits_in_loops: u64,
 }
 
 /// One function.
 #[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct FunctionReport {
     /// Its symbol, if it has one.
     pub name: Option<String>,
@@ -157,6 +218,7 @@ pub struct FunctionReport {
 
 /// One patched site, as assembly.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Patch {
     /// The kernel or function that holds it.
     pub function: String,
@@ -168,4 +230,10 @@ pub struct Patch {
     pub before: Vec<String>,
     /// The instructions that are there now.
     pub after: Vec<String>,
+    /// If the patch replaces nothing, the instruction that it was put in front of.
+    pub next: Option<String>,
+    /// Its source line, if the object has debug information.
+    pub source: Option<SourceLine>,
+    /// Its old address as the stages use it, which is unique in a relocatable object too.
+    pub(crate) code_address: u64,
 }

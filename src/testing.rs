@@ -3,10 +3,13 @@
 
 pub use crate::layout::{AddressMap, New, Old, Span, SpanKind};
 
+use crate::elf::Object;
 use crate::error::Result;
 use crate::report::ObjectReport;
 use crate::request::Request;
 use crate::rewrite::{Interference, Tamper, rewrite_object};
+use crate::rules::{Pass, RuleSet};
+use crate::verify::{self, Demand};
 
 /// Rewrites a code object with one rule, such as `R4`, left out.
 pub fn rewrite_without(input: &[u8], request: &Request, rule: &str) -> Result<Option<Vec<u8>>> {
@@ -28,4 +31,21 @@ pub fn rewrite_tampered(
         tamper: Some(tamper),
     };
     rewrite_object(input, request, interference, &mut ObjectReport::default())
+}
+
+/// The verifier alone, for results of rewriting `input` from B0 to A0.
+pub fn verifier<'a>(
+    input: &'a [u8],
+    request: &'a Request,
+) -> Result<impl Fn(&[u8], &AddressMap) -> Result<()> + Sync + 'a> {
+    let object = Object::parse(input)?;
+    let rules = RuleSet::new(Some(Pass::B0ToA0), request, None);
+    Ok(move |output: &[u8], map: &AddressMap| {
+        let demand = Demand {
+            rules: &rules,
+            prologues: request.entry_trampolines,
+            retag: true,
+        };
+        verify::verify(&object, output, map, demand)
+    })
 }

@@ -1,15 +1,25 @@
 //! Sites that no rule can patch, and the trap that may stand in their place.
 
-use crate::error::{Error, Result};
+use std::fmt::Display;
+
+use crate::error::{Refusal, Result};
 use crate::program::{MAY_BE_DATA, Program};
 use crate::rules::Plan;
+
+const UNKNOWN_WORD: &str = "this is no known instruction, so no rule can make it fit for A0";
 
 /// `s_trap 0xa002`, the first word of a trap. The hardware reads only the low four bits, and 2 is
 /// the id of `__builtin_trap`, on which the runtime aborts the queue. The high bits let a later run
 /// tell our traps from the program's own.
 pub const TRAP: u32 = 0xBF90_A002;
 /// `s_trap 2`, which fills the other words of the instruction that a trap replaces.
-pub const TRAP_FILL: u32 = 0xBF90_0002;
+const TRAP_FILL: u32 = 0xBF90_0002;
+
+/// The words that replace the instruction, or the unknown word, at `address`.
+pub fn trap_words(program: &Program, address: u64) -> &'static [u32] {
+    let instruction = program.text.fetch(address);
+    &[TRAP, TRAP_FILL, TRAP_FILL, TRAP_FILL][..instruction.map_or(1, |known| known.words().len())]
+}
 
 /// An instruction or word that cannot be made fit for the target.
 #[derive(Clone, Copy)]
@@ -47,20 +57,34 @@ impl Survey {
     /// The plan, or the first refusal.
     pub fn into_plan(self, program: &Program) -> Result<Plan> {
         let first = self.unpatchable.first();
-        first.map_or(Ok(self.plan), |site| Err(site.refuse(program)))
+        first.map_or(Ok(self.plan), |site| Err(site.refusal(program).into()))
     }
 }
 
 impl Unpatchable {
-    pub fn refuse(&self, program: &Program) -> Error {
-        let refuse = |reason: &str| program.refuse(self.address, reason);
-        match self.cause {
-            Cause::Rule { name, reason } => refuse(reason).by_rule(name),
-            Cause::UnknownWord => {
-                refuse("this is no known instruction, so no rule can make it fit for A0")
-            }
-            Cause::MayBeData => refuse(&format!("it would be patched, but {MAY_BE_DATA}")),
-            Cause::Trapped => refuse("an earlier rewrite could not patch this site"),
+    pub fn refusal(&self, program: &Program) -> Refusal {
+        let (reason, rule) = match self.cause {
+            Cause::Rule { name, reason } => (format!("{reason} ({name})"), Some(name)),
+            Cause::UnknownWord => (UNKNOWN_WORD.into(), None),
+            Cause::MayBeData => (format!("it would be patched, but {MAY_BE_DATA}"), None),
+            Cause::Trapped => ("an earlier rewrite could not patch this site".into(), None),
+        };
+        Refusal {
+            rule,
+            ..Refusal::of_site(program, self.address, reason)
+        }
+    }
+}
+
+impl Refusal {
+    /// The refusal of the instruction at a code address.
+    pub(crate) fn of_site(program: &Program, address: u64, reason: impl Display) -> Self {
+        Self {
+            message: format!("{}: {reason}", program.describe(address)),
+            kernel: Some(program.name_at(address)),
+            address: Some(program.object.shown(address)),
+            code_address: Some(address),
+            ..Self::default()
         }
     }
 }

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use hotswap_rewrite::report::{KernelReport, ObjectReport, Placement, Prologue, Status};
+use hotswap_rewrite::demangled;
+use hotswap_rewrite::report::{ObjectReport, Placement, Prologue, Status};
 
 use super::arguments::Job;
 use super::console::{self, counted};
@@ -156,24 +157,8 @@ fn edits(objects: &[ObjectReport]) -> String {
 
 fn notices(record: &Record) -> impl Iterator<Item = String> {
     record.report.objects.iter().flat_map(|object| {
-        let losses = object.kernels.iter().filter_map(occupancy_loss);
-        let notices = losses.chain(object.notices.iter().cloned());
+        let notices = object.notices.iter().map(|notice| demangled(notice));
         notices.map(|notice| format!("notice: {}: {notice}", record.place_of(object)))
-    })
-}
-
-fn occupancy_loss(kernel: &KernelReport) -> Option<String> {
-    let KernelReport {
-        name,
-        vgprs,
-        waves_per_simd: waves,
-        ..
-    } = kernel;
-    (waves.new < waves.old).then(|| {
-        format!(
-            "kernel {name} now takes {} VGPRs, so {} waves fit a SIMD in place of {}",
-            vgprs.new, waves.new, waves.old
-        )
     })
 }
 

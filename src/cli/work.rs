@@ -37,12 +37,11 @@ pub struct Record {
 impl Record {
     /// A file that was not searched.
     fn unexamined(path: &Path) -> Self {
+        let mut report = FileReport::default();
+        report.kind = "unknown".into();
         Self {
             path: shown(path),
-            report: FileReport {
-                kind: "unknown".into(),
-                ..FileReport::default()
-            },
+            report,
             packed_objects: None,
             old_bytes: 0,
             new_bytes: None,

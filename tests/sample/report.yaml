@@ -26,6 +26,12 @@ files:
     retagged: 0
     relabelled_for: null
     notices: []
+    refusal_count: 0
+    refusals: []
+    trap_count:
+      old: 0
+      new: 0
+    traps: []
     kernels:
     - name: stencil
       status: rewritten
@@ -48,6 +54,8 @@ files:
       waves_per_simd:
         old: 16
         new: 16
+      may_trap: false
+      added: null
     - name: add
       status: rewritten
       prologue: inline
@@ -69,6 +77,8 @@ files:
       waves_per_simd:
         old: 16
         new: 16
+      may_trap: false
+      added: null
     functions:
     - name: stencil
       address:

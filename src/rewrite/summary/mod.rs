@@ -1,17 +1,21 @@
 //! Fills in an object's report, stage by stage, so that a refusal leaves what was known by then.
 
+mod patches;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+pub use patches::{add_traps, patches};
+
 use super::kernels::Update;
-use crate::elf::{Image, waves_per_simd};
+use crate::elf::waves_per_simd;
 use crate::error::{Error, printable};
-use crate::isa;
-use crate::layout::{Job, Layout, Old, SpanKind};
+use crate::isa::{self, Instruction};
+use crate::layout::{Job, Layout, Old};
 use crate::program::{Function, Program};
-use crate::report::{Change, FunctionReport, KernelReport, ObjectReport, Patch, Prologue, Status};
+use crate::report::{Change, FunctionReport, KernelReport, ObjectReport, Prologue, Status};
 use crate::rules::entry::Entry;
 use crate::rules::{self, Edit};
 
@@ -84,6 +88,8 @@ pub fn describe_input(
                     sgprs: kernel.sgpr_count().map(unchanged),
                     vgprs: unchanged(kernel.descriptor.vgprs()),
                     waves_per_simd: unchanged(waves_per_simd(kernel.descriptor.vgprs())),
+                    may_trap: false,
+                    added: None,
                 })
         });
     report.kernels = kernels.collect();
@@ -95,10 +101,18 @@ pub fn describe_input(
     report.functions = functions.collect();
 }
 
-/// A refusal concerns every kernel, since none of them is written.
+/// A failure that names no site concerns every kernel.
 pub fn describe_refusal(error: &Error, report: &mut ObjectReport) {
     (report.status, report.reason) = (Status::Refused, Some(error.to_string()));
-    (report.kernels.iter_mut()).for_each(|kernel| kernel.status = Status::Refused);
+    (report.traps, report.trap_count) = Default::default();
+    for kernel in &mut report.kernels {
+        (kernel.added, kernel.may_trap) = (None, false);
+        if report.refusals.is_empty() {
+            kernel.status = Status::Refused;
+        } else if kernel.status == Status::Rewritten {
+            kernel.status = Status::Unchanged;
+        }
+    }
 }
 
 fn count_sites<'a>(edits: impl Iterator<Item = &'a Edit>) -> BTreeMap<&'static str, u64> {
@@ -131,12 +145,19 @@ pub fn describe_plan(job: Job, report: &mut ObjectReport) {
     }
     let unknown = program.findings.undecodable.iter();
     let unknown = unknown.map(|&address| (address, "copied, but it is no known instruction"));
-    let mut notices = job.plan.notices().chain(unknown);
-    let listed = notices.by_ref().take(NOTICES);
-    report.notices =
-        (listed.map(|(at, notice)| format!("{}: {notice}", program.describe(at)))).collect();
-    let others = notices.count();
-    (report.notices).extend((others > 0).then(|| format!("and {others} more")));
+    let notices = job.plan.notices().chain(unknown);
+    report.notices = first_notices(notices, |(at, notice)| {
+        format!("{}: {notice}", program.describe(at))
+    });
+}
+
+/// The texts of the first [`NOTICES`] findings, and a count of the others.
+fn first_notices<T>(mut all: impl Iterator<Item = T>, text: impl Fn(T) -> String) -> Vec<String> {
+    let mut notices: Vec<_> = all.by_ref().take(NOTICES).map(text).collect();
+    if let others @ 1.. = all.count() {
+        notices.push(format!("and {others} more"));
+    }
+    notices
 }
 
 pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &mut ObjectReport) {
@@ -187,77 +208,29 @@ pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &m
         function.address.new = layout.shown(Old(extent.start), map.start(Old(extent.start)));
         function.bytes.new = size(&extent);
     }
+    note_occupancy_losses(report);
 }
 
-fn assembly(mut bytes: &[u8]) -> Vec<String> {
-    let lines = std::iter::from_fn(|| {
+/// Puts a notice for each kernel that loses occupancy in front of the others.
+fn note_occupancy_losses(report: &mut ObjectReport) {
+    let losses = report.kernels.iter().filter_map(|kernel| {
+        let (name, vgprs, Change { old, new }) =
+            (&kernel.name, kernel.vgprs.new, kernel.waves_per_simd);
+        (new < old).then(|| {
+            format!(
+                "kernel {name} now takes {vgprs} VGPRs, so {new} waves fit a SIMD in place of {old}"
+            )
+        })
+    });
+    let notices = first_notices(losses, |loss| loss);
+    report.notices.splice(..0, notices);
+}
+
+/// The instructions that some bytes start with.
+fn instructions(mut bytes: &[u8]) -> impl Iterator<Item = Instruction> {
+    std::iter::from_fn(move || {
         let instruction = isa::decode(bytes)?;
         bytes = &bytes[instruction.size()..];
-        Some(instruction.to_string())
-    });
-    lines.collect()
-}
-
-/// Each patched site, prologue and thunk, read back from the written code.
-pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
-    let (program, object) = (job.program, job.program.object);
-    let mut patches = Vec::new();
-    for section in &layout.map().sections {
-        let (old, new) = (
-            program.text.of(section.old.start.0),
-            image.section_mut(section.section),
-        );
-        for span in &section.spans {
-            let rule = match span.kind {
-                SpanKind::Rules(bits) => rules::names(bits).collect::<Vec<_>>().join(", "),
-                SpanKind::Prologue | SpanKind::Repair => "entry-prologue".to_owned(),
-                _ => continue,
-            };
-            patches.push(Patch {
-                function: program.name_at(span.old.0),
-                rule,
-                address: Change {
-                    old: object.shown(span.old.0),
-                    new: layout.shown(span.old, span.new),
-                },
-                before: assembly(old.bytes(span.old.0..span.old_end().0)),
-                after: assembly(
-                    &new[(span.new - section.new.start) as usize..][..span.new_size as usize],
-                ),
-            });
-        }
-    }
-    for (position, kernel) in object.kernels.iter().enumerate() {
-        patches.extend(layout.stub_words(position).map(|words| {
-            Patch {
-                function: printable(kernel.name),
-                rule: "entry-stub".to_owned(),
-                address: Change {
-                    old: object.shown(kernel.entry),
-                    new: layout.shown(Old(kernel.entry), layout.entry_of(position)),
-                },
-                before: Vec::new(),
-                after: assembly(
-                    &words
-                        .iter()
-                        .flat_map(|word| word.to_le_bytes())
-                        .collect::<Vec<_>>(),
-                ),
-            }
-        }));
-    }
-    for thunk in &layout.thunks.list {
-        let home = layout.thunks.home_of(thunk.address);
-        let bytes =
-            home.and_then(|(section, at)| image.field_mut(section, at, thunk.size as usize));
-        patches.push(Patch {
-            function: program.name_at(thunk.address.0),
-            rule: "thunk".to_owned(),
-            address: unchanged(thunk.address.0),
-            before: Vec::new(),
-            after: assembly(bytes.unwrap_or_default()),
-        });
-    }
-    patches.sort_by_key(|patch| (!object.is_relocatable()).then_some(patch.address.old));
-    patches
+        Some(instruction)
+    })
 }
