@@ -10,6 +10,7 @@ mod addresses;
 mod branches;
 mod calls;
 mod debug;
+mod equivalence;
 mod file;
 mod image;
 mod kernels;

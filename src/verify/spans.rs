@@ -6,22 +6,26 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::branches::{Islands, check_long_jump, plain_branch_target};
+use super::equivalence::{Proven, Prover, is_idle};
 use super::liveness::Patch;
 use super::moves::{Moved, Side};
 use super::tables::Fields;
 use super::{Check, Pair, ensure, replacements};
 use crate::isa::{self, Instruction, op};
 use crate::layout::{New, Old, Span, SpanKind};
-use crate::program::{Addition, Analysis, Code, S_NOP_0, is_fill, short_target};
+use crate::program::{
+    Addition, Analysis, Code, S_NOP_0, has_short_distance, is_fill, short_target,
+};
 
 /// One section, while a unit of the result is checked.
-struct Checker<'a> {
+struct Checker<'a, 'unit> {
     pair: &'a Pair<'a>,
     islands: &'a Islands,
     fields: &'a Fields,
     /// The additions of a constant to a program counter.
     additions: &'a HashSet<u64>,
-    analysis: &'a Analysis<'a>,
+    analysis: &'unit Analysis<'unit>,
+    prover: &'unit Prover<'a, 'unit>,
     moved: &'a Moved<'a>,
     code: &'a Code<'a>,
 }
@@ -42,8 +46,10 @@ pub fn check(pair: &Pair, islands: &Islands, fields: &Fields) -> Check<Vec<Patch
             [first, addition.last()]
         });
     let additions = &additions.collect();
-    let units = pair.new.units.par_iter().enumerate().map(|(index, unit)| {
+    let units = pair.new.units.par_iter().enumerate();
+    let units = units.map_init(Proven::default, |proven, (index, unit)| {
         let analysis = &Analysis::new(pair.new, index);
+        let prover = &Prover::new(analysis, proven);
         let mut patches = Vec::new();
         for range in unit.chunks() {
             let Some((moved, _)) = pair.moves.origin(New(range.start)) else {
@@ -55,6 +61,7 @@ pub fn check(pair: &Pair, islands: &Islands, fields: &Fields) -> Check<Vec<Patch
                 fields,
                 additions,
                 analysis,
+                prover,
                 moved,
                 code: pair.new.text.of(range.start),
             };
@@ -89,7 +96,7 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u32> + Clone {
     (bytes.as_chunks().0.iter()).map(|word| u32::from_le_bytes(*word))
 }
 
-impl Checker<'_> {
+impl Checker<'_, '_> {
     fn check_range(&self, range: Range<Old>, patches: &mut Vec<Patch>) -> Check {
         let moved = self.moved;
         let landing = moved.landings(range.clone());
@@ -233,6 +240,15 @@ impl Checker<'_> {
                     "a repair replaces more than a prefetch"
                 );
             }
+            SpanKind::Rules(_) if span.old_size == 0 => {
+                let mut all = instructions(after, span.new_size);
+                ensure!(
+                    !new.is_empty()
+                        && code.starts.has(new.start.0)
+                        && all.all(|i| i.is_some_and(|i| is_idle(i.op()))),
+                    "what was inserted is more than waits"
+                );
+            }
             SpanKind::Reference | SpanKind::Rules(_) => return self.check_replacement(span, new),
         }
         Ok(None)
@@ -261,7 +277,10 @@ impl Checker<'_> {
             );
             None
         } else {
-            replacements::check(self.analysis.modes(new.start.0), &original, replacement)?
+            // A kept branch would have kept its distance too, and the code may have moved.
+            ensure!(!has_short_distance(original.op()), "a branch was replaced");
+            let bytes = code.bytes(New::plain(&new));
+            (self.prover).check(&original, new.start.0, bytes, replacement)?
         };
         let mut next = new.end;
         if original.op() == op::S_ADD_PC_I64 {

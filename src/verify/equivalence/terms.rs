@@ -1,0 +1,134 @@
+//! Symbolic values. Each is built once, so two are equal exactly if they are the same term.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use crate::isa::{Op, Value, op};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub enum Register {
+    /// By selector.
+    Scalar(u8),
+    /// By physical number.
+    Vector(u16),
+    Scc,
+}
+
+impl fmt::Display for Register {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scalar(selector) => write!(out, "s{selector}"),
+            Self::Vector(number) => write!(out, "v{number}"),
+            Self::Scc => write!(out, "SCC"),
+        }
+    }
+}
+
+/// One dword: a scalar, or the active lanes of a vector.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub enum Term {
+    /// What a register holds in front of the patch.
+    Initial(Register),
+    Constant(u32),
+    /// The low or the high half.
+    FlatScratchBase(u8),
+    /// A dword of an application's result.
+    Result(Application, u8),
+}
+
+/// A function with its arguments.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub struct Application(u32);
+
+impl Application {
+    pub fn dword(self, index: u8) -> Term {
+        Term::Result(self, index)
+    }
+
+    pub fn dwords(self) -> impl Iterator<Item = Term> {
+        (0..=u8::MAX).map(move |index| self.dword(index))
+    }
+}
+
+/// The proof knows nothing of a function but that equal arguments give equal results.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Function {
+    /// An opcode, with the bits of the instruction that are neither opcode nor operand.
+    Instruction(Op, u128),
+    /// A source whose value depends on the instruction that reads it.
+    Selector(Value),
+    /// An LDS access of some dwords, at an offset from its first argument.
+    Lds { kind: Lds, dwords: u8, offset: u32 },
+    /// Sixteen rows of a matrix product with K=128, with the bits that configure it.
+    Product(u128),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Lds {
+    Load,
+    Store,
+    Exchange,
+}
+
+pub type Definition = Rc<(Function, Vec<Term>)>;
+
+/// The applications of one proof. A shared reference adds to them, so that calls can nest.
+#[derive(Default)]
+pub struct Terms {
+    definitions: RefCell<Vec<Definition>>,
+    known: RefCell<HashMap<Definition, Application>>,
+}
+
+impl Terms {
+    pub fn apply(&self, function: Function, arguments: Vec<Term>) -> Application {
+        let mut known = self.known.borrow_mut();
+        let entry = known.entry(Rc::new((function, arguments)));
+        *entry.or_insert_with_key(|definition| {
+            let mut definitions = self.definitions.borrow_mut();
+            definitions.push(definition.clone());
+            Application(definitions.len() as u32 - 1)
+        })
+    }
+
+    /// The one-dword result of an instruction with no modifiers.
+    pub fn of<const N: usize>(&self, op: Op, arguments: [Term; N]) -> Term {
+        self.modified(op, 0, arguments)
+    }
+
+    pub fn modified<const N: usize>(&self, op: Op, modifiers: u128, arguments: [Term; N]) -> Term {
+        let function = Function::Instruction(op, modifiers);
+        self.apply(function, arguments.into()).dword(0)
+    }
+
+    pub fn definition(&self, application: Application) -> Definition {
+        self.definitions.borrow()[application.0 as usize].clone()
+    }
+
+    /// The arguments of a term that is [`of`](Self::of) this opcode.
+    pub fn arguments<const N: usize>(&self, term: Term, op: Op) -> Option<[Term; N]> {
+        let Term::Result(application, 0) = term else {
+            return None;
+        };
+        let (function, arguments) = &*self.definition(application);
+        (*function == Function::Instruction(op, 0)).then(|| arguments[..].try_into().ok())?
+    }
+
+    /// The argument that an instruction hands back unchanged, if it is a move or restores SCC.
+    pub fn copied(&self, function: Function, arguments: &[Term]) -> Option<Vec<Term>> {
+        match (function, arguments) {
+            (Function::Instruction(op::V_MOV_B32_E64 | op::S_MOV_B32 | op::S_MOV_B64, 0), _) => {
+                Some(arguments.into())
+            }
+            (Function::Instruction(op::S_CMP_LG_U32, 0), &[saved, Term::Constant(0)]) => {
+                match self.arguments(saved, op::S_CSELECT_B32)? {
+                    [Term::Constant(1), Term::Constant(0), scc] => Some(vec![scc]),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}
