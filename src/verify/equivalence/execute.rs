@@ -4,41 +4,55 @@
 //! may do more than write its destinations is an effect too, which only the same effect matches.
 
 use super::state::State;
-use super::terms::{Function, Register, Term};
-use super::{Check, dual, lds, matrix};
+use super::terms::{Function, Register, Term, Terms};
+use super::lanes::{self, Exec};
+use super::{Check, bytes, dual, ensure, lds, matrix, scaled};
 use crate::isa::{Family, Instruction, Op, Operand, Value, field, op};
-use crate::program::mode_after;
 
-const EXEC: Register = Register::Scalar(126);
 /// All of a VOP3 instruction but its opcode and its sources.
 const VOP3_MODIFIERS: u128 = !0 << 59 | 0xFFFF;
 const LITERAL_64: u32 = 254;
 
 pub fn execute(state: &mut State, instruction: &Instruction) -> Check {
-    let op = instruction.op();
-    if op == op::S_DENORM_MODE && state.denormals.is_some() {
-        state.denormals = Some(instruction.get(field::SIMM16) as u8);
-    } else if op == op::S_SET_VGPR_MSB {
-        state.banks = instruction.get(field::SIMM16) as u8;
-    } else if state.get(EXEC) != Term::Initial(EXEC) {
-        // Terms stand for the active lanes, so they hold only while those stay the same.
-        return Err("its replacement goes on under another EXEC mask".into());
-    } else if let Some(access) = lds::Access::plain(instruction, state.banks) {
-        lds::execute(state, &[access]);
-    } else if let Some(product) = matrix::Product::general(instruction) {
-        product.execute(state)?;
-    } else if let Some(halves) = dual::halves(instruction) {
-        let results = halves.each_ref().map(|half| half.evaluate(state));
-        for (half, results) in halves.iter().zip(results) {
-            half.write(state, results);
+    let immediate = instruction.get(field::SIMM16) as u8;
+    match instruction.op() {
+        op::S_DENORM_MODE if state.denormals.is_some() => state.denormals = Some(immediate),
+        op::S_SET_VGPR_MSB => state.banks = immediate,
+        op if scaled::is_scaled_conversion(op) => scaled::execute(state, instruction)?,
+        _ if lanes::move_lane(state, instruction).is_some() => {}
+        _ if lanes::exec(state) != Ok(Exec::Unchanged) => {
+            execute_in_other_lanes(state, &Operation::of(instruction))?
         }
-    } else {
-        let operation = Operation::of(instruction);
-        let results = operation.evaluate(state);
-        operation.write(state, results);
-        // A write of MODE is an effect, so it can only be the original's own.
-        state.banks = mode_after(instruction, None).unwrap_or(state.banks);
+        _ if let Some(access) = lds::Access::plain(instruction, state.banks) => {
+            lds::execute(state, &[access])
+        }
+        _ if let Some(product) = matrix::Product::general(instruction) => product.execute(state)?,
+        _ if let Some(halves) = dual::halves(instruction) => {
+            let results = halves.each_ref().map(|half| half.evaluate(state));
+            for (half, results) in halves.iter().zip(results) {
+                half.write(state, results);
+            }
+        }
+        _ => Operation::of(instruction).execute(state),
     }
+    Ok(())
+}
+
+/// While EXEC is changed, a patch may compute in SGPRs, or in all lanes of VGPRs.
+fn execute_in_other_lanes(state: &mut State, operation: &Operation) -> Check {
+    ensure!(operation.is_pure, "{}", lanes::UNKNOWN_EXEC);
+    if operation.op.is_valu() {
+        let is_vector = |operand: &Operand| matches!(operand.value, Value::Vector(_));
+        ensure!(
+            lanes::exec(state)? == Exec::All && operation.destinations().all(is_vector),
+            "{}",
+            lanes::UNKNOWN_EXEC
+        );
+        state.names_inactive_lanes = true;
+        operation.execute(state);
+        state.names_inactive_lanes = false;
+    }
+    operation.execute(state);
     Ok(())
 }
 
@@ -52,7 +66,7 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn of(instruction: &Instruction) -> Self {
+    fn of(instruction: &Instruction) -> Self {
         let operands = instruction.operands().to_vec();
         Self {
             op: instruction.op(),
@@ -60,6 +74,11 @@ impl Operation {
             is_pure: is_pure(instruction, &operands),
             operands,
         }
+    }
+
+    fn execute(&self, state: &mut State) {
+        let results = self.evaluate(state);
+        self.write(state, results);
     }
 
     /// The dwords of all destinations, in turn.
@@ -74,17 +93,16 @@ impl Operation {
                 true => state.read(operand),
                 false => state.read_as_32_bits(operand),
             };
-            // It may read inactive lanes, which a copy of the register lacks.
+            // It may read other lanes. A copy of the base is only ever read in the lane's own.
             if !self.is_pure && dwords[0] != Term::FlatScratchBase(0) {
-                let vectors = state.registers(operand);
-                let vectors = vectors.filter(|one| matches!(one, Register::Vector(_)));
-                arguments.extend(vectors.map(Term::Initial));
+                let inactive = state.registers(operand).filter_map(Register::inactive);
+                arguments.extend(inactive.map(|lanes| state.get(lanes)));
             }
             arguments.extend(dwords);
         }
         let function = Function::Instruction(self.op, self.modifiers);
         if self.is_pure
-            && let Some(copied) = state.terms.copied(function, &arguments)
+            && let Some(copied) = copied(state.terms, function, &arguments)
         {
             return copied;
         }
@@ -110,6 +128,27 @@ impl Operation {
 
     fn destinations(&self) -> impl Iterator<Item = &Operand> {
         self.operands.iter().filter(|operand| operand.writes)
+    }
+}
+
+/// What an instruction hands on unchanged: a move does, and so does one that undoes another.
+fn copied(terms: &Terms, function: Function, arguments: &[Term]) -> Option<Vec<Term>> {
+    let Function::Instruction(op, 0) = function else {
+        return None;
+    };
+    match (op, arguments) {
+        (op::V_MOV_B32_E64 | op::S_MOV_B32 | op::S_MOV_B64, _) => Some(arguments.into()),
+        (op::S_CMP_LG_U32, &[saved, Term::Constant(0)]) => {
+            match terms.arguments(saved, op::S_CSELECT_B32)? {
+                [Term::Constant(1), Term::Constant(0), scc] => Some(vec![scc]),
+                _ => None,
+            }
+        }
+        (op::V_PERM_B32, &[high, low, selectors]) => {
+            let permuted = terms.of(op, [high, low, selectors]);
+            Some(vec![bytes::unpermuted(terms, permuted)])
+        }
+        _ => None,
     }
 }
 

@@ -25,6 +25,8 @@ const UPPER_A_SCALES: u64 = 1 << 11;
 /// Bits that no prefix uses, for the operands of the scales: which are VGPRs, and how wide they are.
 const VECTOR_SCALES: [u64; 2] = [1, 2];
 const WIDE_SCALES: u64 = 4;
+/// A scale of inline 0 stands for 1.0, unlike a register that holds 0.
+const NEUTRAL_SCALE: Term = Term::Selector(128, 0);
 const REUSE_HINTS: Field = Field::bits(14, 13);
 
 pub struct Product {
@@ -105,13 +107,12 @@ impl Product {
         let mut shared = vectors(state, &self.operands[2])?;
         let mut prefix = self.prefix.unwrap_or(0);
         for (index, vector_bit) in (4..).zip(VECTOR_SCALES) {
-            // A scale of inline 0 stands for 1.0, unlike a register that holds 0.
             let Some(scale) = self.prefix.map(|_| &self.operands[index]) else {
-                shared.push(selector(state, Value::int(0)));
+                shared.push(NEUTRAL_SCALE);
                 continue;
             };
             match scale.value {
-                Value::Inline(_) => shared.push(selector(state, scale.value)),
+                Value::Inline(selector) => shared.push(Term::Selector(selector, 0)),
                 _ => shared.extend(state.read(scale)),
             }
             prefix |= u64::from(matches!(scale.value, Value::Vector(_))) * vector_bit;
@@ -129,11 +130,6 @@ impl Product {
         }
         Ok(results)
     }
-}
-
-fn selector(state: &State, value: Value) -> Term {
-    let function = Function::Selector(value);
-    state.terms.apply(function, Vec::new()).dword(0)
 }
 
 fn vectors(state: &State, operand: &Operand) -> Check<Vec<Term>> {

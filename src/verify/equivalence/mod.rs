@@ -7,13 +7,16 @@
 //!
 //! Waits and no-ops compute nothing here. Whether they suffice is another check.
 
+mod bytes;
 mod denormals;
 mod dual;
 mod execute;
+mod lanes;
 mod lds;
 mod matrix;
 mod original;
 mod proof;
+mod scaled;
 mod state;
 mod templates;
 mod terms;
@@ -58,12 +61,20 @@ struct Shape<'a> {
     denormals: Option<u8>,
 }
 
-/// The registers that a patch leaves changed besides its destinations, if there are any.
-pub type Lost = Option<Box<Registers>>;
+/// The registers that a patch leaves changed, besides its destinations.
+#[derive(Clone, Default, PartialEq)]
+pub struct Lost {
+    pub registers: Registers,
+    /// The VGPRs among them that are changed in inactive lanes too.
+    pub inactive: Registers,
+}
+
+/// `None` if a patch leaves nothing changed, as nearly all do.
+type Proof = Option<Box<Lost>>;
 
 /// The shapes that one thread has proven.
 #[derive(Default)]
-pub struct Proven<'a>(RefCell<HashMap<Shape<'a>, (Modes, Lost)>>);
+pub struct Proven<'a>(RefCell<HashMap<Shape<'a>, (Modes, Proof)>>);
 
 /// Proves the patches of one unit of the result.
 pub struct Prover<'a, 'unit> {
@@ -89,7 +100,7 @@ impl<'a, 'unit> Prover<'a, 'unit> {
         address: u64,
         bytes: &'a [u8],
         patch: impl Iterator<Item = Option<Instruction>> + Clone,
-    ) -> Check<Lost> {
+    ) -> Check<Proof> {
         let work = patch.filter(|one| !one.is_some_and(|one| is_idle(one.op())));
         // Nearly all patches are of a kind whose terms are plainly equal.
         let mut rest = work.clone();
@@ -114,7 +125,7 @@ impl<'a, 'unit> Prover<'a, 'unit> {
         address: u64,
         bytes: &'a [u8],
         work: impl Iterator<Item = Option<Instruction>>,
-    ) -> Check<Lost> {
+    ) -> Check<Proof> {
         let modes = self.analysis.modes(address);
         let denormals = original::needs_denormals(original).then(|| {
             let solution = (self.denormals).get_or_init(|| denormals::solve(self.analysis));
@@ -133,7 +144,7 @@ impl<'a, 'unit> Prover<'a, 'unit> {
         let work: Option<Vec<_>> = work.collect();
         let work = work.ok_or(super::replacements::UNDECODABLE)?;
         let lost = proof::prove(original, &work, modes, shape.denormals)?;
-        let lost = (!lost.is_empty()).then(|| Box::new(lost));
+        let lost = (!lost.registers.is_empty()).then(|| Box::new(lost));
         proven.insert(shape, (modes, lost.clone()));
         Ok(lost)
     }

@@ -4,9 +4,9 @@ use super::execute::execute;
 use super::original::{self, Way};
 use super::state::State;
 use super::terms::{Register, Term, Terms};
-use super::{Check, ensure, matrix};
+use super::{Check, Lost, ensure, matrix};
 use crate::isa::{Instruction, Op, Value, field, op};
-use crate::program::{Modes, Registers, SGPRS, VGPRS, constant, falls_through, has_short_distance};
+use crate::program::{Modes, SGPRS, VGPRS, constant, falls_through, has_short_distance};
 
 /// s0 to s105, and VCC.
 const SCRATCH_SCALARS: u8 = SGPRS + 2;
@@ -17,12 +17,12 @@ pub fn prove(
     patch: &[Instruction],
     modes: Modes,
     denormals: Option<u8>,
-) -> Check<Registers> {
+) -> Check<Lost> {
     check_form(original, patch, modes)?;
     if original.op() == op::S_ADD_PC_I64 {
         return prove_jump(original, patch);
     }
-    let mut lost = Registers::default();
+    let mut lost = Lost::default();
     for banks in modes.iter() {
         let terms = Terms::default();
         let mut found = State::new(&terms, banks, denormals);
@@ -32,6 +32,7 @@ pub fn prove(
             let mut expected = State::new(&terms, banks, denormals);
             let own = original.operands();
             let own: Vec<_> = own.iter().flat_map(|o| expected.registers(o)).collect();
+            let own = [own.iter().filter_map(|one| one.inactive()).collect(), own].concat();
             let spared = original::specify(&mut expected, original, way)?;
             expected.unordered.sort_unstable();
             compare(&expected, &found)?;
@@ -139,11 +140,15 @@ fn changed_registers(expected: &State, found: &State) -> Vec<Register> {
     changed.map(|entry| entry.0).collect()
 }
 
-fn add_scratch(lost: &mut Registers, register: Register) -> Check {
+fn add_scratch(lost: &mut Lost, register: Register) -> Check {
     match register {
-        Register::Scalar(selector @ ..SCRATCH_SCALARS) => lost.add_scalars(selector..selector + 1),
-        Register::Vector(number @ ..VGPRS) => lost.add_vectors(number..number + 1),
-        Register::Scc => lost.add_scc(),
+        Register::Scalar(selector @ ..SCRATCH_SCALARS) => lost.registers.add_scalars(selector..selector + 1),
+        Register::Vector(number @ ..VGPRS) => lost.registers.add_vectors(number..number + 1),
+        Register::Inactive(number @ ..VGPRS) => {
+            lost.registers.add_vectors(number..number + 1);
+            lost.inactive.add_vectors(number..number + 1);
+        }
+        Register::Scc => lost.registers.add_scc(),
         _ => {
             return Err(format!(
                 "its replacement overwrites {register}, which is no scratch register"
@@ -154,7 +159,7 @@ fn add_scratch(lost: &mut Registers, register: Register) -> Check {
 }
 
 /// A jump by a constant stays one. Where it leads is checked with the branches.
-fn prove_jump(original: &Instruction, patch: &[Instruction]) -> Check<Registers> {
+fn prove_jump(original: &Instruction, patch: &[Instruction]) -> Check<Lost> {
     const FLAW: &str = "its replacement is no jump by a constant distance";
     let values = |instruction: &Instruction| -> Vec<Value> {
         (instruction.operands().iter().map(|operand| operand.value)).collect()
@@ -162,7 +167,7 @@ fn prove_jump(original: &Instruction, patch: &[Instruction]) -> Check<Registers>
     ensure!(constant(values(original)[0]).is_some(), "{FLAW}");
     let ops: Vec<Op> = patch.iter().map(Instruction::op).collect();
     let operands: Vec<Value> = patch.iter().flat_map(values).collect();
-    let mut lost = Registers::default();
+    let mut lost = Lost::default();
     match (&ops[..], &operands[..]) {
         ([op::S_BRANCH], _) => {}
         (

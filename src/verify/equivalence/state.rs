@@ -4,6 +4,7 @@ use super::terms::{Application, Function, Register, Term, Terms};
 use crate::isa::{Operand, Value};
 use crate::program::{constant, physical};
 
+const NULL: u8 = 124;
 const FLAT_SCRATCH_BASE_LO: u8 = 230;
 const FLAT_SCRATCH_BASE_HI: u8 = 231;
 const FIRST_INLINE_FLOAT: u8 = 240;
@@ -15,6 +16,8 @@ pub struct State<'a> {
     pub banks: u8,
     /// MODE's four denormal bits, if the proof needs them and they are known.
     pub denormals: Option<u8>,
+    /// Whether VGPR operands stand for the inactive lanes just now.
+    pub names_inactive_lanes: bool,
     /// Every other register still has its initial value.
     pub written: Vec<(Register, Term)>,
     /// What it did besides writing registers, in order.
@@ -29,6 +32,7 @@ impl<'a> State<'a> {
             terms,
             banks,
             denormals,
+            names_inactive_lanes: false,
             written: Vec::new(),
             effects: Vec::new(),
             unordered: Vec::new(),
@@ -50,10 +54,14 @@ impl<'a> State<'a> {
     /// The registers that an operand names; a constant names none.
     pub fn registers(&self, operand: &Operand) -> impl Iterator<Item = Register> + use<> {
         let (value, vectors) = (operand.value, physical(operand, self.banks));
+        let lanes = match self.names_inactive_lanes {
+            true => Register::Inactive,
+            false => Register::Vector,
+        };
         (0..operand.dwords).map_while(move |index| match value {
             Value::NULL | Value::Inline(_) | Value::Literal(_) => None,
             Value::Scalar(first) => Some(Register::Scalar(first + index)),
-            Value::Vector(_) => Some(Register::Vector(vectors.as_ref()?.start + u16::from(index))),
+            Value::Vector(_) => Some(lanes(vectors.as_ref()?.start + u16::from(index))),
             Value::Scc => Some(Register::Scc),
         })
     }
@@ -72,9 +80,12 @@ impl<'a> State<'a> {
             {
                 vec![Term::Constant(number as u32)]
             }
-            (value @ (Value::NULL | Value::Inline(_) | Value::Literal(_)), dwords) => {
-                let selector = self.terms.apply(Function::Selector(value), Vec::new());
-                selector.dwords().take(dwords.into()).collect()
+            (Value::Literal(literal), dwords) => {
+                let literal = self.terms.apply(Function::Literal(literal), Vec::new());
+                literal.dwords().take(dwords.into()).collect()
+            }
+            (Value::Inline(selector) | Value::Scalar(selector @ NULL), dwords) => {
+                (0..dwords).map(|index| Term::Selector(selector, index)).collect()
             }
             _ => self.registers(operand).map(|one| self.get(one)).collect(),
         }

@@ -6,28 +6,40 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::isa::{Op, Value, op};
+use crate::isa::Op;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub enum Register {
     /// By selector.
     Scalar(u8),
-    /// By physical number.
+    /// The lanes of a VGPR that are active in front of the patch, by its physical number.
     Vector(u16),
+    /// Its other lanes.
+    Inactive(u16),
     Scc,
+}
+
+impl Register {
+    /// The inactive lanes, if this is a VGPR.
+    pub fn inactive(self) -> Option<Self> {
+        match self {
+            Self::Vector(number) => Some(Self::Inactive(number)),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Register {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Scalar(selector) => write!(out, "s{selector}"),
-            Self::Vector(number) => write!(out, "v{number}"),
+            Self::Vector(number) | Self::Inactive(number) => write!(out, "v{number}"),
             Self::Scc => write!(out, "SCC"),
         }
     }
 }
 
-/// One dword: a scalar, or the active lanes of a vector.
+/// One dword: a scalar, or some lanes of a vector.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub enum Term {
     /// What a register holds in front of the patch.
@@ -35,6 +47,8 @@ pub enum Term {
     Constant(u32),
     /// The low or the high half.
     FlatScratchBase(u8),
+    /// A dword of a source that is no register, and whose value depends on the instruction.
+    Selector(u8, u8),
     /// A dword of an application's result.
     Result(Application, u8),
 }
@@ -58,8 +72,10 @@ impl Application {
 pub enum Function {
     /// An opcode, with the bits of the instruction that are neither opcode nor operand.
     Instruction(Op, u128),
-    /// A source whose value depends on the instruction that reads it.
-    Selector(Value),
+    /// A literal in a 64-bit operand, whose type says how to extend it.
+    Literal(u64),
+    /// Lanes 0 to 15 of its first argument, and the others of its second.
+    Halves,
     /// An LDS access of some dwords, at an offset from its first argument.
     Lds { kind: Lds, dwords: u8, offset: u32 },
     /// Sixteen rows of a matrix product with K=128, with the bits that configure it.
@@ -109,26 +125,14 @@ impl Terms {
 
     /// The arguments of a term that is [`of`](Self::of) this opcode.
     pub fn arguments<const N: usize>(&self, term: Term, op: Op) -> Option<[Term; N]> {
+        self.arguments_of(term, Function::Instruction(op, 0))
+    }
+
+    pub fn arguments_of<const N: usize>(&self, term: Term, function: Function) -> Option<[Term; N]> {
         let Term::Result(application, 0) = term else {
             return None;
         };
-        let (function, arguments) = &*self.definition(application);
-        (*function == Function::Instruction(op, 0)).then(|| arguments[..].try_into().ok())?
-    }
-
-    /// The argument that an instruction hands back unchanged, if it is a move or restores SCC.
-    pub fn copied(&self, function: Function, arguments: &[Term]) -> Option<Vec<Term>> {
-        match (function, arguments) {
-            (Function::Instruction(op::V_MOV_B32_E64 | op::S_MOV_B32 | op::S_MOV_B64, 0), _) => {
-                Some(arguments.into())
-            }
-            (Function::Instruction(op::S_CMP_LG_U32, 0), &[saved, Term::Constant(0)]) => {
-                match self.arguments(saved, op::S_CSELECT_B32)? {
-                    [Term::Constant(1), Term::Constant(0), scc] => Some(vec![scc]),
-                    _ => None,
-                }
-            }
-            _ => None,
-        }
+        let (own, arguments) = &*self.definition(application);
+        (*own == function).then(|| arguments[..].try_into().ok())?
     }
 }
