@@ -3,9 +3,9 @@
 //! Most are opaque: their results are a function of their opcode, modifiers and sources. Any that
 //! may do more than write its destinations is an effect too, which only the same effect matches.
 
+use super::lanes::{self, Exec};
 use super::state::State;
 use super::terms::{Function, Register, Term, Terms};
-use super::lanes::{self, Exec};
 use super::{Check, bytes, dual, ensure, lds, matrix, scaled};
 use crate::isa::{Family, Instruction, Op, Operand, Value, field, op};
 

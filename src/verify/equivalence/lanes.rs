@@ -46,7 +46,10 @@ pub fn join_halves(terms: &Terms, halves: [Term; 2]) -> Term {
 /// Runs a move between an SGPR and one lane, if the proof can follow it.
 pub fn move_lane(state: &mut State, instruction: &Instruction) -> Option<()> {
     let op = instruction.op();
-    if !matches!(op, op::V_WRITELANE_B32 | op::V_READLANE_B32 | op::V_READFIRSTLANE_B32) {
+    if !matches!(
+        op,
+        op::V_WRITELANE_B32 | op::V_READLANE_B32 | op::V_READFIRSTLANE_B32
+    ) {
         return None;
     }
     let (terms, operands) = (state.terms, instruction.operands());

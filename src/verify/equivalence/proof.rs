@@ -142,7 +142,9 @@ fn changed_registers(expected: &State, found: &State) -> Vec<Register> {
 
 fn add_scratch(lost: &mut Lost, register: Register) -> Check {
     match register {
-        Register::Scalar(selector @ ..SCRATCH_SCALARS) => lost.registers.add_scalars(selector..selector + 1),
+        Register::Scalar(selector @ ..SCRATCH_SCALARS) => {
+            lost.registers.add_scalars(selector..selector + 1)
+        }
         Register::Vector(number @ ..VGPRS) => lost.registers.add_vectors(number..number + 1),
         Register::Inactive(number @ ..VGPRS) => {
             lost.registers.add_vectors(number..number + 1);

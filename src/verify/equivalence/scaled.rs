@@ -5,7 +5,7 @@ use super::lanes::{self, Exec};
 use super::state::State;
 use super::terms::{Function, Term};
 use super::{Check, bytes, ensure};
-use crate::isa::{Family, Field, Instruction, Op, Operand, op};
+use crate::isa::{Family, Field, Instruction, Op, Operand, Value, op};
 
 const SCALE_SEL: Field = Field::bits(14, 11);
 /// The modifiers that these opcodes do not have.
@@ -78,8 +78,14 @@ fn scale_byte(state: &State, scale: &Operand, holder: usize, position: u32) -> V
         let (origin, position) = bytes::origin(state.terms, dword, position);
         [origin, Term::Constant(position)]
     };
-    let dword = state.read_as_32_bits(scale)[0];
-    match state.registers(scale).find_map(|register| register.inactive()) {
+    let dword = match scale.value {
+        Value::NULL => Term::Constant(0),
+        _ => state.read_as_32_bits(scale)[0],
+    };
+    match state
+        .registers(scale)
+        .find_map(|register| register.inactive())
+    {
         Some(inactive) => {
             let holder = [Term::Constant(holder as u32)];
             [&byte(dword)[..], &byte(state.get(inactive)), &holder].concat()

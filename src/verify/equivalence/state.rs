@@ -84,9 +84,9 @@ impl<'a> State<'a> {
                 let literal = self.terms.apply(Function::Literal(literal), Vec::new());
                 literal.dwords().take(dwords.into()).collect()
             }
-            (Value::Inline(selector) | Value::Scalar(selector @ NULL), dwords) => {
-                (0..dwords).map(|index| Term::Selector(selector, index)).collect()
-            }
+            (Value::Inline(selector) | Value::Scalar(selector @ NULL), dwords) => (0..dwords)
+                .map(|index| Term::Selector(selector, index))
+                .collect(),
             _ => self.registers(operand).map(|one| self.get(one)).collect(),
         }
     }

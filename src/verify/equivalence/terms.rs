@@ -128,7 +128,11 @@ impl Terms {
         self.arguments_of(term, Function::Instruction(op, 0))
     }
 
-    pub fn arguments_of<const N: usize>(&self, term: Term, function: Function) -> Option<[Term; N]> {
+    pub fn arguments_of<const N: usize>(
+        &self,
+        term: Term,
+        function: Function,
+    ) -> Option<[Term; N]> {
         let Term::Result(application, 0) = term else {
             return None;
         };

@@ -1,15 +1,16 @@
 //! Plants each kind of fault that the verifier claims to catch in a result, and sees it refuse.
 
 mod debug;
+mod equivalence;
 mod kept;
 mod output;
 mod registers;
 mod special;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_NOTE, PT_PHDR};
-use hotswap_rewrite::testing::{SpanKind, rewrite_tampered};
+use hotswap_rewrite::testing::{AddressMap, SpanKind, rewrite_tampered};
 use hotswap_rewrite::{EntryPlacement, Error, Request};
 
 use crate::support::{compile, main_request};
@@ -70,6 +71,17 @@ fn assemble(source: &str, options: &[&str]) -> Vec<u8> {
     let layout = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/lit/layout/Inputs");
     let source = format!(".include \"layout.inc\"\n{source}\nmetadata\n");
     compile("in.s", &source, &[&[includes, layout], options].concat())
+}
+
+/// The main command's result with its spans; the input, if that is fit already.
+fn result_of(input: &[u8]) -> (Vec<u8>, AddressMap) {
+    let spans = OnceLock::new();
+    let keep = |_: &mut _, map: &mut AddressMap| spans.set(map.clone()).unwrap();
+    let output = rewrite_tampered(input, &main_request(), &keep).unwrap();
+    (
+        output.unwrap_or_else(|| input.to_vec()),
+        spans.into_inner().unwrap_or_default(),
+    )
 }
 
 /// What to damage, and words that the verifier must then say.
