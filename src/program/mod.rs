@@ -14,6 +14,7 @@ mod flow;
 mod functions;
 mod graph;
 mod liveness;
+mod loops;
 mod marks;
 mod offset_jumps;
 mod orphans;
@@ -47,7 +48,7 @@ pub use scan::Watch;
 pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill, linked_bytes};
 
 use crate::elf::Object;
-use crate::error::{Error, printable, refused};
+use crate::error::{Error, Refusal, printable};
 use crate::isa::Instruction;
 
 /// The most that a prefetch instruction covers: 32 lines of 128 bytes.
@@ -166,7 +167,6 @@ impl<'a> Program<'a> {
     }
 
     pub fn refuse(&self, address: u64, reason: impl std::fmt::Display) -> Error {
-        refused!("{}: {reason}", self.describe(address))
-            .at(self.name_at(address), Some(self.object.shown(address)))
+        Refusal::of_site(self, address, reason).into()
     }
 }
