@@ -5,6 +5,7 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use flate2::Compression;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use liblzma::stream::{Check, LzmaOptions, PRESET_DEFAULT, Stream};
+use zstd::zstd_safe::{self, CParameter};
 
 /// At this level zlib-rs packs as tightly as zlib's default; its own default gives 20% more bytes.
 pub const DEFLATE_LEVEL: Compression = Compression::new(7);
@@ -70,17 +71,63 @@ impl Codec {
         }
     }
 
-    /// Appends the `size` bytes that all of `packed` must expand to.
+    /// Fills the empty `plain` with the `size` bytes that all of `packed` must expand to.
     pub fn expand(self, mut packed: &[u8], size: usize, plain: &mut Vec<u8>) -> io::Result<()> {
-        // One byte more than was declared, if there is one, lets the lie show.
-        let mut decoder = self.decoder(&mut packed).take(size as u64 + 1);
-        let found = decoder.read_to_end(plain)?;
-        drop(decoder);
-        match found == size && packed.is_empty() {
+        // One byte more than was declared, if there is one, shows that the size is wrong.
+        let room = size.saturating_add(1);
+        let is_whole = if self == Self::Zstd {
+            // In one call, zstd needs no window beside the output, which would double the memory.
+            // It stops only at the end of the capacity.
+            plain.try_reserve_exact(room)?;
+            plain.shrink_to(room);
+            zstd::bulk::Decompressor::new()?.decompress_to_buffer(packed, plain)? == size
+        } else {
+            let found = self
+                .decoder(&mut packed)
+                .take(room as u64)
+                .read_to_end(plain)?;
+            found == size && packed.is_empty()
+        };
+        match is_whole {
             true => Ok(()),
             false => Err(io::Error::other(
                 "it does not expand to the size that it declares",
             )),
+        }
+    }
+
+    /// The length of the one frame at the start of `packed`, which expands to `size` bytes.
+    pub fn packed_size(self, packed: &[u8], size: usize) -> io::Result<usize> {
+        if self == Self::Zstd {
+            return zstd_safe::find_frame_compressed_size(packed)
+                .map_err(|code| io::Error::other(zstd_safe::get_error_name(code)));
+        }
+        let mut rest = packed;
+        io::copy(
+            &mut self.decoder(&mut rest).take(size as u64 + 1),
+            &mut io::sink(),
+        )?;
+        Ok(packed.len() - rest.len())
+    }
+
+    /// Appends `plain` to `output` as one zlib or zstd frame. zstd finds matches up to 128 MiB apart.
+    pub fn pack_at_level(self, level: u32, plain: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        match self {
+            Self::Zlib => {
+                let mut zlib = flate2::write::ZlibEncoder::new(output, Compression::new(level));
+                zlib.write_all(plain)?;
+                zlib.finish().map(drop)
+            }
+            Self::Zstd => {
+                let mut zstd = zstd::bulk::Compressor::new(level as i32)?;
+                zstd.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
+                zstd.set_parameter(CParameter::WindowLog(27))?;
+                output.try_reserve_exact(zstd_safe::compress_bound(plain.len()))?;
+                let mut end = io::Cursor::new(output);
+                end.set_position(end.get_ref().len() as u64);
+                zstd.compress_to_buffer(plain, &mut end).map(drop)
+            }
+            _ => Err(ErrorKind::Unsupported.into()),
         }
     }
 

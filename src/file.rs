@@ -28,7 +28,7 @@ pub fn rewrite(input: &[u8], request: &Request) -> Outcome {
 /// Those of [`Outcome::result`].
 pub fn rewrite_bytes(input: &[u8], request: &Request) -> Result<Option<Vec<u8>>> {
     let mut request = request.clone();
-    (request.wants_report, request.list_patches) = (false, false);
+    (request.list_kernels, request.list_patches) = (false, false);
     rewrite(input, &request).result
 }
 
@@ -40,14 +40,15 @@ pub fn rewrite_with_progress(
     request: &Request,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Outcome {
+    let is_bare = container::is_code_object(input);
     let rewriter = |object: &[u8], report: &mut _| {
         let output = rewrite_object(object, request, Interference::default(), report)?;
-        if std::ptr::eq(object, input) {
+        if is_bare {
             check_bare_file(object, report)?;
         }
         Ok(output)
     };
-    let work = || container::rewrite(input, request.processor(), &rewriter, progress);
+    let work = || container::rewrite(input, request, &rewriter, progress);
     let (result, report) = guest::run(input, request, work).unwrap_or_else(unexamined);
     Outcome { result, report }
 }
@@ -57,7 +58,7 @@ pub fn rewrite_with_progress(
 /// The others (text, images, code for other GPUs, host files and archives with no device code)
 /// are to be carried over untouched.
 pub fn may_hold_code(input: &[u8], request: &Request) -> bool {
-    let search = || container::may_hold_code(input, request.processor());
+    let search = || container::may_hold_code(input, request);
     // A file that could not be searched goes on to `rewrite`, which names the cause.
     guest::run(input, request, search).unwrap_or(true)
 }

@@ -95,6 +95,13 @@ pub fn encode(number: u64) -> Vec<u8> {
     bytes.into_vec()
 }
 
+/// The shortest encoding of a string.
+pub fn encode_text(text: &[u8]) -> Vec<u8> {
+    let mut header = rmp::encode::ByteBuf::new();
+    let Ok(_) = rmp::encode::write_str_len(&mut header, text.len() as u32);
+    [header.as_slice(), text].concat()
+}
+
 /// The size of the first value. It counts the values still to come, so nesting costs nothing.
 /// `rmp::decode::MessageLen` would do, but panics on extension types.
 #[inline]

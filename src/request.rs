@@ -18,6 +18,7 @@ pub enum EntryPlacement {
 #[derive(Debug, Clone)]
 pub struct Request {
     processor: Processor,
+    target_processor: Processor,
     source: Stepping,
     target: Stepping,
     /// Give every kernel the entry prologue.
@@ -35,25 +36,31 @@ pub struct Request {
     /// The most threads that a call starts; `None` stands for one per core. A call that is made
     /// on a thread of a `rayon` pool starts none, and works in that pool.
     pub threads: Option<NonZeroUsize>,
-    /// Whether the caller gets the report, without which its kernels and sites are not listed.
-    pub(crate) wants_report: bool,
+    /// List the kernels, functions and notices in the report, which is the default. Refusals and
+    /// traps are always listed.
+    pub list_kernels: bool,
+    /// Fill in [`KernelReport::added`](crate::report::KernelReport::added), which takes a search for
+    /// loops.
+    pub count_additions: bool,
 }
 
 impl Request {
     /// A request with every option off. A source with no stepping counts as B0, a target as A0.
     ///
     /// # Errors
-    /// The two names must be of one processor.
+    /// The two names must be of one processor, or be `gfx1250` and `gfx1250-strict` in that order.
     pub fn new(source: Target, target: Target) -> Result<Self> {
-        if source.processor != target.processor {
+        if !source.processor.covers(target.processor) {
             return Err(invalid!(
-                "cannot rewrite {} code for {}: source and target must name the same processor",
+                "cannot rewrite {} code for {}: source and target must name the same processor, \
+                 or gfx1250 and gfx1250-strict",
                 source.processor,
                 target.processor
             ));
         }
         Ok(Self {
             processor: source.processor,
+            target_processor: target.processor,
             source: source.stepping.unwrap_or(Stepping::B0),
             target: target.stepping.unwrap_or(Stepping::A0),
             entry_trampolines: false,
@@ -63,7 +70,8 @@ impl Request {
             stub_symbols: false,
             list_patches: false,
             threads: None,
-            wants_report: true,
+            list_kernels: true,
+            count_additions: false,
         })
     }
 
@@ -72,29 +80,66 @@ impl Request {
         self.processor
     }
 
+    /// The processor that the result is for.
+    pub fn target_processor(&self) -> Processor {
+        self.target_processor
+    }
+
+    /// Whether gfx1250 code is relabelled as `gfx1250-strict`.
+    pub(crate) fn retargets(&self) -> bool {
+        self.processor != self.target_processor
+    }
+
+    /// The request as it applies to one code object. For an A0, the object's own processor can
+    /// overrule the source's stepping: strict code is built for A0, and generic code never is.
+    pub(crate) fn for_code(&self, built_for: Processor) -> Self {
+        let source = match built_for {
+            Processor::Gfx1250Strict if self.is_for_a0() => Stepping::A0,
+            Processor::Generic if self.is_for_a0() => Stepping::B0,
+            _ => self.source,
+        };
+        Self {
+            source,
+            ..self.clone()
+        }
+    }
+
+    /// The processor whose instructions the input may hold. The rules replace those that B0 has
+    /// and A0 lacks, but only if the source is B0.
+    pub(crate) fn instruction_set(&self) -> Processor {
+        match self.source {
+            _ if !self.is_for_a0() => self.target_processor,
+            Stepping::B0 => Processor::Gfx1250,
+            Stepping::A0 => Processor::Gfx1250Strict,
+        }
+    }
+
     /// Whether the B0-to-A0 rules run.
     pub(crate) fn is_b0_to_a0(&self) -> bool {
-        self.steppings() == Some((Stepping::B0, Stepping::A0))
+        self.source == Stepping::B0 && self.is_for_a0()
     }
 
     /// Whether the strict-mode rule for a B0 target runs.
     pub(crate) fn is_strict_b0(&self) -> bool {
-        self.strict_mode && matches!(self.steppings(), Some((_, Stepping::B0)))
+        self.strict_mode && self.is_for_b0()
     }
 
     /// Whether the rules for hazards of both steppings run: for an A0 target, and in strict mode.
     pub(crate) fn avoids_hazards(&self) -> bool {
-        self.strict_mode
-            || self.processor == Processor::Gfx1250Strict
-            || matches!(self.steppings(), Some((_, Stepping::A0)))
+        self.strict_mode || self.is_for_a0()
     }
 
     /// Whether prologues go straight to stubs, with only the entries decoded.
     pub(crate) fn is_b0_to_b0(&self) -> bool {
-        !self.strict_mode && self.steppings() == Some((Stepping::B0, Stepping::B0))
+        !self.strict_mode && self.source == Stepping::B0 && self.is_for_b0()
     }
 
-    fn steppings(&self) -> Option<(Stepping, Stepping)> {
-        (self.processor == Processor::Gfx1250).then_some((self.source, self.target))
+    fn is_for_a0(&self) -> bool {
+        self.target_processor == Processor::Gfx1250Strict
+            || (self.target_processor, self.target) == (Processor::Gfx1250, Stepping::A0)
+    }
+
+    fn is_for_b0(&self) -> bool {
+        (self.target_processor, self.target) == (Processor::Gfx1250, Stepping::B0)
     }
 }

@@ -32,6 +32,11 @@ impl Processor {
         known.map(|known| known.0)
     }
 
+    /// `flags` with this processor in place of the one that they name.
+    pub(crate) fn in_elf_flags(self, flags: u32) -> u32 {
+        flags & !0xff | u32::from(Self::ALL[self as usize].2)
+    }
+
     /// The processor of this plain name, such as `gfx1250`.
     pub(crate) fn named(name: &str) -> Option<Self> {
         let known = Self::ALL.iter().find(|known| known.1 == name);
@@ -95,6 +100,7 @@ fn parse(name: &str) -> Result<Target, &'static str> {
     match (architecture, processor) {
         ("amdgcn" | "amdgpu" | "amdgpu12.5", _)
         | ("amdgpu12.50", Processor::Gfx1250 | Processor::Gfx1250Strict)
+        | ("amdgpu12.50s", Processor::Gfx1250Strict)
         | ("amdgpu12.51", Processor::Gfx1251) => {}
         _ => return Err("the architecture must be amdgcn, or the processor's amdgpu spelling"),
     }
@@ -132,6 +138,32 @@ fn split_triple(name: &str) -> Result<(&str, &str), &'static str> {
     }
 }
 
+/// A target ID such as `gfx1250:xnack-` as its name and its features. Old IDs use `+` for `:`.
+pub(crate) fn split_features(id: &[u8]) -> (&[u8], &[u8]) {
+    id.split_at(memchr::memchr2(b':', b'+', id).unwrap_or(id.len()))
+}
+
+/// The `gfx1250-strict` form of a triple, target ID or bundle entry ID that names gfx1250. The
+/// spelling and the features stay.
+pub(crate) fn strict_id(id: &[u8]) -> Option<Vec<u8>> {
+    let (name, features) = split_features(id);
+    let mut fields: Vec<&[u8]> = name.split(|&byte| byte == b'-').collect();
+    let processor = fields.iter().position(|field| field.starts_with(b"gfx"));
+    if let Some(processor) = processor {
+        if fields[processor..] != [b"gfx1250"] {
+            return None;
+        }
+        fields.push(b"strict");
+    }
+    // From LLVM 24 on, the architecture names the processor too, and may be alone in doing so.
+    match fields.iter_mut().find(|field| **field == b"amdgpu12.50") {
+        Some(architecture) => *architecture = b"amdgpu12.50s",
+        None if processor.is_none() => return None,
+        None => {}
+    }
+    Some([&fields.join(&b'-'), features].concat())
+}
+
 #[cfg(test)]
 mod tests {
     use super::Processor::*;
@@ -148,6 +180,7 @@ mod tests {
             ("amdgpu12.51-amd-amdhsa--gfx1251", Gfx1251, None),
             ("amdgpu12.5-amd-amdhsa--gfx12-5-generic", Generic, None),
             ("amdgpu-amd-amdhsa--gfx1250-strict", Gfx1250Strict, None),
+            ("amdgpu12.50s-amd-amdhsa-unknown-gfx1250-strict", Gfx1250Strict, None),
             ("hipv4-amdgcn-amd-amdhsa--gfx1250:xnack-", Gfx1250, None),
             ("hip-amdgcn-amd-amdhsa--gfx1251", Gfx1251, None),
             ("amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+", Gfx1250, Some(B0)),
@@ -160,6 +193,24 @@ mod tests {
         for (name, processor, stepping) in spellings {
             let target: Target = name.parse().unwrap();
             assert_eq!((target.processor, target.stepping), (processor, stepping));
+        }
+    }
+
+    #[test]
+    fn a_strict_id_keeps_its_spelling_and_features() {
+        #[rustfmt::skip]
+        let ids = [
+            ("gfx1250", Some("gfx1250-strict")),
+            ("gfx1250:sramecc+:xnack-", Some("gfx1250-strict:sramecc+:xnack-")),
+            ("hipv4-amdgcn-amd-amdhsa--gfx1250", Some("hipv4-amdgcn-amd-amdhsa--gfx1250-strict")),
+            ("amdgpu12.50-amd-amdhsa-unknown-gfx1250", Some("amdgpu12.50s-amd-amdhsa-unknown-gfx1250-strict")),
+            ("hip-amdgpu12.50-amd-amdhsa--", Some("hip-amdgpu12.50s-amd-amdhsa--")),
+            ("amdgpu12.50-amd-amdhsa--gfx1250-strict", None),
+            ("amdgcn-amd-amdhsa", None),
+            ("gfx12500", None),
+        ];
+        for (id, strict) in ids {
+            assert_eq!(strict_id(id.as_bytes()), strict.map(Vec::from), "{id}");
         }
     }
 

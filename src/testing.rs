@@ -45,6 +45,7 @@ pub fn verifier<'a>(
             rules: &rules,
             prologues: request.entry_trampolines,
             retag: true,
+            relabel: false,
         };
         verify::verify(&object, output, map, demand)
     })

@@ -12,6 +12,7 @@ use crate::request::Request;
 use crate::rewrite::{Interference, rewrite_object};
 
 pub use crate::container::digests::{Change, Listings, Settled, Update, settle};
+pub use crate::container::kpack::second_name;
 pub use crate::container::stream::{HEAD_SIZE, Plan, is_stream};
 
 /// How one file is to be treated.
@@ -65,7 +66,7 @@ impl Visit<'_> {
     fn with<R: Send>(&self, size: usize, work: impl FnOnce(Settings) -> R + Send) -> Result<R> {
         guest::run_for(size, self.request, || {
             work(Settings {
-                processor: self.request.processor(),
+                request: self.request,
                 rewriter: &|object, report| {
                     let result =
                         rewrite_object(object, self.request, Interference::default(), report);

@@ -9,6 +9,13 @@
 // CHECK: REWRITE: SUCCESS
 // CHECK-NEXT: IDEMPOTENT: YES
 
+// The loader looks at its header all the same, so it is relabelled.
+// RUN: for input in %t.elf %t.o; do \
+// RUN:   hotswap-rewrite $input gfx1250 gfx1250-strict --check-idempotent --output %t.out && \
+// RUN:   %llvm-readelf --file-header %t.out | %FileCheck %s --check-prefix=STRICT || exit 1; \
+// RUN: done
+// STRICT: Flags: 0x5eb
+
 // RUN: %llvm-objcopy --remove-section=.text %t.o %t.removed
 // RUN: hotswap-rewrite %t.removed %b0-to-a0 2>&1 | %FileCheck %s --check-prefix=REMOVED
 // REMOVED: it has no .text section

@@ -36,7 +36,6 @@ kernel k
 .elseif CASE == 1
   s_cbranch_scc0 1f
   grow
-  nops 1
   .rept 10921
     v_nop
     v_nop

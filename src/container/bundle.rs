@@ -2,32 +2,34 @@
 
 use std::ops::Range;
 
-use super::bytes::{any_overlap, integer, place, put, span};
+use super::bytes::{any_overlap, integer, place, span};
+use super::code_object::suits_any_gpu;
 use super::gpu::{Gpu, MAX_ID};
-use super::out_of_reach::{Role, roles, wrong_image};
+use super::out_of_reach::wrong_image;
+use super::roles::{Role, choose_copies, needs_no_more, result_name, rewrite_image, roles};
 use super::scope::{Part, Scope};
-use super::{code_object, confirm, unreadable};
+use super::{confirm, unreadable};
 use crate::error::{Result, invalid};
-use crate::splice::{Splices, make_room};
+use crate::splice::make_room;
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 /// Shipped bundles have up to 30 entries.
 pub(super) const MAX_ENTRIES: usize = 1024;
 
+/// The offset, the size and the ID's size.
+const ROW_SIZE: usize = 24;
+
 pub(super) struct Bundle<'a> {
     /// From the magic to the end of the last payload.
     pub(super) bytes: &'a [u8],
     pub(super) entries: Vec<Entry<'a>>,
-    table_end: usize,
 }
 
 pub(super) struct Entry<'a> {
     id: &'a [u8],
     payload: &'a [u8],
     pub(super) range: Range<usize>,
-    /// Where its row of the table is.
-    row: usize,
 }
 
 impl<'a> Bundle<'a> {
@@ -53,13 +55,12 @@ impl<'a> Bundle<'a> {
                     "a bundle entry declares an ID of {id_size} bytes, past the limit of {MAX_ID}"
                 ));
             }
-            let id = span(bytes, row + 24, id_size).ok_or_else(truncated)?;
+            let id = span(bytes, row + ROW_SIZE, id_size).ok_or_else(truncated)?;
             let range = span(bytes, field(row)?, field(row + 8)?).ok_or_else(truncated)?;
             entries.push(Entry {
                 id: &bytes[id.clone()],
                 payload: &bytes[range.clone()],
                 range,
-                row,
             });
             row = id.end;
         }
@@ -71,7 +72,6 @@ impl<'a> Bundle<'a> {
         Ok(Self {
             bytes: &bytes[..end],
             entries,
-            table_end: row,
         })
     }
 
@@ -84,75 +84,93 @@ impl<'a> Bundle<'a> {
     pub(super) fn rewrite(&self, scope: &mut Scope, output: &mut Vec<u8>) -> Result<bool> {
         let gpus = self.entries.iter().map(|e| Gpu::of_image(e.payload, e.id));
         let gpus: Vec<_> = gpus.collect();
-        let processor = scope.processor();
-        let ours: Vec<_> = (self
-            .entries
-            .iter()
-            .zip(gpus.iter().zip(roles(&gpus, scope)?)))
-        .filter(|(entry, (gpu, role))| {
-            *role == Role::Loaded
-                || (gpu.is_some() && Gpu::from_id(entry.id).is_covered_by(processor))
-        })
-        .map(|(entry, _)| entry)
-        .collect();
+        let ids: Vec<_> = self.entries.iter().map(|entry| entry.id).collect();
+        let mut roles = roles(&gpus, scope)?;
+        choose_copies(&mut roles, &ids, needs_no_more, scope);
+        // An entry whose ID says that it is ours is opened in any case, to name the mismatch.
+        let is_opened = |&index: &usize| match roles[index] {
+            Role::Loaded | Role::Copied => true,
+            Role::Passed => false,
+            Role::Foreign => {
+                gpus[index].is_some() && Gpu::from_id(ids[index]).is_covered_by(scope.processor())
+            }
+        };
+        let opened: Vec<_> = (0..ids.len()).filter(is_opened).collect();
+        let new_id = |index: usize| result_name(ids[index], roles[index]);
         let Some(results) = scope.each(
-            &ours,
-            |entry| Part::new(entry.id, entry.payload.len()),
-            |entry, scope, _| match Gpu::of_object(entry.payload) {
-                Some(gpu) if scope.meets(&gpu) => code_object::rewrite(entry.payload, scope),
-                _ => Err(wrong_image(entry.payload)),
+            &opened,
+            |&index| Part::new(&new_id(index), self.entries[index].payload.len()),
+            |&index, scope, _| {
+                let payload = self.entries[index].payload;
+                let is_ours = Gpu::of_object(payload).is_some_and(|gpu| scope.meets(&gpu));
+                match is_ours || suits_any_gpu(payload) {
+                    true => rewrite_image(payload, roles[index], scope),
+                    false => Err(wrong_image(payload)),
+                }
             },
         ) else {
             return Ok(false);
         };
-        let payloads: Vec<_> = (self.entries.iter())
-            .map(|entry| {
-                let index = ours.binary_search_by_key(&entry.row, |ours| ours.row);
-                let new = index.ok().and_then(|index| results[index].as_deref());
-                new.unwrap_or(entry.payload)
-            })
-            .collect();
-        self.write(&payloads, output)?;
-        self.verify(&payloads, output)?;
+        let old = self.entries.iter();
+        let mut contents: Vec<Content> = old.map(|e| (e.id.to_vec(), e.payload)).collect();
+        for (&index, result) in opened.iter().zip(&results) {
+            match (result, roles[index]) {
+                (Some(new), Role::Copied) => contents.push((new_id(index), new)),
+                (Some(new), _) => contents[index].1 = new,
+                (None, _) => {}
+            }
+        }
+        self.write(&contents, output)?;
+        verify(&contents, output)?;
         Ok(true)
     }
 
-    fn write(&self, payloads: &[&[u8]], output: &mut Vec<u8>) -> Result<()> {
-        // The empty host entry keeps its offset; it needs no room.
-        let mut order: Vec<_> = (self.entries.iter().zip(payloads))
-            .filter(|(entry, _)| !entry.payload.is_empty())
+    /// Writes the old entries with their new contents, and behind them those that are added.
+    fn write(&self, contents: &[Content], output: &mut Vec<u8>) -> Result<()> {
+        let rows = contents.iter().map(|(id, _)| ROW_SIZE + id.len());
+        let table_end = MAGIC.len() + 8 + rows.sum::<usize>();
+        let old_start = |index: usize| self.entries.get(index).map(|entry| entry.range.start);
+        let mut order: Vec<_> = (0..contents.len())
+            .filter(|&i| !contents[i].1.is_empty())
             .collect();
-        order.sort_by_key(|(entry, _)| entry.range.start);
-        let sizes = order.iter().map(|(old, new)| (old.range.start, new.len()));
-        let starts = place(&sizes.collect::<Vec<_>>());
+        order.sort_by_key(|&index| old_start(index).unwrap_or(usize::MAX));
+        let parts = (order.iter()).map(|&i| (old_start(i).unwrap_or(0), contents[i].1.len()));
+        let parts: Vec<_> = std::iter::once((0, table_end)).chain(parts).collect();
+        // The empty host entry needs no room, and keeps its offset unless the table reaches that.
+        let unmoved = |index| old_start(index).unwrap_or(0).max(table_end);
+        let mut starts: Vec<_> = (0..contents.len()).map(unmoved).collect();
+        for (&index, start) in order.iter().zip(&place(&parts)[1..]) {
+            starts[index] = *start;
+        }
+        let ends = (starts.iter().zip(contents)).map(|(start, (_, payload))| start + payload.len());
+        let size = ends.fold(table_end, usize::max);
 
-        let mut splices = Splices::default();
-        let (old_end, mut end) = (self.bytes.len(), self.table_end);
-        splices.push(end..old_end, &[], 0);
-        for ((_, payload), start) in order.iter().zip(&starts) {
-            splices.push(old_end..old_end, &[], start - end);
-            splices.push(old_end..old_end, payload, payload.len());
-            end = start + payload.len();
+        make_room(output, size)?;
+        output.extend(MAGIC);
+        output.extend((contents.len() as u64).to_le_bytes());
+        for ((id, payload), &start) in contents.iter().zip(&starts) {
+            let row = [start, payload.len(), id.len()];
+            output.extend(row.map(|field| (field as u64).to_le_bytes()).as_flattened());
+            output.extend(id);
         }
-        let empty = self.entries.iter().filter(|entry| entry.payload.is_empty());
-        let last_empty = empty.map(|entry| entry.range.end).max().unwrap_or(0);
-        splices.push(old_end..old_end, &[], last_empty.saturating_sub(end));
-        make_room(output, splices.new_offset(old_end))?;
-        splices.append(self.bytes, output);
-        for ((entry, payload), start) in order.iter().zip(starts) {
-            put(output, entry.row, 8, start);
-            put(output, entry.row + 8, 8, payload.len());
+        for index in order {
+            output.resize(starts[index], 0);
+            output.extend_from_slice(contents[index].1);
         }
+        output.resize(size, 0);
         Ok(())
     }
+}
 
-    fn verify(&self, payloads: &[&[u8]], output: &[u8]) -> Result<()> {
-        let new = Bundle::parse(output).map_err(unreadable)?;
-        let meant = (self.entries.iter().zip(payloads)).map(|(entry, &bytes)| (entry.id, bytes));
-        confirm(
-            new.bytes.len() == output.len()
-                && meant.eq(new.entries.iter().map(|entry| (entry.id, entry.payload))),
-            "the bundle holds the entries that were meant",
-        )
-    }
+/// The ID and the payload of an entry.
+type Content<'a> = (Vec<u8>, &'a [u8]);
+
+fn verify(contents: &[Content], output: &[u8]) -> Result<()> {
+    let new = Bundle::parse(output).map_err(unreadable)?;
+    let meant = contents.iter().map(|(id, payload)| (&id[..], *payload));
+    confirm(
+        new.bytes.len() == output.len()
+            && meant.eq(new.entries.iter().map(|entry| (entry.id, entry.payload))),
+        "the bundle holds the entries that were meant",
+    )
 }

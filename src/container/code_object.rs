@@ -14,7 +14,10 @@ use crate::error::Result;
 
 pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>> {
     let is_debug_file = !scope.is_named() && is_debug_file(input);
-    let is_ours = !is_debug_file && Gpu::of_object(input).is_some_and(|gpu| scope.meets(&gpu));
+    let is_ours = match suits_any_gpu(input) {
+        true => scope.is_named(),
+        false => !is_debug_file && Gpu::of_object(input).is_some_and(|gpu| scope.meets(&gpu)),
+    };
     let size = extent(input).unwrap_or(if is_ours { input.len() } else { 1 });
     let (object, trailer) = input.split_at(size);
     let output = is_ours.then(|| scope.rewrite_object(object)).flatten();
@@ -32,6 +35,16 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         }
         output
     }))
+}
+
+/// Whether it is an AMDGPU object that names no processor and has no code.
+pub(super) fn suits_any_gpu(bytes: &[u8]) -> bool {
+    let names_none = |header: &FileHeader64<LE>| {
+        header.e_machine(LE) == elf::EM_AMDGPU && header.e_flags(LE).0 == 0
+    };
+    FileHeader64::<LE>::parse(bytes).is_ok_and(names_none)
+        && sections(bytes).is_some_and(|all| !all.is_empty())
+        && code(bytes).all(|(_, code)| code.is_empty())
 }
 
 /// The size of the object at the start of `bytes`, if all its parts lie within them.

@@ -9,11 +9,6 @@
 //! The hash is the start of the plain bundle's MD5. The entries for different GPUs are much alike
 //! but megabytes apart, so without long-distance matching a shipped bundle would triple in size.
 
-use std::io::{self, Read, Write};
-
-use flate2::write::ZlibEncoder;
-use zstd::zstd_safe::{self, CParameter};
-
 use super::bundle::Bundle;
 use super::bytes::{integer, put};
 use super::md5_pair::md5_pair;
@@ -26,17 +21,12 @@ use crate::splice::make_room;
 pub(super) const MAGIC: &[u8] = b"CCOB";
 const HASH_SIZE: usize = 8;
 
-#[derive(Clone, Copy)]
-enum Method {
-    Zlib,
-    Zstd,
-}
-
 pub(super) struct Compressed<'a> {
     /// From the magic to the end of the stream.
     pub(super) bytes: &'a [u8],
     pub(super) plain_size: usize,
-    method: Method,
+    /// zlib or zstd.
+    codec: Codec,
     header_size: usize,
     /// The widths of the two size fields; version 1 has no total.
     total_width: usize,
@@ -57,9 +47,9 @@ impl<'a> Compressed<'a> {
             3 => (8, 8),
             other => return Err(invalid!("compressed bundle version {other} is unknown")),
         };
-        let method = match field(6, 2)? {
-            0 => Method::Zlib,
-            1 => Method::Zstd,
+        let codec = match field(6, 2)? {
+            0 => Codec::Zlib,
+            1 => Codec::Zstd,
             other => return Err(invalid!("bundle compression method {other} is unknown")),
         };
         let header_size = 8 + total_width + plain_width + HASH_SIZE;
@@ -69,9 +59,9 @@ impl<'a> Compressed<'a> {
         };
         let bytes = bytes.get(..total).filter(|_| total > header_size);
         let bytes = bytes.ok_or_else(Self::truncated)?;
-        let starts_stream = match method {
-            Method::Zlib => bytes[header_size] & 0xf == 8,
-            Method::Zstd => bytes[header_size..].starts_with(ZSTD_MAGIC),
+        let starts_stream = match codec {
+            Codec::Zlib => bytes[header_size] & 0xf == 8,
+            _ => bytes[header_size..].starts_with(ZSTD_MAGIC),
         };
         if !starts_stream {
             return Err(damaged("no stream of its method follows the header"));
@@ -79,7 +69,7 @@ impl<'a> Compressed<'a> {
         Ok(Self {
             bytes,
             plain_size: field(8 + total_width, plain_width)?,
-            method,
+            codec,
             header_size,
             total_width,
             plain_width,
@@ -95,19 +85,8 @@ impl<'a> Compressed<'a> {
         scope.admit(self.plain_size)?;
         scope.admit_parts(1)?;
         if self.total_width == 0 {
-            let stream_size = match self.method {
-                Method::Zstd => zstd_safe::find_frame_compressed_size(self.stream())
-                    .map_err(|code| damaged(zstd_safe::get_error_name(code)))?,
-                Method::Zlib => {
-                    let mut rest = self.stream();
-                    let mut plain = Codec::Zlib
-                        .decoder(&mut rest)
-                        .take(self.plain_size as u64 + 1);
-                    io::copy(&mut plain, &mut io::sink()).map_err(damaged)?;
-                    drop(plain);
-                    self.stream().len() - rest.len()
-                }
-            };
+            let stream_size =
+                (self.codec.packed_size(self.stream(), self.plain_size)).map_err(damaged)?;
             self.bytes = &self.bytes[..self.header_size + stream_size];
         }
         Ok(self)
@@ -120,21 +99,7 @@ impl<'a> Compressed<'a> {
     /// Writes the plain bundle to `plain`.
     fn expand(&self, plain: &mut Vec<u8>) -> Result<()> {
         make_room(plain, self.plain_size + 1)?;
-        // zstd stops only at the end of the capacity.
-        plain.shrink_to(self.plain_size + 1);
-        let expanded = match self.method {
-            Method::Zlib => {
-                (Codec::Zlib.expand(self.stream(), self.plain_size, plain)).map(|()| plain.len())
-            }
-            // In one call, zstd needs no window beside the output, which would double the memory.
-            Method::Zstd => zstd::bulk::Decompressor::new()
-                .and_then(|mut zstd| zstd.decompress_to_buffer(self.stream(), plain)),
-        };
-        match expanded {
-            Ok(size) if size == self.plain_size => Ok(()),
-            Ok(_) => Err(damaged("it does not expand to the size that it declares")),
-            Err(error) => Err(damaged(error)),
-        }
+        (self.codec.expand(self.stream(), self.plain_size, plain)).map_err(damaged)
     }
 
     /// Rewrites the bundle inside, and compresses it again with the same version and method.
@@ -167,15 +132,16 @@ impl<'a> Compressed<'a> {
     fn pack(&self, plain: &[u8]) -> Result<Vec<u8>> {
         // The producer's level is not recorded: start at LLVM's default, and try harder only if
         // the result is clearly larger than what the producer made.
-        let levels: &[u32] = match self.method {
-            Method::Zlib => &[7, 9],
-            Method::Zstd => &[3, 9, 19],
+        let levels: &[u32] = match self.codec {
+            Codec::Zlib => &[7, 9],
+            _ => &[3, 9, 19],
         };
         let growth = plain.len().saturating_sub(self.plain_size);
         let goal = self.bytes.len() + self.bytes.len() / 10 + growth;
         let mut output = Vec::new();
         for &level in levels {
-            output = (self.compress(plain, level))
+            output = self.bytes[..self.header_size].to_vec();
+            (self.codec.pack_at_level(level, plain, &mut output))
                 .map_err(|error| refused!("cannot compress the bundle: {error}"))?;
             if output.len() <= goal {
                 break;
@@ -186,6 +152,7 @@ impl<'a> Compressed<'a> {
                 "the bundle outgrows the 4 GiB that its compressed format can describe"
             ));
         }
+        output.shrink_to_fit();
         let total = output.len();
         put(&mut output, 8, self.total_width, total);
         put(
@@ -194,29 +161,6 @@ impl<'a> Compressed<'a> {
             self.plain_width,
             plain.len(),
         );
-        Ok(output)
-    }
-
-    /// The old header, followed by the stream of `plain`.
-    fn compress(&self, plain: &[u8], level: u32) -> io::Result<Vec<u8>> {
-        let mut output = self.bytes[..self.header_size].to_vec();
-        match self.method {
-            Method::Zlib => {
-                let mut zlib = ZlibEncoder::new(&mut output, flate2::Compression::new(level));
-                zlib.write_all(plain)?;
-                zlib.finish()?;
-            }
-            Method::Zstd => {
-                let mut zstd = zstd::bulk::Compressor::new(level as i32)?;
-                zstd.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
-                zstd.set_parameter(CParameter::WindowLog(27))?;
-                output.try_reserve_exact(zstd_safe::compress_bound(plain.len()))?;
-                let mut behind_header = io::Cursor::new(&mut output);
-                behind_header.set_position(self.header_size as u64);
-                zstd.compress_to_buffer(plain, &mut behind_header)?;
-            }
-        }
-        output.shrink_to_fit();
         Ok(output)
     }
 }

@@ -12,17 +12,16 @@
 //! a listing names with a digest of another kind.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
-use flate2::read::MultiGzDecoder;
 use md5::Md5;
 use memchr::{memchr, memmem, memrchr};
 use sha2::{Digest, Sha256};
 
 use super::kpack::Kpack;
 use super::record;
-use crate::codec::GZIP_MAGIC;
+use crate::codec::{Codec, GZIP_MAGIC};
 use crate::error::{Error, Result, printable, refused};
 use crate::splice::Splices;
 
@@ -46,7 +45,8 @@ pub struct Change {
     name: Vec<u8>,
     new_sha256: [u8; 32],
     new_size: u64,
-    /// Each old digest and the new one, in hexadecimal. The file's SHA-256 is the first.
+    /// Each old digest and the new one, in hexadecimal. The file's SHA-256 is the first. A file
+    /// that is new has none.
     digests: Vec<[String; 2]>,
 }
 
@@ -87,6 +87,14 @@ impl Change {
         Self {
             name: normal(name),
             ..self.clone()
+        }
+    }
+
+    /// A new file `name` with the same bytes.
+    pub(super) fn copied_to(&self, name: &[u8]) -> Self {
+        Self {
+            digests: Vec::new(),
+            ..self.under(name)
         }
     }
 
@@ -235,7 +243,8 @@ pub fn settle(changes: &[Change], mut offer_all: impl FnMut(&mut Listings)) -> S
     });
     let mut pending: Vec<_> = pending.collect();
     for own in &pending {
-        if memmem::find(&own.change.name, own.change.digests[0][0].as_bytes()).is_some() {
+        let old_sha256 = own.change.digests.first().map(|[old, _]| old.as_bytes());
+        if old_sha256.is_some_and(|digest| memmem::find(&own.change.name, digest).is_some()) {
             settled.refuse(own, "its own name");
         }
     }
@@ -294,7 +303,8 @@ impl<'a> Listings<'a> {
         content.take(TEXT_TEST).read_to_end(&mut old)?;
         if old.starts_with(GZIP_MAGIC) {
             // What cannot be expanded is no listing.
-            let mut plain = MultiGzDecoder::new(old.as_slice().chain(content));
+            let mut packed = BufReader::new(old.as_slice().chain(content));
+            let mut plain = Codec::Gzip.decoder(&mut packed);
             if let Ok(Some(text)) = read_text(Vec::new(), &mut plain) {
                 self.refuse_all(name, &text);
             }
@@ -514,7 +524,7 @@ fn digests_in(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// `path` without empty steps, `.`, and any `..` that can be resolved.
-fn normal(path: &[u8]) -> Vec<u8> {
+pub(super) fn normal(path: &[u8]) -> Vec<u8> {
     let mut steps: Vec<&[u8]> = Vec::new();
     for step in path.split(|&byte| byte == b'/') {
         match step {

@@ -5,9 +5,10 @@ use std::fmt;
 use object::elf;
 
 use super::bytes::integer;
+use super::code_object::suits_any_gpu;
 use super::formats::elf_machine;
 use crate::error::printable;
-use crate::target::Processor;
+use crate::target::{Processor, split_features};
 
 /// The values of `EF_AMDGPU_MACH` from 0x20 on, as LLVM names them; `-` is unassigned.
 const MACHINES: &str = "600 601 700 701 702 703 704 - 801 802 803 810 900 902 904 906 \
@@ -38,7 +39,8 @@ impl Gpu {
     /// What an image serves, unless it is empty. A code object's own header outranks its `id`.
     pub(super) fn of_image(image: &[u8], id: &[u8]) -> Option<Self> {
         let is_device_code = !image.is_empty() && !id.starts_with(b"host-");
-        is_device_code.then(|| Self::of_object(image).unwrap_or_else(|| Self::from_id(id)))
+        let own = Self::of_object(image).filter(|_| !suits_any_gpu(image));
+        is_device_code.then(|| own.unwrap_or_else(|| Self::from_id(id)))
     }
 
     fn from_elf_flags(flags: u32) -> Self {
@@ -55,14 +57,14 @@ impl Gpu {
 
     /// From a target ID such as `gfx942:xnack-`, alone or at the end of a bundle entry's ID.
     pub(super) fn from_id(id: &[u8]) -> Self {
-        let id = printable(&id[..id.len().min(MAX_ID)]);
-        let id = id.split([':', '+']).next().unwrap_or_default();
+        let id = printable(split_features(&id[..id.len().min(MAX_ID)]).0);
         if let Some(at) = id.find("gfx").or_else(|| id.find(SPIRV)) {
             return Self(id[at..].to_owned());
         }
         // From LLVM 24 on, the triple alone can name the processor.
         Self(match id.split('-').find_map(|f| f.strip_prefix("amdgpu")) {
             Some("12.5") => Processor::Generic.to_string(),
+            Some("12.50s") => Processor::Gfx1250Strict.to_string(),
             Some(version) if !version.is_empty() => format!("gfx{}", version.replace('.', "")),
             _ => id.trim_end_matches('-').to_owned(),
         })
@@ -105,6 +107,7 @@ mod tests {
             ("openmp-amdgcn-amd-amdhsa--gfx1250-strict", "gfx1250-strict"),
             ("hip-amdgpu12.50-amd-amdhsa-unknown-gfx1250", "gfx1250"),
             ("hip-amdgpu12.50-amd-amdhsa--", "gfx1250"),
+            ("hip-amdgpu12.50s-amd-amdhsa--", "gfx1250-strict"),
             ("hip-amdgpu12.5-amd-amdhsa--", "gfx12-5-generic"),
             ("hip-spirv64-amd-amdhsa--amdgcnspirv", "amdgcnspirv"),
             ("gfx90a:sramecc+:xnack-", "gfx90a"),

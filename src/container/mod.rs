@@ -19,12 +19,13 @@ mod fatbin;
 mod formats;
 mod gpu;
 mod host;
-mod kpack;
+pub(crate) mod kpack;
 mod md5_pair;
 mod member;
 mod offload;
 mod out_of_reach;
 mod record;
+mod roles;
 mod row;
 mod scope;
 mod sqlite;
@@ -36,6 +37,7 @@ use std::io::{Read, Seek};
 
 use crate::error::{Error, Result, invalid};
 use crate::report::{FileReport, ObjectReport, Status};
+use crate::request::Request;
 use crate::target::Processor;
 use formats::{Format, describe};
 use gpu::Gpu;
@@ -48,22 +50,22 @@ pub(crate) type Rewriter<'a> =
 /// What the caller wants of one file.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings<'a> {
-    pub(crate) processor: Processor,
+    pub(crate) request: &'a Request,
     pub(crate) rewriter: &'a Rewriter<'a>,
     pub(crate) progress: &'a (dyn Fn(u64) + Sync),
     /// The file's name if it was met in a folder, and `None` if it was asked for.
     pub(crate) found_as: Option<&'a [u8]>,
 }
 
-/// Passes each code object for `processor` through `rewriter`, and rebuilds the file around them.
+/// Passes each code object that `request` concerns through `rewriter`, and rebuilds the file around them.
 pub(crate) fn rewrite(
     input: &[u8],
-    processor: Processor,
+    request: &Request,
     rewriter: &Rewriter,
     progress: &(dyn Fn(u64) + Sync),
 ) -> (Result<Option<Vec<u8>>>, FileReport) {
     let settings = Settings {
-        processor,
+        request,
         rewriter,
         progress,
         found_as: None,
@@ -71,16 +73,21 @@ pub(crate) fn rewrite(
     rewrite_file(input, settings)
 }
 
-/// Whether `input` holds device code that a request for `processor` concerns, or cannot be searched.
-pub(crate) fn may_hold_code(input: &[u8], processor: Processor) -> bool {
+/// Whether `input` holds device code that `request` concerns, or cannot be searched.
+pub(crate) fn may_hold_code(input: &[u8], request: &Request) -> bool {
     let settings = Settings {
-        processor,
+        request,
         rewriter: &|_, _| Ok(None),
         progress: &|_| {},
         found_as: Some(b""),
     };
     let (result, report) = rewrite_file(input, settings);
     result.is_err() || !report.objects.is_empty()
+}
+
+/// Whether `input` is a code object, and no container.
+pub(crate) fn is_code_object(input: &[u8]) -> bool {
+    Gpu::of_object(input).is_some()
 }
 
 pub(crate) fn rewrite_file(
@@ -91,7 +98,7 @@ pub(crate) fn rewrite_file(
     let job = Job::new(input.len() as u64, settings);
     let (output, mut found) = job.run(|scope| format.open(input, scope));
     if settings.found_as.is_none() && found.failure().is_none() && found.objects.is_empty() {
-        let complaint = wrong_kind(input, format, settings.processor, &found);
+        let complaint = wrong_kind(input, format, settings.request.processor(), &found);
         found.failures.extend(complaint);
     }
     conclude(format, output, found, settings)
@@ -162,7 +169,7 @@ fn remark(found: &Findings, settings: Settings) -> Option<String> {
         }
         [] => {
             let held: Vec<_> = found.gpus.iter().map(ToString::to_string).collect();
-            let (wanted, held) = (settings.processor, held.join(", "));
+            let (wanted, held) = (settings.request.processor(), held.join(", "));
             Some(format!("it holds no code for {wanted}, only for {held}"))
         }
         _ => None,

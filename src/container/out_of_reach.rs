@@ -4,58 +4,15 @@
 
 use memchr::memmem;
 
-use super::formats::{Format, describe};
+use super::embedded;
+use super::formats::describe;
 use super::gpu::Gpu;
 use super::scope::Scope;
-use super::{embedded, rewrite_member};
 use crate::error::{Error, Result, invalid, refused};
 
 /// The endings of the files in which device code ships.
 const CODE_SUFFIXES: &str = "a aks2 bin bz2 co conda db deb elf fatbin gz hipfb hsaco kdb kpack \
     o out pt2 rpm so tar tgz ukdb whl xz zip zst";
-
-/// What the runtime does with one of several images of the same program.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
-    /// It is generic code, and the requested processor has an image of its own.
-    Passed,
-    Foreign,
-    Loaded,
-}
-
-/// The role of each image, by its GPU. Refuses SPIR-V that would be compiled for want of better.
-pub(super) fn roles(gpus: &[Option<Gpu>], scope: &mut Scope) -> Result<Vec<Role>> {
-    let processor = scope.processor();
-    let has_own = gpus.iter().flatten().any(|gpu| gpu.is(processor));
-    let role = |gpu: &Option<Gpu>| match gpu {
-        Some(gpu) if scope.meets(gpu) => match has_own && !gpu.is_covered_by(processor) {
-            true => Role::Passed,
-            false => Role::Loaded,
-        },
-        _ => Role::Foreign,
-    };
-    let roles: Vec<_> = gpus.iter().map(role).collect();
-    if gpus.iter().flatten().any(Gpu::is_spirv) && !roles.contains(&Role::Loaded) {
-        return Err(refused!(
-            "the only code for {processor} is SPIR-V (amdgcnspirv), which is compiled at run time"
-        ));
-    }
-    Ok(roles)
-}
-
-/// Rewrites an image whose container names its GPU. What the image itself says comes first.
-pub(super) fn rewrite_image(
-    image: &[u8],
-    role: Role,
-    scope: &mut Scope,
-) -> Result<Option<Vec<u8>>> {
-    let is_code = || Gpu::of_object(image).is_some() || Format::of(image).is_container();
-    match role {
-        Role::Passed => Ok(None),
-        Role::Loaded if !image.is_empty() && !is_code() => Err(wrong_image(image)),
-        _ => rewrite_member(image, scope),
-    }
-}
 
 /// Why an image fails that is said to be for the requested processor, but is no code object for it.
 pub(super) fn wrong_image(image: &[u8]) -> Error {

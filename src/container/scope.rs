@@ -26,6 +26,9 @@ const WORKING_MEMORY: usize = 768 << 20;
 /// Longer names are cut, since many members of an archive can share one.
 const MAX_NAME: usize = 512;
 
+const RELABELLED_IN_PLACE: &str = "it is in no bundle, so it is replaced by its gfx1250-strict form: \
+                                   it keeps its name, and a GPU called gfx1250 no longer loads it";
+
 /// What all the scopes of one file share.
 pub(super) struct Job<'a> {
     settings: Settings<'a>,
@@ -42,6 +45,8 @@ pub(super) struct Scope<'a> {
     depth: usize,
     /// Where it lies and what to do, if nothing in it can be replaced.
     seal: Option<Arc<str>>,
+    /// Whether what is made of it goes into a new entry, so that the old one stays too.
+    is_copy: bool,
     /// Its part of [`WORKING_MEMORY`].
     memory: usize,
     /// The input bytes that count as finished when it is.
@@ -105,6 +110,7 @@ impl<'a> Job<'a> {
             path: String::new(),
             depth: 0,
             seal: None,
+            is_copy: false,
             memory: WORKING_MEMORY,
             progress: self.input_size,
             found: Findings::default(),
@@ -125,7 +131,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn processor(&self) -> Processor {
-        self.job.settings.processor
+        self.job.settings.request.processor()
     }
 
     pub(super) fn allowance(&self) -> &'a Allowance {
@@ -202,6 +208,15 @@ impl<'a> Scope<'a> {
         result
     }
 
+    pub(super) fn is_sealed(&self) -> bool {
+        self.seal.is_some()
+    }
+
+    /// Says that this part's result goes into a new entry.
+    pub(super) fn mark_as_copy(&mut self) {
+        self.is_copy = true;
+    }
+
     /// Rewrites the code object that this scope stands for.
     pub(super) fn rewrite_object(&mut self, object: &[u8]) -> Option<Vec<u8>> {
         let mut report = ObjectReport::default();
@@ -209,6 +224,9 @@ impl<'a> Scope<'a> {
         if let (Ok(Some(_)), Some(place)) = (&result, &self.seal) {
             let error = refused!("{} code is {place}", self.processor());
             (report, result) = (refusal(&error), Err(error));
+        }
+        if result.is_ok() && report.relabelled_for.is_some() && !self.is_copy && !self.is_named() {
+            report.notices.push(RELABELLED_IN_PLACE.to_owned());
         }
         report.name.clone_from(&self.path);
         self.found.objects.push(report);
@@ -243,16 +261,16 @@ impl<'a> Scope<'a> {
         queue.sort_by_key(|&index| Reverse(sizes[index]));
         let largest = sizes[*queue.first()?].max(1);
 
-        // A fixed number of lanes draw on one queue. A plain parallel loop would not bound the
+        // A fixed number of workers draw on one queue. A plain parallel loop would not bound the
         // memory, since a thread that waits inside one part steals and opens the next.
         let most = rayon::current_num_threads().min(items.len());
-        let lanes = (self.memory / 2 / largest).clamp(1, most);
+        let workers = (self.memory / 2 / largest).clamp(1, most);
         let total: u128 = sizes.iter().map(|&size| size as u128).sum();
         // Closing the container again is work too.
         let handed_on = if total == 0 { 0 } else { self.progress / 8 * 7 };
         self.progress -= handed_on;
         let next = AtomicUsize::new(0);
-        let lane = |_| {
+        let worker = |_| {
             let mut buffers = Buffers::default();
             let mut finished = Vec::new();
             while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
@@ -260,14 +278,14 @@ impl<'a> Scope<'a> {
                 let Some(mut scope) = self.child(&name) else {
                     break;
                 };
-                scope.memory /= lanes;
+                scope.memory /= workers;
                 scope.progress = (u128::from(handed_on) * size as u128 / total.max(1)) as u64;
                 let outcome = scope.run(|scope| work(&items[index], scope, &mut buffers));
                 finished.push((index, outcome));
             }
             finished
         };
-        let mut finished: Vec<_> = (0..lanes).into_par_iter().flat_map_iter(lane).collect();
+        let mut finished: Vec<_> = (0..workers).into_par_iter().flat_map_iter(worker).collect();
         finished.sort_unstable_by_key(|finished| finished.0);
 
         let mut results = Vec::with_capacity(finished.len());
@@ -289,6 +307,7 @@ impl<'a> Scope<'a> {
             path,
             depth: self.depth + 1,
             seal: self.seal.clone(),
+            is_copy: self.is_copy,
             memory: self.memory,
             progress: 0,
             found: Findings::default(),

@@ -3,7 +3,7 @@
 //! Most streams need no change, and a member's new digest may belong in a list that came before it.
 //! So a first pass only makes a [`Plan`], and a later one writes the new stream.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, Write};
 use std::ops::Range;
 
@@ -11,11 +11,12 @@ use flate2::{CrcReader, CrcWriter};
 use sha2::{Digest, Sha256};
 
 use super::digests::{self, Change};
+use super::kpack::second_name;
 use super::member::{self, Salvage};
 use super::scope::{Job, Scope};
 use super::{Settings, confirm, rewrite_member, tar, unreadable};
 use crate::codec::Codec;
-use crate::error::{Error, Result, invalid, refused};
+use crate::error::{Error, Result, invalid, printable, refused};
 
 /// How many of a file's first bytes [`is_stream`] needs.
 pub const HEAD_SIZE: usize = tar::BLOCK;
@@ -192,7 +193,12 @@ impl Plan {
             usize::MAX
         };
         let (mut old, mut links, mut kept) = (Vec::new(), Vec::new(), 0);
+        let mut kpacks = Vec::new();
         let mut end = tar::walk(plain, |member, data| {
+            if member.name.ends_with(b".kpack") && scope.admit(2 * member.head.len()).is_ok() {
+                kept += 2 * member.head.len();
+                kpacks.push(member.clone());
+            }
             let new = scope.part(&member.name, |scope| match member.is_sparse {
                 true => scope.sealed(SPARSE, |scope| member::rewrite(data, None, &mut old, scope)),
                 false => member::rewrite(data, Some(member.size()), &mut old, scope),
@@ -217,12 +223,40 @@ impl Plan {
             }
         });
         digests::follow_links(&mut self.changes, &links);
-        self.members = Some(end.members);
+        self.members = Some(end.members + self.add_second_names(&kpacks, scope)?);
         let stray = "in no member of the tar file: pack the files again";
         scope.sealed(stray, |scope| {
             member::search_pieces(plain, &mut end.rest, scope)
         })?;
         Ok(end.damage)
+    }
+
+    /// Adds a link behind each kpack archive that lacks its second name, and returns their number.
+    fn add_second_names(&mut self, kpacks: &[tar::Member], scope: &Scope) -> Result<usize> {
+        let names = kpacks.iter().map(|member| digests::normal(&member.name));
+        let (mut names, before): (BTreeSet<_>, _) = (names.collect(), self.splices.len());
+        for member in kpacks
+            .iter()
+            .filter(|member| !member.is_sparse && !scope.is_sealed())
+        {
+            let name = second_name(&member.name, scope.settings().request);
+            let Some(name) = name.filter(|name| names.insert(digests::normal(name))) else {
+                continue;
+            };
+            let head = (member.link_from(&name))
+                .map_err(|error| refused!("cannot add the link {}: {error}", printable(&name)))?;
+            let at = member.data.end.next_multiple_of(tar::BLOCK as u64);
+            let link = Splice {
+                old: at..at,
+                old_data: at..at,
+                head,
+                content: Content::Kept(Vec::new()),
+                padding: 0,
+            };
+            // An empty member has its data there, so this comes just behind.
+            self.splices.insert(at + 1, link);
+        }
+        Ok(self.splices.len() - before)
     }
 
     /// Updates the members that list the digests of changed ones.

@@ -3,8 +3,10 @@
 //! The `tar` crate reads and sets the fields. Its own walk hides the extension headers, which
 //! hold a member's size too, and takes any amount of them into memory.
 
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 
 use memchr::memchr;
 use tar::{EntryType, Header};
@@ -164,6 +166,33 @@ impl Member {
         };
         self.data = input.position..input.position + size;
         Some(())
+    }
+
+    /// A member that is a symbolic link to this one from `path`, which is in the same folder. It has
+    /// the owner and time of this one, which must not be sparse.
+    pub(super) fn link_from(&self, path: &[u8]) -> io::Result<Vec<u8>> {
+        let own = Header::from_byte_slice(&self.head[self.head.len() - BLOCK..]);
+        let mut link = Header::new_gnu();
+        link.set_entry_type(EntryType::Symlink);
+        link.set_size(0);
+        link.set_mode(0o777);
+        link.set_uid(own.uid().unwrap_or(0));
+        link.set_gid(own.gid().unwrap_or(0));
+        link.set_mtime(own.mtime().unwrap_or(0));
+        let target = self
+            .name
+            .rsplit(|&byte| byte == b'/')
+            .next()
+            .unwrap_or_default();
+        let mut builder = tar::Builder::new(Vec::new());
+        builder.preserve_absolute(true);
+        builder.append_link(
+            &mut link,
+            OsStr::from_bytes(path),
+            OsStr::from_bytes(target),
+        )?;
+        // Taken before the builder adds the end marker.
+        Ok(builder.get_ref().clone())
     }
 
     /// Its head for `size` bytes of data. It must not be sparse.

@@ -20,6 +20,8 @@ pub struct Draft<'a> {
     pub(super) relocations: Vec<Cow<'a, [Relocation]>>,
     /// `e_entry`.
     pub entry: u64,
+    /// `e_flags`, which name the processor.
+    pub flags: u32,
 }
 
 pub(super) struct DraftSection<'a> {
@@ -68,6 +70,7 @@ impl<'a> Draft<'a> {
             symbols: symbols.collect(),
             relocations: relocations.map(|table| (&table.entries).into()).collect(),
             entry: object.header.e_entry,
+            flags: object.header.e_flags.0,
         }
     }
 

@@ -22,6 +22,8 @@ const NOTE_PREFIX: usize = 20;
 pub struct Metadata<'a> {
     notes: Vec<Note>,
     pub kernels: Vec<KernelMetadata<'a>>,
+    /// The `amdhsa.target` of each note that has one.
+    pub targets: Vec<Text<'a>>,
 }
 
 struct Note {
@@ -45,6 +47,14 @@ pub struct Count {
     place: Place,
 }
 
+/// A string that can be replaced.
+#[derive(Debug, Clone, Copy)]
+pub struct Text<'a> {
+    /// `None` if the stored value is no string.
+    pub value: Option<&'a [u8]>,
+    place: Place,
+}
+
 /// What we use of one entry of `amdhsa.kernels`.
 #[derive(Debug, Clone, Default)]
 pub struct KernelMetadata<'a> {
@@ -58,8 +68,8 @@ pub struct KernelMetadata<'a> {
     pub cluster_size: Option<u64>,
     /// Whether it counts spilled VGPRs, as LLVM does for all that it compiles.
     pub is_compiled: bool,
-    /// `.gfx1250_revision`; its text is `None` if it is no string.
-    revision: Option<(Option<&'a [u8]>, Place)>,
+    /// `.gfx1250_revision`.
+    pub revision: Option<Text<'a>>,
 }
 
 impl<'a> Metadata<'a> {
@@ -87,7 +97,7 @@ impl<'a> Metadata<'a> {
             let payload = start..start + note.desc().len();
             let mut reader = Reader::new(note.desc(), start);
             let number = self.notes.len();
-            if alignment > 4 || read_document(&mut reader, number, &mut self.kernels).is_none() {
+            if alignment > 4 || self.read_document(&mut reader, number).is_none() {
                 return Err(invalid!(
                     "the AMDGPU metadata note is not a 4-aligned MessagePack map of kernels \
                      (at byte {} of {})",
@@ -102,48 +112,51 @@ impl<'a> Metadata<'a> {
         }
         Ok(())
     }
+
+    fn read_document(&mut self, reader: &mut Reader<'a>, note: usize) -> Option<()> {
+        for _ in 0..reader.enter_map()? {
+            match reader.next()?.text() {
+                Some(b"amdhsa.kernels") => {
+                    for _ in 0..reader.enter_array()? {
+                        self.kernels.push(read_kernel(reader, note)?);
+                    }
+                }
+                Some(b"amdhsa.target") => self.targets.push(Text::of(reader.next()?, note)),
+                _ => drop(reader.next()?),
+            }
+        }
+        Some(())
+    }
+}
+
+impl Place {
+    fn of(value: Value, note: usize) -> Self {
+        let Range { start, end } = value.range();
+        Self { note, start, end }
+    }
+}
+
+impl<'a> Text<'a> {
+    fn of(value: Value<'a>, note: usize) -> Self {
+        Self {
+            value: value.text(),
+            place: Place::of(value, note),
+        }
+    }
 }
 
 impl KernelMetadata<'_> {
     /// Whether it has a `.gfx1250_revision` other than `A0`.
     pub fn needs_retag(&self) -> bool {
-        self.revision
-            .is_some_and(|(text, _)| text != Some(b"A0".as_slice()))
+        self.revision.is_some_and(|text| text.value != Some(b"A0"))
     }
-
-    /// Whether its `.gfx1250_revision`, if it has one, is a string.
-    pub fn has_sound_revision(&self) -> bool {
-        self.revision.is_none_or(|(text, _)| text.is_some())
-    }
-}
-
-fn read_document<'a>(
-    reader: &mut Reader<'a>,
-    note: usize,
-    kernels: &mut Vec<KernelMetadata<'a>>,
-) -> Option<()> {
-    for _ in 0..reader.enter_map()? {
-        if reader.next()?.text() != Some(b"amdhsa.kernels") {
-            reader.next()?;
-            continue;
-        }
-        for _ in 0..reader.enter_array()? {
-            let kernel = read_kernel(reader, note)?;
-            if kernel.name.is_empty() && kernel.symbol.is_empty() {
-                return None;
-            }
-            kernels.push(kernel);
-        }
-    }
-    Some(())
 }
 
 fn read_kernel<'a>(reader: &mut Reader<'a>, note: usize) -> Option<KernelMetadata<'a>> {
     let mut kernel = KernelMetadata::default();
     for _ in 0..reader.enter_map()? {
         let (key, value) = (reader.next()?.text()?, reader.next()?);
-        let Range { start, end } = value.range();
-        let place = Place { note, start, end };
+        let place = Place::of(value, note);
         let count = || value.integer().map(|value| Count { value, place });
         match key {
             b".name" => kernel.name = value.text()?,
@@ -154,11 +167,11 @@ fn read_kernel<'a>(reader: &mut Reader<'a>, note: usize) -> Option<KernelMetadat
             b".vgpr_spill_count" => kernel.is_compiled = true,
             b".wavefront_size" => kernel.wavefront_size = value.integer(),
             b".cluster_dims" => kernel.cluster_size = cluster_size(value),
-            b".gfx1250_revision" => kernel.revision = Some((value.text(), place)),
+            b".gfx1250_revision" => kernel.revision = Some(Text::of(value, note)),
             _ => {}
         }
     }
-    Some(kernel)
+    (!kernel.name.is_empty() || !kernel.symbol.is_empty()).then_some(kernel)
 }
 
 /// `None` if only some of the sizes are 0, which says nothing.
@@ -185,11 +198,8 @@ impl MetadataEdits {
         count.value.max(needed.into())
     }
 
-    /// Sets a kernel's `.gfx1250_revision` to `A0`, if it has one.
-    pub fn retag(&mut self, kernel: &KernelMetadata) {
-        const FIXSTR_A0: &[u8] = b"\xa2A0";
-        let place = kernel.revision.map(|(_, place)| place);
-        self.0.extend(place.map(|place| (place, FIXSTR_A0.into())));
+    pub fn replace(&mut self, old: Text, new: &[u8]) {
+        self.0.push((old.place, msgpack::encode_text(new)));
     }
 
     /// Writes the changed notes into the draft. Code must be placed first.

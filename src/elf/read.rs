@@ -37,12 +37,7 @@ impl<'a> Object<'a> {
         let header = FileHeader::from_raw(LE, raw);
         check_identity(&header)?;
         let layout = FileHeaderLayout::from_raw(LE, raw, bytes).map_err(damaged)?;
-        if layout.section_num >= u32::from(elf::SHN_LORESERVE) - 1 {
-            return Err(refused!(
-                "{} sections need extended numbering, which the ROCm loader cannot read",
-                layout.section_num
-            ));
-        }
+        check_numbering(raw, &layout)?;
         let mut names = Names {
             budget: bytes.len().saturating_mul(NAME_BYTES_PER_FILE_BYTE),
         };
@@ -248,7 +243,8 @@ fn check_identity(header: &FileHeader) -> Result<()> {
         let abi = header.os_abi.0;
         return Err(invalid!("OS ABI {abi} is not amdhsa (64)"));
     }
-    if !ABI_VERSIONS.contains(&header.abi_version) {
+    // An object that names no processor can only hold data, which needs no version either.
+    if !ABI_VERSIONS.contains(&header.abi_version) && header.e_flags.0 != 0 {
         let version = u32::from(header.abi_version) + 2;
         return Err(invalid!("code object v{version} is not one of v4 to v6"));
     }
@@ -256,6 +252,24 @@ fn check_identity(header: &FileHeader) -> Result<()> {
         return Err(invalid!("ELF type {} is no code object", header.e_type.0));
     }
     Ok(())
+}
+
+/// ELF moves a count that outgrows its field in the header to section 0.
+fn check_numbering(raw: &FileHeader64<LE>, layout: &FileHeaderLayout) -> Result<()> {
+    // The stubs may need one more section.
+    let is_plain = layout.section_num < u32::from(elf::SHN_LORESERVE) - 1
+        && layout.section_num == u32::from(raw.e_shnum(LE))
+        && raw.e_shstrndx(LE) != elf::SHN_XINDEX
+        && raw.e_phnum(LE) != elf::PN_XNUM;
+    match is_plain || raw.e_shoff(LE) == 0 {
+        true => Ok(()),
+        false => Err(refused!(
+            "it has, or would need, ELF's extended numbering ({} sections, {} segments), \
+             which the ROCm loader cannot read",
+            layout.section_num,
+            layout.segment_num
+        )),
+    }
 }
 
 fn read_sections<'a>(

@@ -19,14 +19,14 @@ pub const R_AMDGPU_REL32_HI: u32 = 11;
 pub const R_AMDGPU_RELATIVE64: u32 = 13;
 pub const R_AMDGPU_REL16: u32 = 14;
 
-/// `SHT_REL`, `SHT_RELR`, `SHT_CREL` and Android's three packed forms.
-const OTHER_TABLE_TYPES: [u32; 6] = [
-    elf::SHT_REL.0,
-    elf::SHT_RELR.0,
-    0x4000_0014,
-    0x6000_0001,
-    0x6000_0002,
-    0x6fff_ff00,
+/// The forms of relocation table that are not read.
+const OTHER_TABLE_TYPES: [elf::SectionType; 6] = [
+    elf::SHT_REL,
+    elf::SHT_RELR,
+    elf::SHT_CREL,
+    elf::SHT_ANDROID_REL,
+    elf::SHT_ANDROID_RELA,
+    elf::SHT_ANDROID_RELR,
 ];
 
 /// One `SHT_RELA` section.
@@ -133,7 +133,7 @@ impl<'a> Object<'a> {
     /// A section with relocations that we cannot follow: not RELA, or of an unknown type.
     pub fn unreadable_relocations(&self) -> Option<&Section<'a>> {
         let other_format = self.sections.iter().find(|section| {
-            OTHER_TABLE_TYPES.contains(&section.header.sh_type.0) && !section.data.is_empty()
+            OTHER_TABLE_TYPES.contains(&section.header.sh_type) && !section.data.is_empty()
         });
         other_format.or_else(|| {
             let (table, _) = (self.relocations())

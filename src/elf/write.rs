@@ -123,6 +123,7 @@ impl Draft<'_> {
         let mut bytes = Vec::new();
         let header = FileHeader {
             e_entry: self.entry,
+            e_flags: elf::FileFlags(self.flags),
             ..self.object.header.clone()
         };
         let tables = FileHeaderLayout {

@@ -133,10 +133,10 @@ impl Instruction {
         self.op.is_in(class::INDEXED)
     }
 
-    /// Whether a DPP suffix makes it read its first source from other lanes.
+    /// Whether it is the DPP form of a 64-bit or full-width operation, which only gfx1251 has.
     #[inline]
-    pub fn has_dpp(&self) -> bool {
-        self.suffix.is_dpp()
+    pub fn has_wide_dpp(&self) -> bool {
+        self.suffix.is_dpp() && self.op.is_in(class::WIDE_DPP)
     }
 
     #[inline]

@@ -122,12 +122,6 @@ impl Op {
         on::includes(self.row().on, processor)
     }
 
-    /// Whether a processor lacks a DPP form of this opcode that another processor has.
-    #[inline]
-    pub fn lacks_dpp_on(self, processor: Processor) -> bool {
-        !on::includes(self.row().dpp_on, processor)
-    }
-
     #[inline]
     pub(super) fn is_in(self, class: u8) -> bool {
         self.row().classes & class != 0

@@ -16,8 +16,6 @@ pub struct Row {
     pub classes: u8,
     /// Bits of [`on`]: the processors that have it.
     pub on: u8,
-    /// The same for its DPP form, if it has one.
-    pub dpp_on: u8,
     pub explicit: &'static [Slot],
     pub implicit: &'static [Operand],
     pub immediates: &'static [Immediate],
@@ -30,6 +28,7 @@ pub mod class {
     pub const SPARSE: u8 = 4;
     pub const SCALE_PREFIX: u8 = 8;
     pub const TRANSCENDENTAL: u8 = 16;
+    pub const WIDE_DPP: u8 = 32;
 }
 
 pub mod on {

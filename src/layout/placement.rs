@@ -12,6 +12,7 @@ use crate::error::{Result, printable, refused};
 use crate::program::within;
 use crate::report::Placement;
 use crate::request::EntryPlacement;
+use crate::rules::entry::prologue_before;
 
 /// How often the code is arranged again for the sake of kept values.
 const ATTEMPTS: usize = 8;
@@ -93,10 +94,12 @@ fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
         body: Body::Repair(words),
     });
     let prologues = job.entries.iter().filter_map(|entry| {
+        let form = entry.missing.filter(|_| has_prologues)?;
+        let patch = job.plan.replacement(job.program, entry.address);
         Some(Piece {
             old: Old(entry.address),
             old_size: 0,
-            body: Body::Prologue(entry.missing.filter(|_| has_prologues)?),
+            body: Body::Prologue(prologue_before(form, patch.unwrap_or_default())),
         })
     });
     let mut pieces: Vec<_> = repairs.chain(prologues).collect();
@@ -224,6 +227,9 @@ fn check_displaced(object: &Object, entries: &[Entry]) -> Result<()> {
     let is_other = |other: &&Entry| {
         displaced.contains(&other.address) || (other.missing.is_some() && other.address >= end)
     };
+    if let Some(other) = entries.iter().find(|other| other.body != other.address) {
+        return Err(refused!("{} has a stub already", name(other)));
+    }
     if let Some(other) = entries.iter().find(is_other) {
         return Err(refused!(
             "the entry of {} lies behind that of {}",
@@ -281,12 +287,27 @@ fn held_behind_prologue(job: Job) -> Option<u64> {
         .or(data.first().map(|data| data.start))
 }
 
+/// The corrections of distances from the program counter, provided that none of them moves code
+/// that the prologue would leave where it is.
+fn corrections_behind_prologue(job: Job) -> Result<Vec<Piece>> {
+    let (program, pieces) = (job.program, corrections::pieces(job)?);
+    let displaced = lacking(job.entries).next().map_or(0..0, |entry| {
+        entry.address..program.text.of(entry.address).addresses.end
+    });
+    let grows = |piece: &&Piece| piece.size_at(piece.old.unmoved()) != piece.old_size;
+    let mut growing = pieces.iter().filter(grows).map(|piece| piece.old.0);
+    match growing.find(|address| !displaced.contains(address)) {
+        Some(address) => Err(program.refuse(address, "its distance has no room for a correction")),
+        None => Ok(pieces),
+    }
+}
+
 /// Inserts the one prologue that is missing and slides what follows, if that is harmless.
 fn displace(job: Job) -> Result<Arrangement> {
     let (program, object) = (job.program, job.program.object);
     check_displaced(object, job.entries)?;
-    if let Some(address) = program.first_counter_use() {
-        return Err(program.refuse(address, "it uses the program counter"));
+    if let Some(site) = program.transfers.iter().find(|site| site.is_unresolved()) {
+        return Err(program.refuse(site.address, "its target is not known"));
     }
     let mut lacking = lacking(job.entries).map(|entry| entry.address);
     if let Some(entry) = lacking.find(|&entry| program.text.of(entry).is_fallen_into(entry)) {
@@ -296,7 +317,11 @@ fn displace(job: Job) -> Result<Arrangement> {
     if let Some(held) = held_behind_prologue(job) {
         return Err(program.refuse(held, "its address must stay"));
     }
-    let arrangement = Arrangement::new(job, entry_pieces(job, true), Home::Same, &[])?;
+    let mut pieces = entry_pieces(job, true);
+    pieces.extend(corrections_behind_prologue(job)?);
+    pieces.sort_by_key(Piece::key);
+    let arrangement = Arrangement::new(job, pieces, Home::Same, &[])?;
+    check_unknown_words(job, &arrangement)?;
     if arrangement.islands.pieces().next().is_some() {
         return Err(refused!("a branch would no longer reach its target"));
     }

@@ -1,32 +1,14 @@
 //! Keeps each kernel's descriptor and metadata in step with its code.
 
 use crate::elf::{Descriptor, Image, MetadataEdits, Object};
-use crate::error::{Result, printable, refused};
 use crate::layout::{Job, Layout, Old, STUB_SIZE};
 use crate::program::Needs;
-use crate::report::ObjectReport;
 use crate::rules::entry::{FORM_D, address_pair};
 
 /// A kernel after the rewrite.
 pub struct Update {
     pub descriptor: Descriptor,
     pub sgpr_count: Option<u64>,
-}
-
-/// The edits that mark an object as fit for A0, if `is_wanted`.
-pub fn retag(object: &Object, is_wanted: bool, report: &mut ObjectReport) -> Result<MetadataEdits> {
-    let mut edits = MetadataEdits::default();
-    let kernels = object.metadata.kernels.iter();
-    for kernel in kernels.filter(|kernel| is_wanted && kernel.needs_retag()) {
-        if !kernel.has_sound_revision() {
-            let name = printable(kernel.name);
-            let error = refused!("kernel {name}: its .gfx1250_revision is not a string");
-            return Err(error.at(name, None));
-        }
-        edits.retag(kernel);
-        report.retagged += 1;
-    }
-    Ok(edits)
 }
 
 /// Returns the updates beside the object's kernels, and adds the new counts to `metadata`.

@@ -54,6 +54,11 @@ impl Entry {
         self.missing == Some(FORM_B) || self.repair.is_some_and(|(_, words)| words == PREFETCH_B)
     }
 
+    /// Whether it gets a prologue or a repair.
+    pub fn changes(&self) -> bool {
+        self.missing.is_some() || self.repair.is_some()
+    }
+
     /// For a request that does not ask for prologues.
     pub fn leave_alone(&mut self) {
         (self.missing, self.repair) = (None, None);
@@ -63,6 +68,15 @@ impl Entry {
 /// The first SGPR of the pair that one of our prologues prefetches through.
 pub fn address_pair(prologue: &[u32]) -> u8 {
     if prologue == FORM_D { 64 } else { 0 }
+}
+
+/// The words of a prologue that must go in front of `code`. Form B ends with a `v_nop`, and one that
+/// starts the code will do.
+pub fn prologue_before(form: &'static [u32], code: &[u32]) -> &'static [u32] {
+    match form == FORM_B && code.first() == Some(&V_NOP) {
+        true => &PREFETCH_B,
+        false => form,
+    }
 }
 
 fn can_have_pointer(descriptor: &Descriptor) -> bool {

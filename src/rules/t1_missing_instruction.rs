@@ -1,13 +1,23 @@
-//! T1: an instruction that the target processor lacks is refused.
+//! T1: an instruction that the target lacks is refused if it can run.
+//!
+//! The opcode table says which processors have each one. An opcode that B0 has and A0 lacks is no
+//! trigger when the source is B0, since other rules replace it.
 
-use super::{Pass, Rule, Trigger};
+use super::{Outcome, Pass, Rule, Site, Trigger};
 
 pub const RULE: Rule = Rule {
     passes: Pass::ALL,
-    trigger: Trigger::Requested(|_, _| false),
-    ..Rule::new(
-        "T1-missing-instruction",
-        |_| false,
-        |_| Err("the target lacks this instruction"),
-    )
+    trigger: Trigger::Requested(|op, request| !op.is_on(request.instruction_set())),
+    ..Rule::new("T1-missing-instruction", |_| false, apply)
 };
+
+fn apply(site: &mut Site) -> Outcome {
+    if !site.analysis.is_reachable(site.address) {
+        site.notice("copied, since no path reaches it; the target lacks this instruction");
+        return Ok(());
+    }
+    Err(match site.instruction.has_wide_dpp() {
+        true => "the target has no DPP form of this instruction",
+        false => "the target lacks this instruction",
+    })
+}

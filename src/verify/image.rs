@@ -103,7 +103,8 @@ pub fn check_headers(old: &File, new: &File) -> Check {
         let others = (file.segments.iter().map(|s| s.p_type)).filter(|&kind| kind != PT_LOAD);
         (
             kind,
-            header.e_flags,
+            // `metadata` checks the byte that names the processor.
+            header.e_flags >> 8,
             header.e_shstrndx,
             base.map(|load| load.p_vaddr),
             others.collect::<Vec<_>>(),

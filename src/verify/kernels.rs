@@ -89,8 +89,10 @@ fn check_kernel(
             "its entry is neither its code nor a stub that jumps there through a free SGPR pair"
         );
     } else {
+        // The `v_nop` that ends form B may be the first of the kernel's own instructions.
+        let shares_v_nop = form == Some(FORM_B) && form_end == landing + 4;
         ensure!(
-            start == landing || form_end == landing,
+            start == landing || form_end == landing || shares_v_nop,
             "what was put in front of it is no prologue"
         );
     }

@@ -1,11 +1,14 @@
-//! Checks that the notes changed only in register counts, which rose, and in revision tags.
+//! Checks that the result names the right processor, and that the notes changed only in that name,
+//! in revision tags, and in register counts, which rose.
 
 use goblin::elf::section_header::SHT_NOTE;
 
 use super::{Check, Demand, Pair, common_prefix, ensure};
 
 const NT_AMDGPU_METADATA: u32 = 32;
-/// The longest MessagePack value that we replace.
+const EF_AMDGPU_MACH_AMDGCN_GFX1250_STRICT: u8 = 0xeb;
+/// The longest MessagePack number. A replaced string differs sooner: the revision in its first two
+/// letters, and the target in its length.
 const LONGEST_VALUE: usize = 9;
 
 struct Note<'a> {
@@ -30,25 +33,53 @@ fn notes(mut bytes: &[u8]) -> impl Iterator<Item = Note<'_>> {
     })
 }
 
+fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = rmp::decode::read_str_len(bytes).ok()?;
+    bytes.split_off(..length as usize)
+}
+
+/// Whether a target ID names `gfx1250-strict` wherever it names a processor.
+fn is_strict(id: &[u8]) -> bool {
+    let id = String::from_utf8_lossy(id);
+    let name = id.split([':', '+']).next().unwrap_or_default();
+    name.ends_with("-gfx1250-strict")
+        || (name.starts_with("amdgpu12.50s-") && !name.contains("gfx"))
+}
+
+/// Whether `new` is the target ID `old`, spelled for `gfx1250-strict`.
+fn is_relabelled(old: &[u8], new: &[u8]) -> bool {
+    let restored = String::from_utf8_lossy(new)
+        .replacen("gfx1250-strict", "gfx1250", 1)
+        .replacen("amdgpu12.50s-", "amdgpu12.50-", 1);
+    restored.as_bytes() == old && !new.starts_with(b"amdgpu12.50-")
+}
+
 /// Steps over the two values that follow `key`, if the second may stand for the first.
-fn skip_values<'a>(key: &[u8], old: &mut &'a [u8], new: &mut &'a [u8]) -> Option<()> {
+fn skip_values<'a>(
+    key: &[u8],
+    old: &mut &'a [u8],
+    new: &mut &'a [u8],
+    demand: Demand,
+) -> Option<()> {
     if key.ends_with(b"\xb1.gfx1250_revision") {
-        let length = rmp::decode::read_str_len(old).ok()?;
-        old.split_off(..length as usize)?;
-        return (new.split_off(..3)? == b"\xa2A0").then_some(());
+        take_text(old)?;
+        return (take_text(new)? == b"A0").then_some(());
+    }
+    if key.ends_with(b"amdhsa.target") {
+        return (demand.relabel && is_relabelled(take_text(old)?, take_text(new)?)).then_some(());
     }
     let is_count = key.ends_with(b"\xab.sgpr_count") || key.ends_with(b"\xab.vgpr_count");
     let [before, after] = [old, new].map(|bytes| rmp::decode::read_int::<u64, _>(bytes).ok());
     (is_count && before? < after?).then_some(())
 }
 
-fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8]) -> bool {
+fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8], demand: Demand) -> bool {
     while old != new {
         let same = common_prefix(old, new);
         let starts = (same.saturating_sub(LONGEST_VALUE)..=same).rev();
         let rests = starts.into_iter().find_map(|start| {
             let (mut old_rest, mut new_rest) = (&old[start..], &new[start..]);
-            skip_values(&old[..start], &mut old_rest, &mut new_rest)?;
+            skip_values(&old[..start], &mut old_rest, &mut new_rest, demand)?;
             Some((old_rest, new_rest))
         });
         match rests {
@@ -59,14 +90,35 @@ fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8]) -> bo
     true
 }
 
+fn check_processor(pair: &Pair, demand: Demand) -> Check {
+    let [old, new] = [&pair.old_file, &pair.new_file].map(|file| file.header.e_flags as u8);
+    let expected = match demand.relabel {
+        true => EF_AMDGPU_MACH_AMDGCN_GFX1250_STRICT,
+        false => old,
+    };
+    ensure!(
+        new == expected,
+        "the file's identity is machine {new:#x}, and should be {expected:#x}"
+    );
+    let mut targets = pair.new.object.metadata.targets.iter();
+    ensure!(
+        !demand.relabel || targets.all(|target| target.value.is_some_and(is_strict)),
+        "amdhsa.target does not name gfx1250-strict"
+    );
+    Ok(())
+}
+
 pub fn check(pair: &Pair, demand: Demand) -> Check {
+    check_processor(pair, demand)?;
     let sections = pair.old_file.sections.iter().enumerate();
     for (index, _) in sections.filter(|(_, section)| section.sh_type == SHT_NOTE) {
         let (old, new) = (pair.old_file.data(index), pair.new_file.data(index));
         let corresponds = |(old, new): (Note, Note)| {
             (old.kind, old.owner) == (new.kind, new.owner)
                 && match old.kind {
-                    NT_AMDGPU_METADATA => differ_only_in_allowed_values(old.payload, new.payload),
+                    NT_AMDGPU_METADATA => {
+                        differ_only_in_allowed_values(old.payload, new.payload, demand)
+                    }
                     _ => old.payload == new.payload,
                 }
         };
@@ -74,7 +126,7 @@ pub fn check(pair: &Pair, demand: Demand) -> Check {
             old == new
                 || (notes(old).count() == notes(new).count()
                     && notes(old).zip(notes(new)).all(corresponds)),
-            "{} changed in more than register counts and revision tags",
+            "{} changed in more than register counts, revision tags and the target's name",
             pair.old_file.name(index)
         );
     }

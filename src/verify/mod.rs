@@ -22,9 +22,7 @@ mod spans;
 mod symbols;
 mod tables;
 mod thunks;
-mod traps;
 mod uses;
-mod waits;
 
 use rayon::prelude::*;
 
@@ -35,7 +33,6 @@ use crate::program::{Program, TableSlots};
 use crate::rules::{self, RuleSet};
 use file::File;
 use moves::Moves;
-pub use traps::verify_traps;
 
 /// What the request asked for.
 #[derive(Clone, Copy)]
@@ -43,6 +40,8 @@ pub struct Demand<'a> {
     pub rules: &'a RuleSet,
     pub prologues: bool,
     pub retag: bool,
+    /// Whether the gfx1250 input must come out as `gfx1250-strict`.
+    pub relabel: bool,
 }
 
 /// Both versions of the object, and both as the second ELF reader sees them.
@@ -125,10 +124,8 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
         symbols.and(registers)?;
         branches::check_moved_code(pair, &islands)
     };
-    let hazards =
-        || waits::check(pair, demand.rules).and_then(|()| check_triggers(&new, demand.rules));
-    let (references, hazards) = rayon::join(references, hazards);
-    references.and(others).and(hazards)
+    let (references, triggers) = rayon::join(references, || check_triggers(&new, demand.rules));
+    references.and(others).and(triggers)
 }
 
 /// The same flaw, whichever thread finds one first.
@@ -149,7 +146,7 @@ fn common_prefix(old: &[u8], new: &[u8]) -> usize {
 }
 
 fn check_triggers(new: &Program, rules: &RuleSet) -> Check {
-    let plan = (rules.plan_sites(new)).map_err(|error| format!("a trigger remains: {error}"))?;
+    let plan = (rules.plan(new)).map_err(|error| format!("a trigger remains: {error}"))?;
     plan.any().map_or(Ok(()), |edit| {
         let names: Vec<_> = rules::names(edit.rules).collect();
         let site = new.describe(edit.address);

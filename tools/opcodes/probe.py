@@ -50,8 +50,8 @@ class Row:
     # Each is a name and its definition.
     modifiers: list[tuple[str, str]]
     classes: list[str] = field(default_factory=list)
-    # The processors that have it, and those on which it takes DPP, unless that is all of them.
-    processors: dict[str, str] = field(default_factory=dict)
+    # The processors that have it, unless all do.
+    processors: list[str] | None = None
 
 
 class Text:

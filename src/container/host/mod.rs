@@ -19,7 +19,8 @@ use object::elf::{EM_AMDGPU, EM_BPF, EM_CUDA, EM_X86_64, ET_REL};
 use super::bytes::gaps;
 use super::formats::{describe, elf_machine};
 use super::gpu::Gpu;
-use super::out_of_reach::{Role, roles, wrong_image};
+use super::out_of_reach::wrong_image;
+use super::roles::{Role, roles};
 use super::row::Row;
 use super::scope::{Part, Scope};
 use super::{bundle, embedded, fatbin, offload};
@@ -113,7 +114,8 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
 fn rewrite_row<'a>(section: &Section<'a>, scope: &mut Scope) -> Result<Option<Row<'a>>> {
     match section.name {
         FATBIN => fatbin::rewrite_row(section.bytes, scope),
-        _ => offload::rewrite_row(section.bytes, scope),
+        // A loaded section belongs to a linked program, whose own table lists the images.
+        _ => offload::rewrite_row(section.bytes, !section.is_allocated(), scope),
     }
 }
 

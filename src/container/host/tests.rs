@@ -5,7 +5,7 @@ use std::process::Command;
 use super::*;
 use crate::container::Settings;
 use crate::container::scope::Job;
-use crate::{Error, Processor};
+use crate::{Error, Request};
 
 /// A shared library with two wrappers and two bundles, and an offload binary with the pointers that
 /// bound its image. Each holds one made-up gfx1250 object. `code` is the host's own.
@@ -56,8 +56,9 @@ fn grown<'a>(elf: &'a Elf, name: &[u8], growth: isize) -> [Rewritten<'a>; 1] {
         Ok(Some(object))
     };
     let section = named(elf, name);
+    let gfx1250 = "gfx1250".parse().unwrap();
     let settings = Settings {
-        processor: Processor::Gfx1250,
+        request: &Request::new(gfx1250, gfx1250).unwrap(),
         rewriter: &resize,
         progress: &|_| {},
         found_as: None,

@@ -4,19 +4,21 @@ mod directory;
 mod wheel;
 mod write;
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use flate2::CrcReader;
 
 use super::bytes::{gaps, integer};
 use super::digests::{self, Change};
+use super::kpack::second_name;
 use super::member::{self, Salvage, cannot_search};
 use super::scope::{Part, Scope};
 use super::{confirm, embedded, unreadable};
 use crate::codec::Codec;
 use crate::error::{Result, refused};
 use directory::{Member, Zip, damaged, decode};
-use write::Packed;
+use write::{Duplicate, Packed};
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 
@@ -64,7 +66,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         embedded::search(&input[gap.clone()], gap.start, "a zip file", scope)?;
     }
     let is_named = scope.is_named();
-    let Some(results) = scope.each(
+    let results = scope.each(
         &zip.members,
         |member| Part::new(member.name, member.size),
         |member, scope, buffers| {
@@ -94,13 +96,27 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
             );
             Ok(Some((packed?, change)))
         },
-    ) else {
+    );
+    let copies = copies(&zip, scope);
+    if scope.has_failed() || (results.is_none() && copies.is_empty()) {
         return Ok(None);
-    };
+    }
+    let results = results.unwrap_or_else(|| zip.members.iter().map(|_| None).collect());
     let (mut packed, changes): (Vec<_>, Vec<_>) = results.into_iter().map(Option::unzip).unzip();
     check_is_unsigned(&zip)?;
     let record = wheel::check(&zip)?;
-    let changes: Vec<_> = changes.into_iter().flatten().collect();
+    let added = copies
+        .iter()
+        .map(|(member, name)| match &changes[member.index] {
+            Some(change) => Ok(change.copied_to(name)),
+            None => read(&zip, member, |plain| {
+                Change::read(name, &mut io::empty(), plain)
+            })
+            .map(|change| change.copied_to(name))
+            .map_err(damaged),
+        });
+    let added = added.collect::<Result<Vec<_>>>()?;
+    let changes: Vec<_> = changes.into_iter().flatten().chain(added).collect();
     let mut fault = None;
     let settled = digests::settle(&changes, |listings| {
         listings.complete_record = record;
@@ -115,9 +131,25 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         let codec = member.codec().unwrap_or(Codec::Stored);
         packed[index] = Some(Packed::new(&update.bytes, codec, zip.data(member))?);
     }
-    let output = write::write(&zip, &packed)?;
-    verify(&zip, &packed, &output)?;
+    let output = write::write(&zip, &packed, &copies)?;
+    verify(&zip, &packed, &copies, &output)?;
     Ok(Some(output))
+}
+
+/// The kpack archives that lack their second name. An installer would not make a link of a member,
+/// so each gets a copy.
+fn copies<'a>(zip: &'a Zip, scope: &Scope) -> Vec<Duplicate<'a>> {
+    let request = scope.settings().request;
+    let wanted = (zip.members.iter())
+        .filter_map(|member| Some((second_name(member.name, request)?, member)));
+    let mut wanted: BTreeMap<_, _> = wanted.filter(|_| !scope.is_sealed()).collect();
+    for member in &zip.members {
+        wanted.remove(member.name);
+    }
+    wanted
+        .into_iter()
+        .map(|(name, member)| (member, name))
+        .collect()
 }
 
 /// Searches the member whose local header starts `bytes`, where no directory leads to it.
@@ -176,13 +208,16 @@ fn check_is_unsigned(zip: &Zip) -> Result<()> {
 }
 
 /// Reads the result back: kept members have their old bytes, and new ones unpack to their CRC.
-fn verify(old: &Zip, packed: &[Option<Packed>], output: &[u8]) -> Result<()> {
+fn verify(old: &Zip, packed: &[Option<Packed>], copies: &[Duplicate], output: &[u8]) -> Result<()> {
     let new = Zip::parse(output).map_err(unreadable)?;
     confirm(
-        new.members.len() == old.members.len(),
+        new.members.len() == old.members.len() + copies.len(),
         "the zip file has all its members",
     )?;
-    for ((was, is), packed) in old.members.iter().zip(&new.members).zip(packed) {
+    let originals = old.members.iter().map(|member| (member, member.name));
+    let copies = copies.iter().map(|(member, name)| (*member, &name[..]));
+    for ((was, name), is) in originals.chain(copies).zip(&new.members) {
+        let packed = &packed[was.index];
         let (size, crc, data) = match packed {
             Some(packed) => (packed.size, packed.crc, &packed.data[..]),
             None => (was.size, was.crc, old.data(was)),
@@ -191,7 +226,7 @@ fn verify(old: &Zip, packed: &[Option<Packed>], output: &[u8]) -> Result<()> {
             |plain: &mut dyn Read| damage(is, &mut Salvage::uncounted(CrcReader::new(plain)));
         confirm(
             (is.name, is.method, is.size, is.crc, new.data(is))
-                == (was.name, was.method, size, crc, data)
+                == (name, was.method, size, crc, data)
                 && (packed.is_none() || read(&new, is, check)?.is_none()),
             "the zip file holds the members that were meant",
         )?;

@@ -29,6 +29,9 @@ const HAS_LZMA_END_MARK: u8 = 2;
 const ALIGNMENT: usize = 64;
 const PADDING_TAG: usize = 0x4246;
 
+/// A member that is stored a second time, and the name of that copy.
+pub(super) type Duplicate<'a> = (&'a Member<'a>, Vec<u8>);
+
 /// New content for a member, ready to be written.
 pub(super) struct Packed {
     pub(super) data: Vec<u8>,
@@ -70,8 +73,13 @@ fn deflate(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
     Ok(pieces.concat())
 }
 
-/// The file of `zip`, with each member that has an entry in `replaced` replaced.
-pub(super) fn write(zip: &Zip, replaced: &[Option<Packed>]) -> Result<Vec<u8>> {
+/// The file of `zip`, with each member that has an entry in `replaced` replaced, and with
+/// the `copies` last.
+pub(super) fn write(
+    zip: &Zip,
+    replaced: &[Option<Packed>],
+    copies: &[Duplicate],
+) -> Result<Vec<u8>> {
     let (input, members) = (zip.bytes, &zip.members);
     let mut in_file_order: Vec<_> = members.iter().collect();
     in_file_order.sort_by_key(|member| member.header);
@@ -86,15 +94,16 @@ pub(super) fn write(zip: &Zip, replaced: &[Option<Packed>]) -> Result<Vec<u8>> {
     let starts = in_file_order.iter().map(|member| member.header);
     let mut starts = starts.chain([zip.directory.start]);
     output.extend(&input[..starts.next().unwrap_or(0)]);
-    for (member, next) in in_file_order.iter().zip(starts) {
+    // Appends a member, under another name if one is given, and returns its entry for the directory.
+    let store = |output: &mut Vec<u8>, member: &Member, name: Option<&[u8]>| -> Result<Vec<u8>> {
         let (data, size, crc) = match &replaced[member.index] {
             Some(new) => (&new.data[..], new.size, new.crc),
             None => (&input[member.data.clone()], member.size, member.crc),
         };
         let (local, entry) = (member.header..member.data.start, member.entry.clone());
         let (sizes, offset) = ([size, data.len()], output.len() - zip.base);
-        let mut entry = updated_header(&input[entry], crc, sizes, Some(offset))?;
-        let mut local = updated_header(&input[local], crc, sizes, None)?;
+        let mut entry = updated_header(&input[entry], name, crc, sizes, Some(offset))?;
+        let mut local = updated_header(&input[local], name, crc, sizes, None)?;
         if replaced[member.index].is_some() && member.codec() == Some(Codec::Lzma) {
             entry[8] |= HAS_LZMA_END_MARK;
             local[6] |= HAS_LZMA_END_MARK;
@@ -102,21 +111,27 @@ pub(super) fn write(zip: &Zip, replaced: &[Option<Packed>]) -> Result<Vec<u8>> {
         if is_aligned && is_mappable(member) {
             align(&mut local, output.len())?;
         }
-        entries[member.index] = entry;
         output.extend(local);
         output.extend_from_slice(data);
+        Ok(entry)
+    };
+    for (member, next) in in_file_order.iter().zip(starts) {
+        entries[member.index] = store(&mut output, member, None)?;
         // The headers now hold what a data descriptor held.
         let gap = &input[member.data.end..next];
         if member.flags & HAS_DATA_DESCRIPTOR == 0 || gap.len() > MAX_DATA_DESCRIPTOR {
             output.extend(gap);
         }
     }
+    for (member, name) in copies {
+        entries.push(store(&mut output, member, Some(name))?);
+    }
     let start = output.len() - zip.base;
     output.extend(entries.concat());
     let directory = start..output.len() - zip.base;
     write_end(
         &mut output,
-        members.len(),
+        entries.len(),
         directory,
         &input[zip.comment.clone()],
     );
@@ -150,6 +165,7 @@ fn set_extra_size(header: &mut [u8], field: usize, start: usize) -> Result<()> {
 /// A local header, or with an `offset` a directory entry, for data of `[plain, packed]` size.
 fn updated_header(
     old: &[u8],
+    new_name: Option<&[u8]>,
     crc: u32,
     sizes: [usize; 2],
     offset: Option<usize>,
@@ -160,7 +176,10 @@ fn updated_header(
     let (head, rest) = old.split_at(fixed_size + field(22));
     let (old_extra, comment) = rest.split_at(field(24));
 
-    let mut header = head.to_vec();
+    let (fixed, name) = head.split_at(fixed_size);
+    let name = new_name.unwrap_or(name);
+    let mut header = [fixed, name].concat();
+    put(&mut header, shared + 22, 2, name.len());
     header[shared + 2] &= !HAS_DATA_DESCRIPTOR as u8;
     put(&mut header, shared + 10, 4, crc as usize);
     let mut values = vec![(shared + 18, sizes[0]), (shared + 14, sizes[1])];
@@ -177,7 +196,7 @@ fn updated_header(
         }
     }
     append_all_but(ZIP64_TAG, &mut header, old_extra);
-    set_extra_size(&mut header, shared + 24, head.len())?;
+    set_extra_size(&mut header, shared + 24, fixed_size + name.len())?;
     header.extend(comment);
     Ok(header)
 }
@@ -227,9 +246,9 @@ mod tests {
         let mut zip = zip::ZipArchive::new(Cursor::new(&input)).unwrap();
         let file = zip.by_index_raw(0).unwrap();
         let start = file.data_start().unwrap() as usize;
-        let local = updated_header(&input[..start], 7, [5 << 30, 3], None).unwrap();
+        let local = updated_header(&input[..start], None, 7, [5 << 30, 3], None).unwrap();
         let entry = Zip::parse(&input).unwrap().members[0].entry.clone();
-        let entry = updated_header(&input[entry], 7, [5 << 30, 3], Some(0)).unwrap();
+        let entry = updated_header(&input[entry], None, 7, [5 << 30, 3], Some(0)).unwrap();
         let mut output = [&local[..], b"abc", &entry].concat();
         let directory = local.len() + 3..output.len();
         write_end(&mut output, 1, directory, b"");

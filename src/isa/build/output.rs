@@ -68,11 +68,11 @@ impl Output {
         } = row;
         let classes = row.traits.iter().filter(|word| !word.contains('='));
         let classes = union("class", classes.copied());
-        let [on, dpp_on] = ["on=", "dpp_on="].map(|key| row.processors(key));
+        let on = row.processors();
         format!(
             "Row {{ mnemonic: {mnemonic:?}, code: {code}, bits: {bits:#x}, \
              opcode_mask: {opcode_mask:#x}, words: {}, classes: {classes}, on: {on}, \
-             dpp_on: {dpp_on}, explicit: {explicit}, implicit: {implicit}, \
+             explicit: {explicit}, implicit: {implicit}, \
              immediates: {immediates}, modifiers: {modifiers} }}",
             family.words
         )

@@ -120,9 +120,9 @@ pub fn is_immediate(operand: &str) -> bool {
 }
 
 impl Row<'_> {
-    /// The `table::on` bits of the processors that follow `key`, or of all if it has no such note.
-    pub fn processors(&self, key: &str) -> String {
-        let names = self.traits.iter().find_map(|note| note.strip_prefix(key));
+    /// The `table::on` bits of the processors that have it.
+    pub fn processors(&self) -> String {
+        let names = self.traits.iter().find_map(|note| note.strip_prefix("on="));
         union("on", names.unwrap_or("all").split_terminator(','))
     }
 

@@ -2,6 +2,7 @@
 
     formats.py pack IN OUT KIND...   wraps IN in each KIND in turn, beside other members
     formats.py list FILE             prints all that FILE holds, and checks its sizes and hashes
+    formats.py load FILE NAME GPU    prints the digest of the code that a kpack holds for GPU
     formats.py seeds IN FOLDER       packs IN for each part of the fuzzer
 
 A listing shows no size or offset, so a rewrite changes only the digests of the code in it.
@@ -56,8 +57,9 @@ def record_fields(data: bytes) -> list[str]:
 def pack_kpack(is_compressed: bool, data: bytes) -> bytes:
     payloads = [data, NOTES, data]
     names = [("lib/a.so#0", "gfx1250"), ("lib/a.so#0", "gfx942"), ("lib/b.so#0", "gfx1250:xnack-")]
-    table: dict[str, Any] = {"format_version": 1, "gfx_arches": ["gfx1250"], "toc": {}}
+    table: dict[str, Any] = {"format_version": 1, "gfx_arches": [], "toc": {}}
     for ordinal, ((name, gpu), payload) in enumerate(zip(names, payloads, strict=True)):
+        table["gfx_arches"].append(gpu)
         entry = {"type": "hsaco", "ordinal": ordinal, "original_size": len(payload)}
         table["toc"].setdefault(name, {})[gpu] = {**entry, "metadata": {"size": [1.5, None]}}
     if is_compressed:
@@ -88,6 +90,12 @@ def read_kpack(data: bytes) -> Members:
         assert entry.pop("original_size") == len(payloads[entry["ordinal"]])
     yield "table", table
     yield from ((str(ordinal), payload) for ordinal, payload in enumerate(payloads))
+
+
+def load_from_kpack(data: bytes, name: str, gpu: str) -> bytes:
+    members: dict[str, Any] = dict(read_kpack(data))
+    assert gpu in members["table"]["gfx_arches"]
+    return bytes(members[str(members["table"]["toc"][name][gpu]["ordinal"])])
 
 
 def pack_aks2(compress: Callable[[bytes], bytes], data: bytes) -> bytes:
@@ -379,6 +387,8 @@ def main(command: str, path: str, target: str = "", *kinds: str) -> None:
     data = Path(path).read_bytes()
     if command == "list":
         show("file", data)
+    elif command == "load":
+        print(sha256(load_from_kpack(data, target, *kinds)))
     elif command == "pack":
         Path(target).write_bytes(pack(data, list(kinds)))
     else:

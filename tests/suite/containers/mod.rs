@@ -9,6 +9,7 @@ mod kinds;
 mod objects;
 mod openmp;
 pub mod packed;
+mod retarget;
 mod shipped;
 mod wheels;
 

@@ -4,7 +4,7 @@ use super::fixtures::*;
 use super::*;
 
 /// Its kernel has the one form that needs no device runtime, and grows when it is patched.
-const PROGRAM: &str = "
+pub const PROGRAM: &str = "
 int main(void) {
   int x = 1;
 #pragma omp target teams ompx_bare num_teams(1) thread_limit(32) map(x)

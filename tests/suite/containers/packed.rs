@@ -27,7 +27,7 @@ pub fn pack(data: &[u8], kinds: &str) -> Vec<u8> {
     folder.read("out")
 }
 
-fn contents(file: &[u8]) -> String {
+pub fn contents(file: &[u8]) -> String {
     let folder = Folder::new();
     folder.write("in", file);
     crate::support::run(folder.command("python3").args([FORMATS, "list", "in"]))

@@ -22,7 +22,7 @@ fn named(is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (String, Vec<
 }
 
 /// The bundles of `.hip_fatbin`, which start on pages. The bundler reads only one at a time.
-fn bundles_of(file: &[u8]) -> Vec<&[u8]> {
+pub fn bundles_of(file: &[u8]) -> Vec<&[u8]> {
     let row = content(file, ".hip_fatbin");
     let is_start =
         |&at: &usize| row[at..].starts_with(b"CCOB") || row[at..].starts_with(b"__CLANG");

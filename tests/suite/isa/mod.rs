@@ -5,4 +5,5 @@ mod encode;
 mod generated;
 mod operands;
 mod oracle;
+mod processors;
 mod samples;

@@ -7,28 +7,40 @@
 //! | --- | --- |
 //! | `none` | At the `offset` and `size` of that item of `blobs` |
 //! | `zstd-per-kernel` | In the `zstd_size` bytes from `zstd_offset`: a u32 count, then each frame behind its u32 size |
+//!
+//! AMD's reader opens the archive by a [name](name) that holds the GPU's, looks for that GPU in the
+//! table's `gfx_arches`, and only then in `toc`.
 
+mod name;
+mod write;
+
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::bytes::{any_overlap, gaps, integer, put, span};
+use super::bytes::{any_overlap, gaps, integer, span};
 use super::gpu::Gpu;
-use super::out_of_reach::{Role, rewrite_image, roles};
+use super::roles::{Role, choose_copies, result_name, rewrite_image, roles};
 use super::scope::{Part, Scope};
 use super::{confirm, embedded, unreadable};
 use crate::codec::Codec;
 use crate::error::{Error, Result, invalid, printable, refused};
-use crate::msgpack::{self, Reader, Value};
-use crate::splice::{Splices, make_room};
+use crate::msgpack::{Reader, Value};
+use crate::splice::make_room;
+use crate::target::strict_id;
+pub use name::second_name;
+use write::Results;
 
 pub(super) const MAGIC: &[u8] = b"KPAK";
 const HEADER_SIZE: usize = 16;
 
 /// The limit of AMD's reader.
 const MAX_PAYLOADS: usize = 1 << 20;
+/// For one name, as in a bundle.
+const MAX_GPUS: usize = super::bundle::MAX_ENTRIES;
 
 pub(super) struct Kpack<'a> {
     bytes: &'a [u8],
-    table: Range<usize>,
+    table: Value<'a>,
     codec: Codec,
     /// By ordinal.
     pub(super) payloads: Vec<Payload>,
@@ -46,7 +58,11 @@ struct Entry<'a> {
     name: &'a [u8],
     gpu: &'a [u8],
     ordinal: usize,
+    ordinal_field: Range<usize>,
     size_field: Range<usize>,
+    /// Its own map, and the map of all entries with its name.
+    fields: Range<usize>,
+    by_gpu: Value<'a>,
 }
 
 struct Extent {
@@ -61,43 +77,81 @@ fn damaged(why: impl std::fmt::Display) -> Error {
 
 pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>> {
     let kpack = Kpack::parse(input)?;
-    let mut parts: Vec<_> = kpack
-        .payloads
-        .iter()
-        .map(|payload| (payload, None))
-        .collect();
+    // A payload has the most demanding role of the entries that share it. Copies are extra parts.
+    let mut parts: Vec<Option<(&Entry, Role)>> = vec![None; kpack.payloads.len()];
+    let mut copied = Vec::new();
     for entries in kpack.entries.chunk_by(|a, b| a.name == b.name) {
-        let gpus: Vec<_> = entries.iter().map(|e| Some(Gpu::from_id(e.gpu))).collect();
-        for (entry, role) in entries.iter().zip(roles(&gpus, scope)?) {
-            let user = &mut parts[entry.ordinal].1;
+        for (entry, mut role) in entries.iter().zip(roles_of(entries, scope)?) {
+            if role == Role::Copied {
+                copied.push(entry);
+                role = Role::Passed;
+            }
+            let user = &mut parts[entry.ordinal];
             if user.is_none_or(|(_, other)| other < role) {
                 *user = Some((entry, role));
             }
         }
     }
+    let mut parts: Vec<_> = kpack.payloads.iter().zip(parts).collect();
+    let mut ordinal_of_copy = BTreeMap::new();
+    let added = copied.into_iter().map(|entry| {
+        let ordinal = ordinal_of_copy.entry(entry.ordinal).or_insert_with(|| {
+            parts.push((&kpack.payloads[entry.ordinal], Some((entry, Role::Copied))));
+            parts.len() - 1
+        });
+        (entry, *ordinal)
+    });
+    let added: Vec<_> = added.collect();
+    if parts.len().max(kpack.entries.len() + added.len()) > MAX_PAYLOADS {
+        return Err(refused!(
+            "the kpack archive would outgrow the {MAX_PAYLOADS} entries of AMD's reader"
+        ));
+    }
     let known = kpack.payloads.iter().map(|payload| payload.stored.clone());
-    for gap in gaps(known.chain([kpack.table.clone()]), input.len()) {
+    for gap in gaps(known.chain([kpack.table.range()]), input.len()) {
         embedded::search(&input[gap.clone()], gap.start, "a kpack archive", scope)?;
     }
-    let Some(results) = scope.each(
+    let Some(payloads) = scope.each(
         &parts,
         |(payload, user)| match user {
-            Some((Entry { name, gpu, .. }, _)) => Part::within(name, gpu, payload.size),
+            Some((entry, role)) => {
+                Part::within(entry.name, &result_name(entry.gpu, *role), payload.size)
+            }
             None => Part::new(b"a payload with no name", payload.size),
         },
         |(payload, user), scope, buffers| {
+            let role = user.map_or(Role::Foreign, |user| user.1);
+            if role == Role::Passed {
+                return Ok(None);
+            }
             scope.admit(payload.size)?;
             kpack.expand(payload, &mut buffers.old)?;
-            let role = user.map_or(Role::Foreign, |user| user.1);
             let new = rewrite_image(&buffers.old, role, scope)?;
             (new.map(|new| kpack.pack(payload, &new, &mut buffers.old))).transpose()
         },
     ) else {
         return Ok(None);
     };
+    let results = Results { payloads, added };
     let output = kpack.write(&results)?;
     kpack.verify(&results, &output)?;
     Ok(Some(output))
+}
+
+/// The roles of the entries that share a name.
+fn roles_of(entries: &[Entry], scope: &mut Scope) -> Result<Vec<Role>> {
+    if entries.len() > MAX_GPUS {
+        return Err(invalid!(
+            "a name in the kpack archive is past the limit of {MAX_GPUS} GPUs"
+        ));
+    }
+    let names: Vec<_> = entries.iter().map(|entry| entry.gpu).collect();
+    let gpus: Vec<_> = names.iter().map(|name| Some(Gpu::from_id(name))).collect();
+    let mut roles = roles(&gpus, scope)?;
+    // The reader fails on a name that lacks the very target ID that it chose from `gfx_arches`.
+    let is_same = |strict: &[u8], old: &[u8]| strict_id(old).is_some_and(|new| new == strict);
+    choose_copies(&mut roles, &names, is_same, scope);
+    Ok(roles)
 }
 
 /// A new payload as it is stored, and its plain size.
@@ -115,7 +169,7 @@ impl<'a> Kpack<'a> {
         let table = table.ok_or_else(truncated)?;
         let mut kpack = Self {
             bytes,
-            table: table.range(),
+            table,
             codec: Codec::Stored,
             payloads: Vec::new(),
             entries: Vec::new(),
@@ -148,7 +202,7 @@ impl<'a> Kpack<'a> {
     /// The range of the data that two keys of `map` give.
     fn read_extent(&mut self, map: Value, offset: &str, size: &str) -> Option<Range<usize>> {
         let (offset, size) = (map.get(offset)?, map.get(size)?);
-        let data = &self.bytes[..self.table.start];
+        let data = &self.bytes[..self.table.range().start];
         let range = span(data, offset.integer()? as usize, size.integer()? as usize)?;
         self.extents.push(Extent {
             range: range.clone(),
@@ -185,7 +239,7 @@ impl<'a> Kpack<'a> {
         for (name, by_gpu) in table.get("toc")?.entries()? {
             for (gpu, entry) in by_gpu.entries()? {
                 let (ordinal, size) = (entry.get("ordinal")?, entry.get("original_size")?);
-                let ordinal = ordinal.integer()? as usize;
+                let (ordinal_field, ordinal) = (ordinal.range(), ordinal.integer()? as usize);
                 let payload = self.payloads.get_mut(ordinal)?;
                 if self.codec == Codec::Zstd && payload.size == 0 {
                     payload.size = size.integer()? as usize;
@@ -197,7 +251,10 @@ impl<'a> Kpack<'a> {
                     name: name.text()?,
                     gpu: gpu.text()?,
                     ordinal,
+                    ordinal_field,
                     size_field: size.range(),
+                    fields: entry.range(),
+                    by_gpu,
                 });
             }
         }
@@ -226,70 +283,5 @@ impl<'a> Kpack<'a> {
         (self.codec.expand(&packed, plain.len(), buffer)).map_err(unreadable)?;
         confirm(buffer == plain, "the payload expands to the new code")?;
         Ok((packed, plain.len()))
-    }
-
-    fn write(&self, results: &[Option<Packed>]) -> Result<Vec<u8>> {
-        let changed = self.payloads.iter().zip(results);
-        let mut changed: Vec<_> =
-            (changed.filter_map(|(p, new)| Some((p, new.as_ref()?)))).collect();
-        changed.sort_by_key(|(payload, _)| payload.stored.start);
-        let mut splices = Splices::default();
-        for (Payload { stored, .. }, (packed, _)) in changed {
-            if self.codec == Codec::Zstd {
-                let size = (packed.len() as u32).to_le_bytes();
-                splices.replace(stored.start - 4..stored.start, size.to_vec());
-            }
-            splices.replace(stored.clone(), packed);
-        }
-
-        let mut numbers = Vec::new();
-        for extent in &self.extents {
-            let [start, end] =
-                [extent.range.start, extent.range.end].map(|at| splices.new_offset(at));
-            if self.codec == Codec::Zstd && u32::try_from(end - start).is_err() {
-                return Err(refused!(
-                    "the kpack archive outgrows the 4 GiB of AMD's reader"
-                ));
-            }
-            numbers.extend([
-                (&extent.offset_field, start),
-                (&extent.size_field, end - start),
-            ]);
-        }
-        for entry in &self.entries {
-            numbers.extend(
-                results[entry.ordinal]
-                    .iter()
-                    .map(|new| (&entry.size_field, new.1)),
-            );
-        }
-        numbers.sort_by_key(|number| number.0.start);
-        let table_start = splices.new_offset(self.table.start);
-        for (field, number) in numbers {
-            splices.replace(field.clone(), msgpack::encode(number as u64));
-        }
-        let mut output = splices.apply(self.bytes)?;
-        put(&mut output, 8, 8, table_start);
-        Ok(output)
-    }
-
-    fn verify(&self, results: &[Option<Packed>], output: &[u8]) -> Result<()> {
-        let new = Kpack::parse(output).map_err(unreadable)?;
-        let meant = self
-            .payloads
-            .iter()
-            .zip(results)
-            .map(|(old, new)| match new {
-                Some((packed, size)) => (&packed[..], *size),
-                None => (self.stored(old), old.size),
-            });
-        let is_same =
-            |(a, b): (&Entry, &Entry)| (a.name, a.gpu, a.ordinal) == (b.name, b.gpu, b.ordinal);
-        confirm(
-            meant.eq(new.payloads.iter().map(|p| (new.stored(p), p.size)))
-                && self.entries.len() == new.entries.len()
-                && self.entries.iter().zip(&new.entries).all(is_same),
-            "the kpack archive holds the payloads that were meant",
-        )
     }
 }
