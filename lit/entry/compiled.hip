@@ -5,7 +5,7 @@
 // RUN:     -nogpuinc -O2 -mcode-object-version=$version %s -o %t.elf \
 // RUN:   && hotswap-rewrite %t.elf %b0-to-a0 --entry-trampolines --check-idempotent --output %t.out \
 // RUN:   && (%llvm-readelf -h -S --notes %t.out; %disassemble %t.out) \
-// RUN:     | %FileCheck %s -D#ABI=$((version - 2)) --implicit-check-not=s_clause || exit 1; \
+// RUN:     | %FileCheck %s -D#ABI=$((version - 2)) --implicit-check-not=2addr || exit 1; \
 // RUN: done
 // CHECK: ABI Version: [[#ABI]]
 // CHECK: Flags: {{.*}}gfx1250

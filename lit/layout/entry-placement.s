@@ -37,7 +37,7 @@
 kernel first
   s_sleep 1
 .if CASE == 0
-  s_clause 0
+  s_barrier_signal_isfirst -1
   s_nop 1
 .else
   grow

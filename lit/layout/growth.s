@@ -19,12 +19,12 @@
 
 // The old code is gone from the file.
 // RUN: sites() { od -An -v -tx4 -w4 $1 | awk '/d8dc0100/ { n++ } END { print n + 0 }'; }
-// RUN: test "$(sites %t.elf) $(sites %t.out)" = "204 0"
+// RUN: test "$(sites %t.elf) $(sites %t.out)" = "255 0"
 // RUN: %llvm-readelf --all %t.out 2>&1 >/dev/null | cmp - /dev/null
 
 .include "layout.inc"
 kernel k
-  .rept 204
+  .rept 255
     grow
   .endr
   nops 3 + CASE

@@ -19,14 +19,14 @@ end first
 // CHECK: [[#FIRST + 16]] s_cbranch_scc0 1
 // CHECK-NEXT: {{.*}} s_call_i64 s[30:31], [[#%u,div(ALIGNED - FIRST - 24, 4)]]
 // CHECK-NEXT: {{.*}} ds_load_b32 v2, v0
-// CHECK: {{.*}} s_cbranch_vccz [[#0x10000 - 8]]
-// CHECK-NEXT: {{.*}} s_cbranch_execz [[#0x10000 - 7]]
+// CHECK: {{.*}} s_cbranch_vccz [[#0x10000 - 7]]
+// CHECK-NEXT: {{.*}} s_cbranch_execz [[#0x10000 - 6]]
 
 // The first kernel runs into this one, so it now jumps over the padding and the prologue.
 kernel second
   s_endpgm
 end second
-// CHECK: [[#FIRST + 284]] s_branch [[#%u,div(512 + 16 - 288, 4)]]
+// CHECK: [[#FIRST + 280]] s_branch [[#%u,div(512 + 16 - 284, 4)]]
 // CHECK: [[#FIRST + 512]] global_prefetch_b8 {{.*}}
 // CHECK: [[#SECOND + 16]] s_endpgm
 

@@ -20,11 +20,11 @@ kernel k
 1:s_sleep 1
   s_endpgm
   outgrow
-  nops 32768 - 803
+  nops 32768 - 1203
 back: s_cbranch_scc0 1b
 past: s_call_i64 s[30:31], 2f
   outgrow
-  nops 20000
+  nops 19600
   s_endpgm
 end k
 function unknown

@@ -36,6 +36,7 @@ kernel k
 .elseif CASE == 1
   s_cbranch_scc0 1f
   grow
+  nops 1
   .rept 10921
     v_nop
     v_nop

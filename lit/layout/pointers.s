@@ -3,10 +3,10 @@
 
 // RUN: LINK="-init=start" %listing 0 --diff > %t.listing
 // RUN: (cat %t.listing; %llvm-readelf -dr %t.out) | %FileCheck %s
-// CHECK: alias [[#%x,ALIAS:]] 20
+// CHECK: alias [[#%x,ALIAS:]] 1c
 // CHECK: alias.thunk [[#%x,THUNK:]] 4
 // CHECK: inner [[#%x,INNER:]] 0
-// CHECK: method [[#ALIAS]] 20
+// CHECK: method [[#ALIAS]] 1c
 // CHECK: start [[#%x,START:]] 4
 // CHECK: [[#ALIAS]] s_sleep 1
 // CHECK: [[#INNER]] s_sleep 2

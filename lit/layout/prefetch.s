@@ -19,7 +19,7 @@
 .include "layout.inc"
 .if CASE == 0
 kernel k
-  s_prefetch_inst_pc_rel 8 + 400 * 8, null, 1
+  s_prefetch_inst_pc_rel 8 + 600 * 8, null, 1
   s_prefetch_data_pc_rel 0x1000 - 0x2010, null, 0
   outgrow
   s_sleep 1

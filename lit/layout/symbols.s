@@ -6,10 +6,10 @@
 // CHECK: helper [[#%x,HELPER:]] 0
 // CHECK: unsized [[#%x,UNSIZED:]] 0
 // CHECK: unsized.kd [[#%x,UNSIZED_KD:]] 40
-// CHECK: weak [[#%x,WEAK:]] [[#%x,16 + mul(400, 20) + 4]]
+// CHECK: weak [[#%x,WEAK:]] [[#%x,16 + mul(600, 16) + 4]]
 // CHECK: weak.kd [[#%x,WEAK_KD:]] 40
 // CHECK: [[#WEAK]] global_prefetch_b8 {{.*}}
-// CHECK: [[#WEAK + 0x2000]] global_prefetch_b8 {{.*}}
+// CHECK: [[#WEAK + 0x2600]] global_prefetch_b8 {{.*}}
 // CHECK-NEXT: [[#UNSIZED + 12]] v_nop
 // CHECK-NEXT: {{.*}} s_call_i64 s[30:31], [[#%u,div(HELPER - UNSIZED - 20, 4)]]
 // CHECK: [[#HELPER]] s_sleep 1

@@ -84,7 +84,7 @@ end next
 kernel k, vgprs=16
   s_cbranch_scc0 1f
   ds_load_2addr_b32 v[2:3], v0 offset1:1
-  .fill CASE - 2, 4, 0xbf800000
+  .fill CASE - 1, 4, 0xbf800000
   .rept 10921
     permute
     v_nop

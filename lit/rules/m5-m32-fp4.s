@@ -20,7 +20,6 @@ kernel k, vgprs=1024, workgroup=128
   v_wmma_scale16_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], 0, v[40:41], s[2:3] matrix_a_scale_fmt:MATRIX_SCALE_FMT_E4M3 matrix_b_scale_fmt:MATRIX_SCALE_FMT_E4M3
 // CHECK-NEXT: v_wmma_scale16_f32_16x16x128_f8f6f4 v[0:7], v[16:23], v[32:39], 0, v[40:41], s[2:3] FP4 matrix_a_scale_fmt:MATRIX_SCALE_FMT_E4M3 matrix_b_scale_fmt:MATRIX_SCALE_FMT_E4M3
 // CHECK-NEXT: v_wmma_scale16_f32_16x16x128_f8f6f4 v[8:15], v[24:31], v[32:39], 0, v[40:41], s[2:3] FP4 matrix_a_scale:MATRIX_SCALE_ROW1 matrix_a_scale_fmt:MATRIX_SCALE_FMT_E4M3 matrix_b_scale_fmt:MATRIX_SCALE_FMT_E4M3
-// CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 
   // The upper halves of D and C are in the next bank.
   v_wmma_f32_32x16x128_f4 v[250:265], v[16:31], v[32:39], v[250:265]
@@ -30,7 +29,6 @@ kernel k, vgprs=1024, workgroup=128
 // CHECK-NEXT: v_wmma_scale_f32_16x16x128_f8f6f4 v[2:9], v[24:31], v[32:39], v[2:9], 0, 0 FP4 matrix_a_scale:MATRIX_SCALE_ROW1
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 0x5000
-// CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 
   s_endpgm
 end k

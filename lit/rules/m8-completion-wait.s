@@ -1,6 +1,7 @@
-// A wait for va_vdst follows each dense instruction with 8-, 6- or 4-bit float inputs.
+// A wait for va_vdst stands before the first instruction, on each path, that needs a dense matrix
+// instruction with 8-, 6- or 4-bit float inputs to have finished.
 
-// RUN: %patch 0 | %check
+// RUN: %patch 0 --entry-trampolines | grep -v v_nop | %check
 // RUN: %unchanged 1
 
 .include "kernel.inc"
@@ -8,44 +9,70 @@
   v_wmma_f32_16x16x64_fp8_fp8 v[\d:\d+7], v[16:23], v[24:31], v[\c:\c+7]
 .endm
 
-kernel k, vgprs=64
+kernel k, vgprs=64, sgprs=32
 .if CASE == 0
-  // This wait is for another counter.
-  v_wmma_f16_16x16x64_bf8_bf8 v[0:3], v[16:23], v[24:31], 0
+  // One wait serves both. Reading a source needs none, and these two waits are not enough.
+  fp8 0, 0
+  fp8 8, 8
+  ds_store_b32 v32, v16
   s_wait_alu depctr_vm_vsrc(0)
-// CHECK: v_wmma_f16_16x16x64_bf8_bf8 {{.*}}
-// CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
-// CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
-
-  // This one comes too late, for a store and for an instruction that reads the pending result.
-  fp8 0, 0
+  s_wait_alu depctr_va_vdst(1)
   ds_store_b32 v32, v0
-  s_wait_alu depctr_va_vdst(0)
-  fp8 0, 0
-  fp8 8, 0
-  s_wait_alu depctr_va_vdst(0)
-// CHECK-NEXT: v_wmma_f32_16x16x64_fp8_fp8 v[0:7], {{.*}}
+  ds_store_b32 v32, v8
+// CHECK: v_wmma_f32_16x16x64_fp8_fp8 v[0:7], {{.*}}
+// CHECK-NEXT: v_wmma_f32_16x16x64_fp8_fp8 v[8:15], {{.*}}
+// CHECK-NEXT: ds_store_b32 v32, v16
+// CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
+// CHECK-NEXT: s_wait_alu depctr_va_vdst(1)
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_store_b32 v32, v0
+// CHECK-NEXT: ds_store_b32 v32, v8
+
+  // The next round of a loop accumulates, and the way out overwrites a source inside a clause.
+.Lloop:
+  fp8 0, 0
+  s_cbranch_scc0 .Lloop
+  s_clause 1
+  global_load_b32 v40, v32, s[0:1]
+  global_load_b32 v24, v32, s[0:1]
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: v_wmma_f32_16x16x64_fp8_fp8 v[0:7], {{.*}}
+// CHECK-NEXT: s_cbranch_scc0 {{.*}}
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
-// CHECK-NEXT: v_wmma_f32_16x16x64_fp8_fp8 v[8:15], {{.*}}
+// CHECK-NEXT: s_clause 0x1
+// CHECK: global_load_b32 v24, {{.*}}
+
+  // A callee may use anything, and a message may free the registers.
+  fp8 0, 0
+  s_call_i64 s[30:31], callee
+  fp8 0, 0
+  s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)
+// CHECK-NEXT: v_wmma_f32_16x16x64_fp8_fp8 v[0:7], {{.*}}
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
-// CHECK-NEXT: s_endpgm
+// CHECK-NEXT: s_call_i64 s[30:31], {{.*}}
+// CHECK-NEXT: v_wmma_f32_16x16x64_fp8_fp8 v[0:7], {{.*}}
+// CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
+// CHECK-NEXT: s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)
 
 .else
-  // One wait serves independent instructions, across a bank switch.
+  // A wait that is there counts, and another bank has other registers.
   fp8 0, 0
-  s_wait_xcnt 0
-  s_set_vgpr_msb 0
-  fp8 8, 8
+  s_set_vgpr_msb 0x40
+  ds_load_b32 v0, v32
+  s_set_vgpr_msb 0x4000
   s_wait_alu 0
+  ds_store_b32 v32, v0
   // Wider, sparse and integer forms need none.
   v_wmma_f32_16x16x32_bf16 v[0:7], v[16:23], v[24:31], 0
   v_swmmac_f32_16x16x128_fp8_fp8 v[8:15], v[16:23], v[24:39], v[40:41]
   v_wmma_i32_16x16x64_iu8 v[48:55], v[16:23], v[24:31], 0
+  ds_store_b32 v0, v8
+  ds_store_b32 v0, v48
 .endif
   s_endpgm
 end k
+
+function callee
+  s_set_pc_i64 s[30:31]
+end callee
 metadata

@@ -18,7 +18,6 @@ end data
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 0x2428
 // CHECK-NEXT: ds_store_b32 v0, v2 offset:4
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 0x2824
 // CHECK-NEXT: s_endpgm
@@ -32,7 +31,6 @@ end edge
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 64
 // CHECK-NEXT: ds_load_b64 v[0:1], v0 offset:8
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 0x4000
 // CHECK-NEXT: s_endpgm

@@ -1,4 +1,4 @@
-// Each form becomes two accesses at byte offsets, and a drain.
+// Each form becomes two accesses at byte offsets.
 
 // RUN: %patch 0 | %check
 // RUN: %refusals 1-3 | %check --check-prefix=REFUSED
@@ -10,23 +10,17 @@ kernel loads
   ds_load_2addr_b64 v[2:5], v0 offset0:1 offset1:3
   ds_load_2addr_stride64_b32 v[2:3], v0 offset0:1 offset1:255
   ds_load_2addr_stride64_b64 v[2:5], v0 offset0:1 offset1:127
-  s_wait_dscnt 1 // a higher count would wait for less
   s_endpgm
 end loads
 // CHECK-LABEL: <loads>:
 // CHECK-NEXT: ds_load_b32 v2, v0 offset:4
 // CHECK-NEXT: ds_load_b32 v3, v0 offset:1020
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_load_b64 v[2:3], v0 offset:8
 // CHECK-NEXT: ds_load_b64 v[4:5], v0 offset:24
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_load_b32 v2, v0 offset:256
 // CHECK-NEXT: ds_load_b32 v3, v0 offset:65280
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_load_b64 v[2:3], v0 offset:512
 // CHECK-NEXT: ds_load_b64 v[4:5], v0 offset:65024
-// CHECK-NEXT: s_wait_dscnt 0x0
-// CHECK-NEXT: s_wait_dscnt 0x1
 
 kernel stores
   ds_store_2addr_b32 v0, v1, v2 offset1:3
@@ -39,18 +33,13 @@ end stores
 // CHECK-LABEL: <stores>:
 // CHECK-NEXT: ds_store_b32 v0, v1
 // CHECK-NEXT: ds_store_b32 v0, v2 offset:12
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_store_b64 v0, v[2:3] offset:24
 // CHECK-NEXT: ds_store_b64 v0, v[6:7] offset:8
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_store_b32 v0, v1 offset:256
 // CHECK-NEXT: ds_store_b32 v0, v2 offset:768
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_store_b64 v0, v[2:3] offset:512
 // CHECK-NEXT: ds_store_b64 v0, v[6:7] offset:1536
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_store_b32 v0, v1 offset:20
-// CHECK-NEXT: s_wait_dscnt 0x0
 
 kernel exchanges, vgprs=12
   ds_storexchg_2addr_rtn_b32 v[8:9], v0, v1, v2 offset0:1 offset1:3
@@ -62,16 +51,12 @@ end exchanges
 // CHECK-LABEL: <exchanges>:
 // CHECK-NEXT: ds_storexchg_rtn_b32 v8, v0, v1 offset:4
 // CHECK-NEXT: ds_storexchg_rtn_b32 v9, v0, v2 offset:12
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_storexchg_rtn_b64 v[8:9], v0, v[2:3] offset:8
 // CHECK-NEXT: ds_storexchg_rtn_b64 v[10:11], v0, v[6:7] offset:24
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_storexchg_rtn_b32 v8, v0, v1 offset:256
 // CHECK-NEXT: ds_storexchg_rtn_b32 v9, v0, v2 offset:768
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_storexchg_rtn_b64 v[8:9], v0, v[2:3] offset:512
 // CHECK-NEXT: ds_storexchg_rtn_b64 v[10:11], v0, v[6:7] offset:1536
-// CHECK-NEXT: s_wait_dscnt 0x0
 
 // The half that overwrites a source of the other goes last. In a cycle, one result takes a detour.
 kernel overlaps
@@ -84,16 +69,15 @@ end overlaps
 // CHECK-LABEL: <overlaps>:
 // CHECK-NEXT: ds_load_b64 v[2:3], v1 offset:8
 // CHECK-NEXT: ds_load_b64 v[0:1], v1
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_load_b64 v[0:1], v2
 // CHECK-NEXT: ds_load_b64 v[2:3], v2 offset:8
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: ds_storexchg_rtn_b32 v3, v0, v2 offset:4
 // CHECK-NEXT: ds_storexchg_rtn_b32 v2, v0, v1
-// CHECK-NEXT: s_wait_dscnt 0x0
+// CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_storexchg_rtn_b32 v4, v0, v3
 // CHECK-NEXT: ds_storexchg_rtn_b32 v3, v0, v2 offset:4
 // CHECK-NEXT: s_wait_dscnt 0x0
+// CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
 // CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mov_b32_e64 v2, v4
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
@@ -106,6 +90,7 @@ end one_place
 // CHECK-LABEL: <one_place>:
 // CHECK-NEXT: ds_storexchg_rtn_b32 v2, v0, v1 offset:12
 // CHECK-NEXT: s_wait_dscnt 0x0
+// CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
 // CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mov_b32_e64 v3, v2
 
@@ -123,13 +108,12 @@ end far
 // CHECK-NEXT: v_add_nc_u32_e64 v4, v0, 0x10000
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_load_b64 v[4:5], v4 offset:65024
-// CHECK-NEXT: s_wait_dscnt 0x0
 // CHECK-NEXT: v_nop
 // CHECK-NEXT: v_add_nc_u32_e64 v6, v0, 0x10000
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_store_b64 v6, v[2:3]
 // CHECK-NEXT: ds_store_b64 v6, v[4:5] offset:512
-// CHECK-NEXT: s_wait_dscnt 0x0
+// CHECK-NEXT: s_wait_alu depctr_vm_vsrc(0)
 
 .else
 kernel k, vgprs=272

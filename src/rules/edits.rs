@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::isa::Instruction;
 use crate::program::{Needs, Program};
 
-/// The replacement of one instruction.
+/// The replacement of one instruction, or with no `old_size` an insertion in front of one.
 #[derive(Clone, Copy)]
 pub struct Edit {
     pub address: u64,
@@ -71,13 +71,12 @@ impl Edits {
 
     /// Adds to the end of the edit at a position in the list.
     pub(super) fn append(&mut self, position: usize, rule: u32, code: &[Instruction]) {
-        let edit = &mut self.list[position];
-        let old = edit.first_word as usize..edit.first_word as usize + usize::from(edit.word_count);
-        edit.first_word = self.words.len() as u32;
-        self.words.extend_from_within(old);
-        (code.iter()).for_each(|instruction| self.words.extend_from_slice(instruction.words()));
-        edit.word_count = (self.words.len() - edit.first_word as usize) as u16;
-        edit.rules |= rule;
+        let edit = self.list[position];
+        let whole: Vec<_> = self
+            .instructions(&edit)
+            .chain(code.iter().copied())
+            .collect();
+        self.replace(position, rule, &whole);
         let first = (self.fix_ups).partition_point(|fix_up| fix_up.site.start < edit.address);
         let own = self.fix_ups[first..]
             .iter_mut()
@@ -85,10 +84,50 @@ impl Edits {
         own.for_each(|fix_up| fix_up.tail += code.iter().map(|i| i.size() as u32).sum::<u32>());
     }
 
-    /// Gives the edit at a position in the list other instructions.
-    pub(super) fn replace(&mut self, position: usize, rule: u32, code: &[Instruction]) {
-        self.list[position].word_count = 0;
-        self.append(position, rule, code);
+    /// Gives the edit at a position in the list other instructions. What follows a fix-up in it must
+    /// keep its size.
+    fn replace(&mut self, position: usize, rule: u32, code: &[Instruction]) {
+        let edit = &mut self.list[position];
+        edit.first_word = self.words.len() as u32;
+        self.words.extend(code.iter().flat_map(Instruction::words));
+        edit.word_count = (self.words.len() - edit.first_word as usize) as u16;
+        edit.rules |= rule;
+    }
+
+    /// Replaces the last instruction of the edit at a position in the list.
+    pub(super) fn replace_last(&mut self, position: usize, rule: u32, new: Instruction) {
+        let mut code: Vec<_> = self.instructions(&self.list[position]).collect();
+        code.pop();
+        code.push(new);
+        self.replace(position, rule, &code);
+    }
+
+    /// Puts an instruction in front of each of some places, which are sorted. A place is the address
+    /// of an instruction, and a position in its [final code](Self::final_code).
+    pub(super) fn insert(
+        &mut self,
+        places: impl IntoIterator<Item = (u64, usize), IntoIter: DoubleEndedIterator>,
+        rule: u32,
+        new: Instruction,
+    ) {
+        let sorted = self.list.len();
+        // Last first, so that the other positions in a patch stay right.
+        for (address, index) in places.into_iter().rev() {
+            match self.list[..sorted].binary_search_by_key(&address, |edit| edit.address) {
+                Ok(position) => {
+                    let mut code: Vec<_> = self.instructions(&self.list[position]).collect();
+                    code.insert(index, new);
+                    self.replace(position, rule, &code);
+                }
+                Err(_) => self.push(address, 0, rule, &[new]),
+            }
+        }
+        self.sort();
+    }
+
+    /// Restores the order of the list, after edits were pushed out of turn.
+    pub(super) fn sort(&mut self) {
+        self.list.sort_by_key(|edit| edit.address);
     }
 
     pub(super) fn drop_unchanged(&mut self) {
@@ -106,6 +145,18 @@ impl Edits {
 
     pub fn words(&self, edit: &Edit) -> &[u32] {
         &self.words[edit.first_word as usize..][..edit.word_count.into()]
+    }
+
+    /// The code that stands for the instruction at an address.
+    pub fn final_code(
+        &self,
+        address: u64,
+        original: Instruction,
+    ) -> impl Iterator<Item = Instruction> {
+        let edit = self.at(address);
+        let is_copied = edit.is_none_or(|edit| edit.old_size == 0);
+        let patch = edit.into_iter().flat_map(|edit| self.instructions(edit));
+        patch.chain(is_copied.then_some(original))
     }
 
     pub fn instructions(&self, edit: &Edit) -> impl Iterator<Item = Instruction> + Clone {

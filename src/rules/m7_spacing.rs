@@ -14,7 +14,7 @@
 
 use foldhash::HashMap;
 
-use super::matrix::{BF8, Body, F8F6F4, is_low_precision};
+use super::matrix::{BF8, Body, F8F6F4};
 use super::{Edits, Rule, waits};
 use crate::isa::{Instruction, Op, op};
 use crate::program::{Analysis, Registers, Transfer, mode_after};
@@ -40,7 +40,7 @@ pub fn slots(producer: &Instruction) -> Slots {
         op::V_WMMA_F32_16X16X4_F32 => (0, 1),
         op::V_WMMA_I32_16X16X64_IU8 => (8, 9),
         op::V_SWMMAC_I32_16X16X128_IU8 => (8, 5),
-        op if is_sparse(op) => (2, 3),
+        op if op.is_sparse() => (2, 3),
         op if op.code() == F8F6F4 && formats.iter().any(|&format| format <= BF8) => (8, 9),
         _ => (4, 5),
     };
@@ -50,10 +50,6 @@ pub fn slots(producer: &Instruction) -> Slots {
     }
 }
 
-fn is_sparse(op: Op) -> bool {
-    op.mnemonic().starts_with("v_swmmac")
-}
-
 fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
     let mut walk = Walk::default();
     // Last first, so that the slots added for one instruction count for those before it.
@@ -61,12 +57,10 @@ fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
         let edit = edits.list()[position];
         let mut mode = analysis.modes(edit.address).known();
         let mut rest = edits.instructions(&edit);
-        let (mut missing, mut is_pending) = (0, false);
+        let mut missing = 0;
         while let Some(instruction) = rest.next() {
             mode = mode_after(&instruction, mode);
-            is_pending &= !waits::awaits_vector_results(&instruction);
             if instruction.op().is_matrix() {
-                is_pending = is_low_precision(instruction.op());
                 let producer = Producer::new(&instruction, mode);
                 let next = edit.address + u64::from(edit.old_size);
                 let start = State { slots: 0, mode };
@@ -76,11 +70,7 @@ fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
         }
         drop(rest);
         if missing > 0 {
-            // The completion wait must come before any vector instruction.
-            let wait = is_pending.then(waits::vector_results);
-            let nops = std::iter::repeat_n(waits::v_nop(), missing.into());
-            let padding: Vec<_> = wait.into_iter().chain(nops).collect();
-            edits.append(position, rule, &padding);
+            edits.append(position, rule, &vec![waits::v_nop(); missing.into()]);
         }
     }
 }
@@ -115,7 +105,7 @@ impl Producer {
     fn needed_before(&self, consumer: &Instruction, mode: Option<u8>) -> u8 {
         let op = consumer.op();
         let (mut reads, mut writes) = (Registers::default(), Registers::default());
-        let accumulator = if is_sparse(op) { 0 } else { 3 };
+        let accumulator = if op.is_sparse() { 0 } else { 3 };
         for (index, operand) in consumer.operands().iter().enumerate() {
             if operand.reads && !(op.is_matrix() && index == accumulator) {
                 reads.add_operand(operand, mode);
@@ -189,10 +179,8 @@ impl Walk {
                 *fewest = state.slots;
             }
             let flow = program.flow(address, &instruction);
-            missing = missing.max(match edits.at(address) {
-                Some(edit) => producer.pass(edits.instructions(edit), &mut state),
-                None => producer.pass([instruction].into_iter(), &mut state),
-            });
+            missing =
+                missing.max(producer.pass(edits.final_code(address, instruction), &mut state));
             match flow.transfer {
                 Transfer::None => {}
                 Transfer::Jump(target) => self.pending.push((target, state)),

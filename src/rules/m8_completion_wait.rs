@@ -1,80 +1,193 @@
 //! M8: A0 finishes a dense 8-, 6- or 4-bit matrix instruction later than B0, and under expert
-//! scheduling it is the code that must wait for it.
+//! scheduling it is the code that must wait for it. On each path the wait stands before the first
+//! instruction that reads or writes the result, or writes a source. It serves all that are pending.
 //!
 //! ```text
-//! v_wmma_f32_16x16x64_fp8_fp8 D, A, B, C   ->   v_wmma_f32_16x16x64_fp8_fp8 D, A, B, C
-//!                                               s_wait_alu depctr_va_vdst(0)
+//! v_wmma_f32_16x16x64_fp8_fp8 v[0:7], A, B, C    ->   v_wmma_f32_16x16x64_fp8_fp8 v[0:7], A, B, C
+//! v_wmma_f32_16x16x64_fp8_fp8 v[8:15], A, B, C        v_wmma_f32_16x16x64_fp8_fp8 v[8:15], A, B, C
+//!                                                     s_wait_alu depctr_va_vdst(0)
+//! ds_store_b32 v40, v0                                ds_store_b32 v40, v0
 //! ```
 //!
-//! A wait that is there already counts, also behind more such instructions that read no result
-//! that is still pending.
+//! Code that is not known, behind a call or a return, counts as such an instruction.
 
-use super::matrix::{K128_F16, K128_F32, has_body, is_low_precision};
-use super::{Outcome, Rule, Site, waits};
-use crate::isa::{Op, op};
-use crate::program::{Code, Registers};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// M4 uses its result at once, so it has waited itself.
+use foldhash::HashMap;
+
+use super::matrix::is_low_precision;
+use super::{Edits, Rule, r1_clause, waits};
+use crate::isa::{Family, Instruction, op};
+use crate::program::{Analysis, Code, Registers, Transfer, mode_after};
+
 pub const RULE: Rule = Rule {
-    binds: is_before_wait,
-    ..Rule::new(
-        "M8-completion-wait",
-        |op| is_low_precision(op) && !has_body(op, K128_F16),
-        apply,
-    )
+    finish,
+    ..Rule::new("M8-completion-wait", is_low_precision, |site| {
+        site.keep();
+        Ok(())
+    })
 };
 
-/// How far ahead a wait is looked for.
-const LONGEST_RUN: usize = 64;
+/// The VGPRs of the matrix instructions that nothing has waited for.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Pending {
+    results: Registers,
+    /// The results and the sources.
+    operands: Registers,
+}
 
-fn apply(site: &mut Site) -> Outcome {
-    if !is_awaited(site) {
-        site.push(waits::vector_results());
+impl Pending {
+    fn is_empty(&self) -> bool {
+        self.results.is_empty()
     }
-    Ok(())
+
+    fn with(&self, other: &Self) -> Self {
+        Self {
+            results: self.results.with(&other.results),
+            operands: self.operands.with(&other.operands),
+        }
+    }
+
+    fn of(matrix: &Instruction, mode: Option<u8>) -> Self {
+        Self {
+            results: Registers::of(matrix, mode, |operand| operand.writes).only_vectors(),
+            operands: Registers::of(matrix, mode, |_| true).only_vectors(),
+        }
+    }
+
+    fn is_needed_by(&self, instruction: &Instruction, mode: Option<u8>) -> bool {
+        let op = instruction.op();
+        // Each of these two can give VGPRs back.
+        let may_free = matches!(op, op::S_SENDMSG | op::S_ALLOC_VGPR);
+        if !(op.is_valu() || op.is_vector_memory() || op.family() == Family::Vds) {
+            return may_free;
+        }
+        instruction.indexes_registers()
+            || instruction.operands().iter().any(|operand| {
+                let pending = if operand.writes {
+                    &self.operands
+                } else {
+                    &self.results
+                };
+                let mut own = Registers::default();
+                own.add_operand(operand, mode);
+                pending.meets(&own)
+            })
+    }
 }
 
-/// Whether other rules leave an instruction as one instruction with the same operands.
-fn stays(op: Op) -> bool {
-    op.code() < *K128_F32.start()
-}
-
-fn is_bank_switch(op: Op) -> bool {
-    matches!(op, op::S_WAIT_XCNT | op::S_SET_VGPR_MSB)
-}
-
-fn is_awaited(site: &Site) -> bool {
-    let mut pending = Registers::default();
-    let run = if stays(site.instruction.op()) {
-        LONGEST_RUN
-    } else {
-        2
+fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
+    let holds_producer = |edit: &&_| edits.instructions(edit).any(|i| is_low_precision(i.op()));
+    let producers = edits.list().iter().filter(holds_producer);
+    let mut walk = Walk {
+        analysis,
+        edits,
+        queue: producers
+            .map(|edit| (edit.address, Pending::default()))
+            .collect(),
+        at_labels: HashMap::default(),
+        waits: BTreeSet::new(),
     };
-    let end = site.analysis.program.function_at(site.address).range.end;
-    let following = site.text.following(site.address).take(run);
-    for (address, next) in following.take_while(|(address, _)| *address < end) {
-        if waits::awaits_vector_results(&next) {
-            return true;
-        }
-        if is_bank_switch(next.op()) {
-            continue;
-        }
-        let mode = site.analysis.modes(address).known();
-        let joins_run = is_low_precision(next.op())
-            && stays(next.op())
-            && !pending.meets(&Registers::of(&next, mode, |o| o.reads));
-        if address != site.address && !joins_run {
-            return false;
-        }
-        pending = pending.with(&Registers::of(&next, mode, |o| o.writes));
+    while let Some((address, pending)) = walk.queue.pop_first() {
+        walk.follow(address, pending);
     }
-    false
+    let places = walk.waits;
+    edits.insert(places, rule, waits::vector_results());
 }
 
-fn is_before_wait(code: &Code, address: u64) -> bool {
-    let is_in_run = |op| is_low_precision(op) || is_bank_switch(op);
-    let mut following = code.following(address).take(LONGEST_RUN);
-    code.before(address).is_some_and(|(_, i)| is_in_run(i.op()))
-        && (following.find(|(_, next)| !is_in_run(next.op())))
-            .is_some_and(|(_, next)| waits::awaits_vector_results(&next))
+/// Follows the final code from each matrix instruction, for as long as anything is pending.
+struct Walk<'a> {
+    analysis: &'a Analysis<'a>,
+    edits: &'a Edits,
+    /// Lowest address first, so that a wait is seen by the paths that run through it later.
+    queue: BTreeMap<u64, Pending>,
+    at_labels: HashMap<u64, Pending>,
+    /// Each by the address of an instruction, and a position in the code that stands for it.
+    waits: BTreeSet<(u64, usize)>,
+}
+
+impl Walk<'_> {
+    fn follow(&mut self, mut address: u64, mut pending: Pending) {
+        let program = self.analysis.program;
+        let code = program.text.of(address);
+        while let Some(instruction) = code.fetch(address) {
+            let flow = program.flow(address, &instruction);
+            let next = address + instruction.size() as u64;
+            let leaves = matches!(flow.transfer, Transfer::Call(_) | Transfer::Unknown);
+            self.step(code, address, instruction, leaves, &mut pending);
+            if pending.is_empty() {
+                return;
+            }
+            if let Transfer::Jump(target) = flow.transfer {
+                self.arrive(target, &pending);
+            }
+            if !flow.falls_through || !code.addresses.contains(&next) || !code.starts.has(next) {
+                return;
+            }
+            if code.labels.has(next) {
+                return self.arrive(next, &pending);
+            }
+            address = next;
+            // A matrix instruction on the way needs no walk of its own.
+            self.queue.remove(&next);
+        }
+    }
+
+    fn arrive(&mut self, label: u64, pending: &Pending) {
+        let known = self.at_labels.entry(label).or_default();
+        let joined = known.with(pending);
+        if joined != *known {
+            *known = joined;
+            self.queue.insert(label, joined);
+        }
+    }
+
+    /// Runs the code that stands for one instruction, and places the waits that it needs.
+    fn step(
+        &mut self,
+        code: &Code,
+        address: u64,
+        original: Instruction,
+        leaves: bool,
+        pending: &mut Pending,
+    ) {
+        let mut mode = self.analysis.modes(address).known();
+        let mut patch = self
+            .edits
+            .final_code(address, original)
+            .enumerate()
+            .peekable();
+        while let Some((position, instruction)) = patch.next() {
+            if waits::awaits_vector_results(&instruction) {
+                *pending = Pending::default();
+            } else if !pending.is_empty() {
+                let is_needed = (leaves && patch.peek().is_none())
+                    || pending.is_needed_by(&instruction, mode)
+                    || self.is_needed_in_clause(code, address, &instruction, pending);
+                if is_needed {
+                    self.waits.insert((address, position));
+                }
+                if self.waits.contains(&(address, position)) {
+                    *pending = Pending::default();
+                }
+            }
+            if is_low_precision(instruction.op()) {
+                *pending = pending.with(&Pending::of(&instruction, mode));
+            }
+            mode = mode_after(&instruction, mode);
+        }
+    }
+
+    /// A wait in front of a clause saves the clause.
+    fn is_needed_in_clause(
+        &self,
+        code: &Code,
+        address: u64,
+        clause: &Instruction,
+        pending: &Pending,
+    ) -> bool {
+        clause.op() == op::S_CLAUSE
+            && r1_clause::members(code, address, clause)
+                .any(|(at, member)| pending.is_needed_by(&member, self.analysis.modes(at).known()))
+    }
 }

@@ -6,6 +6,7 @@
 mod denormals;
 mod edits;
 pub mod entry;
+mod lds_waits;
 mod matrix;
 mod planner;
 mod scratch;
@@ -16,6 +17,7 @@ mod waits;
 use std::cell::OnceCell;
 
 pub use edits::{Edit, Edits, FixUp, FixUpKind, Plan};
+pub use matrix::is_low_precision;
 pub use planner::RuleSet;
 use site::Site;
 
@@ -24,40 +26,42 @@ use crate::program::{Analysis, Code, Solution};
 use crate::request::Request;
 
 macro_rules! rules {
-    ($($module:ident,)*) => {
+    ($($module:ident: $title:literal,)*) => {
         $(mod $module;)*
         /// In the order in which they see a site.
         const RULES: &[Rule] = &[$($module::RULE),*];
+        /// Beside the rules: what each does to a site, as people are told.
+        const TITLES: &[&str] = &[$($title),*];
     };
 }
 
 rules! {
-    t1_missing_instruction,
-    r1_clause,
-    r1_patched_clause,
-    r2_cluster_load,
-    r3_barrier_first,
-    r4_two_address_ds,
-    r5_ds_addtid,
-    r6_tensor_mask,
-    r7_strict_tensor_mask,
-    r8_flat_scratch_base,
-    r9_mode_write,
-    r10_add_pc,
-    r11_known_gaps,
-    m0_unsupported_forms,
-    m1_prefix_source,
-    m2_bare_f8f6f4,
-    m3_k128_f32,
-    m4_k128_f16,
-    m5_m32_fp4,
-    m8_completion_wait,
-    m7_spacing,
-    c1_ue5m3,
-    c2_unsupported_conversions,
-    h1_permute_follower,
-    h2_dual_last_vgpr,
-    h3_tensor_depth,
+    t1_missing_instruction: "missing instruction",
+    r2_cluster_load: "cluster load made global",
+    r3_barrier_first: "barrier signal made plain",
+    r4_two_address_ds: "two-address LDS split",
+    r5_ds_addtid: "LDS lane address computed",
+    r6_tensor_mask: "multicast mask cleared",
+    r7_strict_tensor_mask: "multicast mask guarded",
+    r8_flat_scratch_base: "scratch base read fixed",
+    r9_mode_write: "mode write spaced",
+    r10_add_pc: "long jump replaced",
+    r11_known_gaps: "endless sleep limited",
+    m0_unsupported_forms: "unsupported matrix form",
+    m1_prefix_source: "scale prefix fixed",
+    m2_bare_f8f6f4: "scale prefix added",
+    m3_k128_f32: "FP8 matrix form replaced",
+    m4_k128_f16: "FP8 matrix summed in f32",
+    m5_m32_fp4: "FP4 matrix split",
+    c1_ue5m3: "UE5M3 conversion emulated",
+    c2_unsupported_conversions: "scaled conversion emulated",
+    h1_permute_follower: "permute spaced",
+    h2_dual_last_vgpr: "dual instruction split",
+    h3_tensor_depth: "tensor queue limited",
+    // These work on the final code, and each on that of the one before.
+    m7_spacing: "matrix instruction spaced",
+    m8_completion_wait: "matrix result awaited",
+    r1_clause: "clause removed",
 }
 
 /// Why a site cannot be patched.
@@ -95,6 +99,7 @@ impl Pass {
 struct States {
     /// Whether some kernel of the object will be left without a prologue.
     has_bare_kernels: bool,
+    before_first_access: OnceCell<Solution<bool>>,
     denormals: OnceCell<Solution<denormals::Values>>,
     late_scc: OnceCell<Solution<r7_strict_tensor_mask::LateScc>>,
     tensors_in_flight: OnceCell<Solution<u32>>,
@@ -143,6 +148,12 @@ pub fn positions(mut bits: u32) -> impl Iterator<Item = usize> {
 /// The names of the rules whose bits are set.
 pub fn names(bits: u32) -> impl Iterator<Item = &'static str> {
     positions(bits).map(|position| RULES[position].name)
+}
+
+/// What the rule with a name does, in a few words.
+pub fn title(name: &str) -> Option<&'static str> {
+    let position = RULES.iter().position(|rule| rule.name == name)?;
+    Some(TITLES[position])
 }
 
 /// Whether code may be inserted in front of an address without hiding an earlier patch.

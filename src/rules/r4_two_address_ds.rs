@@ -1,14 +1,13 @@
 //! R4: A0 corrupts LDS if a two-address operation is not aligned to its whole payload; B0 does not
-//! need that. Each becomes two plain operations and a drain.
+//! need that. Each becomes two plain operations.
 //!
 //! ```text
 //! ds_load_2addr_b32 v[0:1], v2 offset0:1 offset1:3   ->   ds_load_b32 v0, v2 offset:4
 //!                                                         ds_load_b32 v1, v2 offset:12
-//!                                                         s_wait_dscnt 0
 //! ```
 //!
-//! The halves are ordered so that neither overwrites a source of the other. Later waits are left
-//! alone: raising their counts would make them wait for less.
+//! The halves are ordered so that neither overwrites a source of the other. Nothing waits for them:
+//! LDS operations finish in order, so later waits still hold, and [`lds_waits`] relaxes those.
 //!
 //! Two writes of one value to one address become one. AMD's manuals disagree on which of two
 //! different values remains, so that is refused.
@@ -16,12 +15,15 @@
 use std::ops::Range;
 
 use super::site::Arg;
-use super::{Outcome, Rule, Site, waits};
+use super::{Outcome, Rule, Site, lds_waits, waits};
 use crate::isa::{Bank, Instruction, Op, field, op};
 use crate::program::bank_of;
 use crate::range::overlap;
 
-pub const RULE: Rule = Rule::new("R4-two-address-ds", |op| form(op).is_some(), apply);
+pub const RULE: Rule = Rule {
+    finish: lds_waits::raise,
+    ..Rule::new("R4-two-address-ds", |op| form(op).is_some(), apply)
+};
 
 /// What a 16-bit offset cannot hold goes into the address.
 const OFFSET_LIMIT: u32 = 1 << 16;
@@ -147,7 +149,6 @@ fn apply(site: &mut Site) -> Outcome {
     if is_plain && (forward || backward) && !copies_result {
         let halves = halves(0);
         (order.iter()).for_each(|&index| site.push(halves[index].plain(pair, form)));
-        site.push(waits::lds());
         return Ok(());
     }
     let mut halves = halves(site.mode()?);
@@ -155,13 +156,14 @@ fn apply(site: &mut Site) -> Outcome {
     let result = halves[0].result.clone();
     if !forward && !backward {
         let detour = site.scratch_vgprs(form.dwords)?;
+        // Another patch may have computed in those registers.
+        site.push(waits::vector_results());
         halves[0].result = detour..detour + form.dwords;
     }
     let mut far_address = None;
     for &index in order {
         emit(site, form, &halves[index], &mut far_address)?;
     }
-    site.push(waits::lds());
     let from = halves[0].result.clone();
     let to = if copies_result {
         halves[1].result.clone()
@@ -169,10 +171,14 @@ fn apply(site: &mut Site) -> Outcome {
         result
     };
     if from != to {
+        await_result_register(site);
         for (to, from) in to.zip(from) {
             site.emit(op::V_MOV_B32_E64, &[Arg::Vgpr(to), Arg::Vgpr(from)])?;
         }
         site.push(waits::vector_results());
+    } else if far_address.is_some() {
+        // The next patch may write that register.
+        site.push(waits::vector_sources());
     }
     Ok(())
 }

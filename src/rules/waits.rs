@@ -1,63 +1,67 @@
 //! The waits and no-ops that replacements are made safe with.
 
-use crate::isa::{Instruction, field, op};
-use crate::program::S_NOP_0;
+use crate::isa::{self, Field, Instruction, Op, field, op};
 
-#[inline(always)]
-fn word(word: u32) -> Instruction {
-    Instruction::from_words(&[word]).expect("a one-word instruction")
+/// The counts of `s_wait_alu` for vector results, and for the sources of memory instructions.
+const VA_VDST: Field = Field::bits(15, 12);
+const VM_VSRC: Field = Field::bits(4, 2);
+/// The operand of `s_wait_alu` that waits for nothing.
+const NO_ALU_WAIT: u32 = 0xFF9F;
+
+fn plain(op: Op) -> Instruction {
+    isa::encode(op, &[]).expect("it has no operands")
+}
+
+fn wait(op: Op, count: u32) -> Instruction {
+    plain(op).with(field::SIMM16, count)
 }
 
 pub fn s_nop() -> Instruction {
-    word(S_NOP_0)
+    wait(op::S_NOP, 0)
 }
 
 pub fn v_nop() -> Instruction {
-    word(0x7E00_0000)
+    plain(op::V_NOP)
 }
 
-/// `s_wait_xcnt 0`: no memory instruction can be replayed, and so read its sources again.
+/// No memory instruction can be replayed, and so read its sources again.
 pub fn replays() -> Instruction {
-    word(0xBFC5_0000)
+    wait(op::S_WAIT_XCNT, 0)
 }
 
-/// `s_wait_dscnt 0`.
 pub fn lds() -> Instruction {
-    word(0xBFC6_0000)
+    wait(op::S_WAIT_DSCNT, 0)
 }
 
-/// `s_wait_kmcnt 0`.
 pub fn scalar_loads() -> Instruction {
-    word(0xBFC7_0000)
+    wait(op::S_WAIT_KMCNT, 0)
 }
 
-/// `s_wait_tensorcnt count`.
 pub fn tensors(count: u32) -> Instruction {
-    word(0xBFCB_0000 | count)
+    wait(op::S_WAIT_TENSORCNT, count)
 }
 
-/// `s_wait_loadcnt_dscnt 0`.
+/// Loads from memory and from LDS.
 pub fn vector_loads() -> Instruction {
-    word(0xBFC8_0000)
+    wait(op::S_WAIT_LOADCNT_DSCNT, 0)
 }
 
-/// `s_wait_alu depctr_va_vdst(0)`: vector results have reached their registers. Under expert
-/// scheduling nothing else keeps a memory instruction from reading them early.
+/// Vector results have reached their registers. Under expert scheduling nothing else keeps a
+/// memory instruction from reading them early.
 pub fn vector_results() -> Instruction {
-    word(0xBF88_0F9F)
+    wait(op::S_WAIT_ALU, NO_ALU_WAIT).with(VA_VDST, 0)
 }
 
-/// `s_wait_alu depctr_vm_vsrc(0)`: memory instructions have read their VGPRs.
+/// Memory instructions have read their VGPRs.
 pub fn vector_sources() -> Instruction {
-    word(0xBF88_FF83)
+    wait(op::S_WAIT_ALU, NO_ALU_WAIT).with(VM_VSRC, 0)
 }
 
-/// `s_wait_alu 0`.
 pub fn all_alu() -> Instruction {
-    word(0xBF88_0000)
+    wait(op::S_WAIT_ALU, 0)
 }
 
 /// Whether an instruction waits at least as [`vector_results`] does.
 pub fn awaits_vector_results(instruction: &Instruction) -> bool {
-    instruction.op() == op::S_WAIT_ALU && instruction.get(field::SIMM16) >> 12 == 0
+    instruction.op() == op::S_WAIT_ALU && instruction.get(VA_VDST) == 0
 }

@@ -22,7 +22,9 @@ mod spans;
 mod symbols;
 mod tables;
 mod thunks;
+mod traps;
 mod uses;
+mod waits;
 
 use rayon::prelude::*;
 
@@ -33,6 +35,7 @@ use crate::program::{Program, TableSlots};
 use crate::rules::{self, RuleSet};
 use file::File;
 use moves::Moves;
+pub use traps::verify_traps;
 
 /// What the request asked for.
 #[derive(Clone, Copy)]
@@ -124,8 +127,10 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
         symbols.and(registers)?;
         branches::check_moved_code(pair, &islands)
     };
-    let (references, triggers) = rayon::join(references, || check_triggers(&new, demand.rules));
-    references.and(others).and(triggers)
+    let hazards =
+        || waits::check(pair, demand.rules).and_then(|()| check_triggers(&new, demand.rules));
+    let (references, hazards) = rayon::join(references, hazards);
+    references.and(others).and(hazards)
 }
 
 /// The same flaw, whichever thread finds one first.
@@ -146,7 +151,7 @@ fn common_prefix(old: &[u8], new: &[u8]) -> usize {
 }
 
 fn check_triggers(new: &Program, rules: &RuleSet) -> Check {
-    let plan = (rules.plan(new)).map_err(|error| format!("a trigger remains: {error}"))?;
+    let plan = (rules.plan_sites(new)).map_err(|error| format!("a trigger remains: {error}"))?;
     plan.any().map_or(Ok(()), |edit| {
         let names: Vec<_> = rules::names(edit.rules).collect();
         let site = new.describe(edit.address);

@@ -1,13 +1,13 @@
 .include "kernel.inc"
 
-// A site whose patch adds 12 bytes.
+// A site whose patch adds 8 bytes.
 .macro grow
   ds_load_2addr_b32 v[2:3], v0 offset1:1
 .endm
 
 // Enough of them that the code cannot stay where it is.
 .macro outgrow
-  .rept 400
+  .rept 600
     grow
   .endr
 .endm

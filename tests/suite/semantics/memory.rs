@@ -14,21 +14,27 @@ const LDS_BYTES: u32 = 320 << 10;
 fn r1_clauses() {
     check("R1", |site| {
         let members = site.rng.u32(2..5);
-        let (scalars, vectors) = (site.fresh_sgprs(4), site.fresh_vgprs(4));
-        let is_scalar = site.rng.bool() || vectors.part(3, 1).bank() != vectors.bank();
-        site.select(&[(DST, vectors)]);
+        let (address, results) = (site.fresh_vgprs(1), site.fresh_vgprs(8));
+        site.fill(address, |rng| 4 * rng.u32(..1000));
+        site.select(&[(SRC0, address), (DST, results)]);
         emit!(site.code, "s_clause {}", members - 1);
         for member in 0..members {
-            let (scalar, vector) = (scalars + member, vectors.part(member, 1));
-            let offset = 4 * site.rng.u32(..100);
-            match is_scalar {
-                true => emit!(site.code, "s_load_b32 s{scalar}, s[0:1], {offset}"),
-                false => emit!(
+            let result = results.part(2 * member, 1);
+            // The patch of a lane-addressed load has vector instructions, which no clause may hold.
+            match site.rng.u32(..4) {
+                _ if result.bank() != results.bank() => {
+                    emit!(site.code, "ds_load_b32 {}, {address}", results.part(0, 1))
+                }
+                0 => emit!(site.code, "ds_load_addtid_b32 {result}"),
+                _ => emit!(
                     site.code,
-                    "global_load_addtid_b32 {vector}, s[0:1] offset:{offset}"
+                    "ds_load_b32 {result}, {address} offset:{}",
+                    4 * member
                 ),
             }
         }
+        site.m0 &= 0xFFFC;
+        site.needs.known_banks = true;
     });
 }
 
@@ -178,6 +184,50 @@ fn use_after_counted_wait(site: &mut Site, loaded: Vgprs) {
     let last = loaded.part(site.rng.u32(..loaded.count), 1);
     site.select(&[(SRC0, last), (DST, copy)]);
     emit!(site.code, "v_mov_b32 {copy}, {last}");
+}
+
+/// Loads on two paths, and then waits that each release one of the loads before the paths part.
+#[test]
+fn r4_counted_waits_across_branches() {
+    check("R4", |site| {
+        let address = site.fresh_vgprs(1);
+        site.fill(address, |rng| rng.u32(..4000));
+        let load = |site: &mut Site| {
+            let result = site.fresh_vgprs(2);
+            site.select(&[(SRC0, address), (DST, result)]);
+            match site.rng.one_in(3) {
+                true => emit!(site.code, "ds_load_b64 {result}, {address}"),
+                false => emit!(
+                    site.code,
+                    "ds_load_2addr_b32 {result}, {address} offset0:1 offset1:2"
+                ),
+            }
+            result
+        };
+        let early: Vec<_> = (0..site.rng.u32(1..4)).map(|_| load(site)).collect();
+        let (label, mode) = (site.label(), site.banks().1);
+        emit!(site.code, "s_cbranch_scc{} {label}", site.rng.u32(..2));
+        for _ in 0..site.rng.u32(..3) {
+            load(site);
+        }
+        site.switch_to(mode);
+        emit!(site.code, "{label}:");
+        let late = site.rng.usize(..3);
+        for _ in 0..late {
+            load(site);
+        }
+        for (position, result) in early.iter().enumerate() {
+            let (last, copy) = (result.part(1, 1), site.fresh_vgprs(1));
+            emit!(
+                site.code,
+                "s_wait_dscnt {}",
+                late + early.len() - 1 - position
+            );
+            site.select(&[(SRC0, last), (DST, copy)]);
+            emit!(site.code, "v_mov_b32 {copy}, {last}");
+        }
+        site.needs.known_banks = true;
+    });
 }
 
 fn lane_addressed(site: &mut Site, stores: bool) {

@@ -54,59 +54,71 @@ fn m7_spacing_on_a_straight_path() {
 #[test]
 fn m7_spacing_across_branches_and_calls() {
     check("M7", |site| {
-        let (form, block) = any_form(site);
-        let mut producer = Operands::choose(site, &form);
-        let [first, second] = [(); 2].map(|()| site.label());
-        match site.rng.u32(..4) {
-            // Either path may be the short one.
-            0 | 1 => {
-                producer.write(site, &form, block);
-                let nops = "v_nop\n".repeat(site.rng.usize(..10));
-                emit!(
-                    site.code,
-                    "s_cbranch_scc{} {first}\n{nops}{first}:",
-                    site.rng.u32(..2)
-                );
-                consumer(site, &producer);
-            }
-            // The consumer is at the top of a loop, and the producer at its bottom.
-            2 => {
-                let (count, start) = (site.sgpr_with(0), site.banks().0);
-                emit!(site.code, "{first}:");
-                consumer(site, &producer);
-                producer.write(site, &form, block);
-                site.switch_to(start);
-                emit!(
-                    site.code,
-                    "s_xor_b32 s{count}, s{count}, 1\ns_cbranch_scc1 {first}"
-                );
-            }
-            // One of the two is in a subroutine, entered and left in bank 0.
-            _ => {
-                let (link, is_inside) = (site.fresh_sgprs(2), site.rng.bool());
-                if !is_inside {
-                    producer.write(site, &form, block);
-                }
-                site.switch_to(0);
-                emit!(
-                    site.code,
-                    "s_call_i64 {}, {first}\ns_branch {second}\n{first}:",
-                    sgprs(link, 2)
-                );
-                match is_inside {
-                    true => producer.write(site, &form, block),
-                    false => consumer(site, &producer),
-                }
-                site.switch_to(0);
-                emit!(
-                    site.code,
-                    "s_set_pc_i64 {0}\n{second}:\ns_mov_b64 {0}, 0",
-                    sgprs(link, 2)
-                );
-                consumer(site, &producer);
-            }
-        }
+        let form = any_form(site);
+        across_branches_and_calls(site, form);
     });
+}
+
+#[test]
+fn m8_completion_waits_across_branches_and_calls() {
+    check("M8", |site| {
+        let form = low_precision(site);
+        across_branches_and_calls(site, form);
+    });
+}
+
+fn across_branches_and_calls(site: &mut Site, (form, block): (Form, Option<u32>)) {
+    let mut producer = Operands::choose(site, &form);
+    let [first, second] = [(); 2].map(|()| site.label());
+    match site.rng.u32(..4) {
+        // Either path may be the short one.
+        0 | 1 => {
+            producer.write(site, &form, block);
+            let nops = "v_nop\n".repeat(site.rng.usize(..10));
+            emit!(
+                site.code,
+                "s_cbranch_scc{} {first}\n{nops}{first}:",
+                site.rng.u32(..2)
+            );
+            consumer(site, &producer);
+        }
+        // The consumer is at the top of a loop, and the producer at its bottom.
+        2 => {
+            let (count, start) = (site.sgpr_with(0), site.banks().0);
+            emit!(site.code, "{first}:");
+            consumer(site, &producer);
+            producer.write(site, &form, block);
+            site.switch_to(start);
+            emit!(
+                site.code,
+                "s_xor_b32 s{count}, s{count}, 1\ns_cbranch_scc1 {first}"
+            );
+        }
+        // One of the two is in a subroutine, entered and left in bank 0.
+        _ => {
+            let (link, is_inside) = (site.fresh_sgprs(2), site.rng.bool());
+            if !is_inside {
+                producer.write(site, &form, block);
+            }
+            site.switch_to(0);
+            emit!(
+                site.code,
+                "s_call_i64 {}, {first}\ns_branch {second}\n{first}:",
+                sgprs(link, 2)
+            );
+            match is_inside {
+                true => producer.write(site, &form, block),
+                false => consumer(site, &producer),
+            }
+            site.switch_to(0);
+            emit!(
+                site.code,
+                "s_set_pc_i64 {0}\n{second}:\ns_mov_b64 {0}, 0",
+                sgprs(link, 2)
+            );
+            consumer(site, &producer);
+        }
+    }
 }
 
 /// Instructions of which some give a slot and some do not.
@@ -215,5 +227,7 @@ fn m8_completion_waits() {
             "s_cbranch_execnz #\ns_wait_alu 0x0F9F\n#:",
         ]);
         emit!(site.code, "{}", wait.replace('#', &site.label()));
+        fillers(site);
+        consumer(site, &operands);
     });
 }

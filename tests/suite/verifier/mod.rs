@@ -7,6 +7,7 @@ mod labels;
 mod output;
 mod registers;
 mod special;
+mod waits;
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -36,7 +37,8 @@ address: s_add_nc_u64 s[4:5], s[4:5], helper@rel64+4
   s_swap_pc_i64 s[30:31], s[4:5]
   s_swap_pc_i64 s[30:31], s[6:7]
 prefetch: s_prefetch_inst_pc_rel 24, null, 31
-clause: s_clause 1
+cluster: cluster_load_b32 v1, v0, s[0:1]
+  s_clause 1
   s_load_b32 s2, s[0:1], 0
   s_load_b32 s3, s[0:1], 4
 long_jump: s_add_pc_i64 8
@@ -52,7 +54,7 @@ end helper
 kernel banked, vgprs=272
 edge: ds_load_2addr_b64 v[254:257], v0 offset1:1
 far: s_branch distant
-  .rept 7000
+  .rept 9000
   ds_load_2addr_b32 v[2:3], v0 offset1:1
   .endr
 distant: s_endpgm
@@ -209,10 +211,10 @@ fn replacements() {
         )
     }
     assert_caught(&[
-        (|o| o.put(o.at("split") + 16, u32::MAX), "does not decode"),
-        (|o| o.put(o.at("split") + 16, S_ENDPGM), "another exit"),
+        (|o| o.put(o.at("split") + 8, u32::MAX), "does not decode"),
+        (|o| o.put(switch(o, 0x4000), S_ENDPGM), "another exit"),
         (|o| o.put(switch(o, 0x0040) - 4, S_ENDPGM), "a second exit"),
-        (|o| o.add(o.at("branch"), -1), "does not lead where it did"),
+        (|o| o.add(o.at("branch"), -2), "does not lead where it did"),
         (
             |o| o.add(o.at("split") + 4, 1 << 24),
             "leaves out a destination",
@@ -223,8 +225,8 @@ fn replacements() {
         ),
         (|o| o.add(switch(o, 0x0040), 0x100), "not known to be in"),
         (
-            |o| o.put(o.at("clause"), 0xBF85_0001),
-            "a trigger of R1-clause remains",
+            |o| o.add(o.at("cluster"), (0x67 - 0x14) << 14),
+            "a trigger of R2-cluster-load remains",
         ),
     ]);
 }

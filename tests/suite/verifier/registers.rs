@@ -1,6 +1,6 @@
 //! Patches that overwrite a register which somebody still needs.
 //!
-//! Each `site` is a clause, whose patch is one `s_nop` that a fault can replace with a write.
+//! Each `site` is a clause that cannot stay, whose patch is one `s_nop` that a fault can replace with a write.
 
 use super::{Fault, Output, S_NOP, assemble, assert_caught_in};
 use crate::support::main_request;
@@ -22,9 +22,12 @@ fn clear_vgpr<const N: u32>(output: &mut Output) {
 
 /// `harmless` shows that it is the register, and not the write, that the verifier objects to.
 fn assert_judged(source: &str, harmless: fn(&mut Output), faults: &[Fault]) {
-    let input = assemble(&source.replace("site", "site: s_clause 1"), &[]);
+    let input = assemble(&source.replace("site", "site: s_clause 63"), &[]);
     let plant = |bytes: &mut _, map: &mut _| harmless(&mut Output { bytes, map });
-    rewrite_tampered(&input, &main_request(), &plant).unwrap();
+    // The planted write has no waits around it, which is checked after its register.
+    if let Err(error) = rewrite_tampered(&input, &main_request(), &plant) {
+        assert!(error.to_string().contains("does not wait for"), "{error}");
+    }
     assert_caught_in(&input, &main_request(), faults);
 }
 

@@ -1,0 +1,77 @@
+//! Shows that a raised wait for LDS lets no more of the input's operations run on than it did.
+
+use super::super::moves::Origin;
+use super::super::{Check, Pair};
+use crate::isa::{Family, Instruction, op};
+use crate::layout::New;
+use crate::program::{Analysis, Entry};
+
+const LARGEST_COUNT: usize = 63;
+
+/// A wait of the result whose count for LDS is above the input's.
+pub struct Raised {
+    pub address: u64,
+    pub count: u32,
+    pub old_count: u32,
+}
+
+/// By a number of last operations of the result: the most operations of the input that they can
+/// be parts of.
+type Window = [u8; LARGEST_COUNT + 1];
+
+fn unknown() -> Window {
+    std::array::from_fn(|count| count as u8)
+}
+
+fn is_counted(instruction: &Instruction) -> bool {
+    matches!(instruction.family(), Family::Vds | Family::Vflat)
+}
+
+/// Whether an operation stands for the same instruction of the input as the one before it.
+fn is_later_part(pair: &Pair, address: u64) -> bool {
+    let Some((moved, Origin::Span(span))) = pair.moves.origin(New(address)) else {
+        return false;
+    };
+    let earlier = pair
+        .new
+        .text
+        .of(address)
+        .following(moved.new_of(span).start.0);
+    earlier
+        .take_while(|(at, _)| *at < address)
+        .any(|(_, part)| is_counted(&part))
+}
+
+pub fn check(pair: &Pair, analysis: &Analysis, waits: &[Raised]) -> Check {
+    if waits.is_empty() {
+        return Ok(());
+    }
+    let seed = |entry| match entry {
+        Entry::None => [0; _],
+        Entry::Kernel | Entry::Callable => unknown(),
+    };
+    let join = |a: Window, b: Window| std::array::from_fn(|count| a[count].max(b[count]));
+    let step = |window: Window, address, instruction: Option<&Instruction>| match instruction {
+        Some(known) if is_counted(known) => {
+            let is_new = !is_later_part(pair, address);
+            std::array::from_fn(|count| match count {
+                0 | 1 => count as u8,
+                _ => window[count - 1] + u8::from(is_new),
+            })
+        }
+        Some(known) if !matches!(known.op(), op::S_CALL_I64 | op::S_SWAP_PC_I64) => window,
+        _ => unknown(),
+    };
+    let windows = analysis.solve(seed, join, step);
+    for wait in waits {
+        let running = windows.at(wait.address)[wait.count as usize];
+        if u32::from(running) > wait.old_count {
+            let flaw = format!(
+                "on some path it lets {running} LDS operations of the input run on, and not {}",
+                wait.old_count
+            );
+            return pair.at(New(wait.address), Err(flaw));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! The verifier's own account of waits and hazards, over all paths of the result.
+//!
+//! Whatever had finished before an instruction of the input must have finished before it in the
+//! result. A copied wait sees to that: a patch can only add operations to a counter, and the wait
+//! then lets fewer old ones run on. That leaves the waits that changed (`counters`, `lds`), the
+//! instructions that patches add (`scoreboard`), and the errata's own demands (`matrix`, `order`).
+
+mod counters;
+mod lds;
+mod matrix;
+mod order;
+mod scoreboard;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::moves::Moved;
+use super::{Check, Pair, ensure};
+use crate::isa::{self, Family, Instruction, op};
+use crate::layout::{New, Old, Span, SpanKind};
+use crate::program::{Analysis, Code, Program};
+use crate::rules::RuleSet;
+use scoreboard::Surroundings;
+
+/// A patch that is safe only if the code around it leaves some register alone.
+struct Dependent {
+    old: Old,
+    new: New,
+    original: Instruction,
+    code: Vec<Instruction>,
+    mode: Option<u8>,
+}
+
+pub fn check(pair: &Pair, rules: &RuleSet) -> Check {
+    let demands = order::Demands::of(rules);
+    let units = (0..pair.new.units.len()).into_par_iter();
+    let units = units.map(|unit| UnitCheck::new(pair, unit).run(&demands));
+    let units: Vec<_> = units
+        .filter(|unit| !unit.as_ref().is_ok_and(Vec::is_empty))
+        .collect();
+    let units: Vec<_> = units.into_iter().collect::<Check<_>>()?;
+    if units.is_empty() {
+        return Ok(());
+    }
+    // Few objects have such patches, so only they pay for a scan of the input.
+    let input = Program::new(pair.old, rules.watch());
+    super::first_flaw(
+        units
+            .par_iter()
+            .map(|patches| check_in_place(pair, &input, patches)),
+    )
+}
+
+fn check_in_place(pair: &Pair, input: &Program, patches: &[Dependent]) -> Check {
+    let unit_of = |patch: &Dependent| input.unit_at(patch.old.0);
+    for patches in patches.chunk_by(|a, b| unit_of(a) == unit_of(b)) {
+        let analysis = Analysis::new(input, unit_of(&patches[0]));
+        let late_scc = std::cell::OnceCell::new();
+        for patch in patches {
+            let around = Surroundings::at(&analysis, &late_scc, patch.old.0);
+            let verdict = scoreboard::check(&patch.original, &patch.code, patch.mode, &around);
+            pair.at(patch.new, verdict)?;
+        }
+    }
+    Ok(())
+}
+
+struct UnitCheck<'a> {
+    pair: &'a Pair<'a>,
+    analysis: Analysis<'a>,
+    raised: Vec<lds::Raised>,
+    dependent: Vec<Dependent>,
+    matrix_sites: Vec<u64>,
+    tensor_sites: Vec<u64>,
+}
+
+impl<'a> UnitCheck<'a> {
+    fn new(pair: &'a Pair<'a>, unit: usize) -> Self {
+        Self {
+            pair,
+            analysis: Analysis::new(pair.new, unit),
+            raised: Vec::new(),
+            dependent: Vec::new(),
+            matrix_sites: Vec::new(),
+            tensor_sites: Vec::new(),
+        }
+    }
+
+    fn run(mut self, demands: &order::Demands) -> Check<Vec<Dependent>> {
+        let pair = self.pair;
+        for range in &pair.new.units[self.analysis.unit].ranges {
+            let Some((moved, _)) = pair.moves.origin(New(range.start)) else {
+                continue;
+            };
+            let code = pair.new.text.of(range.start);
+            let old = moved.old_range(&New::range(range));
+            let [first, end] = [old.start, old.end].map(|old| moved.count_before(old));
+            for span in &moved.spans[first..end] {
+                if let SpanKind::Rules(_) = span.kind {
+                    let verdict = self.check_patch(moved, code, span);
+                    pair.at(moved.new_of(span).start, verdict)?;
+                }
+            }
+            self.check_sites(demands, moved, &moved.spans[first..], range.clone())?;
+        }
+        lds::check(pair, &self.analysis, &self.raised)?;
+        order::check_tensor_depth(pair, &self.analysis, &self.tensor_sites)?;
+        matrix::check(pair, &self.analysis, &self.matrix_sites, demands)?;
+        Ok(self.dependent)
+    }
+
+    /// `spans` starts with the first that can lie in the range.
+    fn check_sites(
+        &mut self,
+        demands: &order::Demands,
+        moved: &Moved,
+        mut spans: &[Span],
+        range: Range<u64>,
+    ) -> Check {
+        let code = self.pair.new.text.of(range.start);
+        let sites = if demands.has_sites {
+            &code.sites
+        } else {
+            &code.starts
+        };
+        for address in sites.within(range) {
+            let Some(instruction) = code.fetch(address) else {
+                continue;
+            };
+            let verdict = match instruction.op() {
+                op::S_CLAUSE => {
+                    let is_passed = |span: &&Span| moved.new_of(span).start.0 <= address;
+                    spans = &spans[spans.iter().take_while(is_passed).count()..];
+                    order::check_clause(&self.analysis, address, &instruction, moved, spans)
+                }
+                op => {
+                    self.matrix_sites.extend(op.is_matrix().then_some(address));
+                    let is_limited = demands.tensor_depth && order::is_tensor_transfer(op);
+                    self.tensor_sites.extend(is_limited.then_some(address));
+                    order::check_neighbours(code, address, &instruction, demands)
+                }
+            };
+            self.pair.at(New(address), verdict)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_patch(&mut self, moved: &Moved, code: &Code, span: &Span) -> Check {
+        // An insertion is only waits, which `spans` checks along with the shape of each patch.
+        let Some(original) = isa::decode(moved.bytes(span.old..span.old_end())) else {
+            return Ok(());
+        };
+        let new = moved.new_of(span);
+        let patch = || {
+            code.following(new.start.0)
+                .take_while(|(address, _)| *address < new.end.0)
+        };
+        if let Some(counts) = counters::Counts::of(&original) {
+            let raised = counts.raised_in(patch())?;
+            self.raised
+                .extend(raised.map(|(address, count)| lds::Raised {
+                    address,
+                    count,
+                    old_count: counts.get(counters::Counter::Lds),
+                }));
+            return Ok(());
+        }
+        // LDS operations stay in order, so the halves of a split need nothing between them.
+        let is_lds = |instruction: &Instruction| instruction.family() == Family::Vds;
+        let is_plain = |(_, part): (u64, Instruction)| match is_lds(&original) {
+            true => is_lds(&part),
+            false => part == original || matches!(part.op(), op::V_NOP | op::S_NOP),
+        };
+        if patch().all(is_plain) {
+            return Ok(());
+        }
+        let code: Vec<_> = patch().map(|(_, part)| part).collect();
+        ensure!(!code.is_empty(), "its replacement does not decode");
+        let mode = self.analysis.modes(new.start.0).known();
+        if scoreboard::check(&original, &code, mode, &Surroundings::WORST).is_err() {
+            self.dependent.push(Dependent {
+                old: span.old,
+                new: new.start,
+                original,
+                code,
+                mode,
+            });
+        }
+        Ok(())
+    }
+}
