@@ -9,6 +9,11 @@ use serde::Serialize;
 
 use crate::Refusal;
 
+/// What a rule does, in a few words for people, given the name that reports have for it.
+pub fn rule_title(name: &str) -> Option<&'static str> {
+    crate::rules::title(name)
+}
+
 /// What became of a file, an object or a kernel.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

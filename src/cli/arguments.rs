@@ -16,6 +16,7 @@ Examples:
 Environment:
   AMD_COMGR_EMIT_VERBOSE_LOGS           Unless 0, acts as --verbose
   AMD_COMGR_HOTSWAP_ENTRY_STUB_SYMBOLS  If 1, a B0-to-B0 request adds <kernel>.stub symbols too
+  NO_COLOR, CLICOLOR_FORCE              Turn the colours of --diff off or on
 
 Exit codes:
   0  Done
@@ -56,6 +57,9 @@ pub struct Job {
     /// For a B0 target, work around its hazards and mask tensor loads outside a cluster
     #[arg(long)]
     strict_mode: bool,
+    /// Turn each site that cannot be patched into a trap, so that the other kernels work
+    #[arg(long)]
+    pub trap_unpatchable: bool,
 
     /// Write the result here, which may be the input's own path
     #[arg(short, long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
@@ -78,7 +82,7 @@ pub struct Job {
     /// Use this many threads [default: one per core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub jobs: Option<u16>,
-    /// Describe every object and kernel
+    /// Describe every object and kernel, and do not fold like sites in --diff
     #[arg(short, long)]
     verbose: bool,
 
@@ -121,7 +125,9 @@ impl Job {
         });
         request.stub_symbols =
             std::env::var_os("AMD_COMGR_HOTSWAP_ENTRY_STUB_SYMBOLS").is_some_and(|set| set == "1");
+        request.trap_unpatchable = self.trap_unpatchable;
         request.list_patches = self.diff;
+        request.count_additions = self.report.is_some() || self.verbose();
         Ok(request)
     }
 

@@ -7,8 +7,10 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// Prints answers. They make way when standard output carries a result or a report, and a reader
-/// that has left, such as `head`, is no fault.
+use anstream::{AutoStream, ColorChoice};
+
+/// Prints answers. They go to standard error when standard output carries a result or a report.
+/// A pipe that its reader has closed, as `head` does, is no error.
 pub fn answer(text: &[u8], stdout_is_taken: bool) -> io::Result<()> {
     let written = if stdout_is_taken {
         io::stderr().write_all(text)
@@ -19,6 +21,15 @@ pub fn answer(text: &[u8], stdout_is_taken: bool) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
+}
+
+/// Whether answers go to a terminal that takes colour, or the environment asks for it all the same.
+pub fn has_colour(stdout_is_taken: bool) -> bool {
+    let choice = match stdout_is_taken {
+        true => AutoStream::choice(&io::stderr()),
+        false => AutoStream::choice(&io::stdout()),
+    };
+    choice != ColorChoice::Never
 }
 
 /// Prints one line on standard error, in one write so that parallel builds do not mix lines.

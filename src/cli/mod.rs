@@ -14,6 +14,7 @@ mod input;
 mod mapping;
 mod memory;
 mod output;
+mod refusals;
 mod report;
 mod signals;
 mod staging;
@@ -58,10 +59,12 @@ fn run_job(job: &Job) -> io::Result<Exit> {
     let (records, tally) = do_files(job, is_folder)
         .unwrap_or_else(|fault| (vec![Record::failed(&job.input, fault)], None));
 
-    let mut answers = String::new();
-    if job.diff {
-        diff::show(&mut answers, &records, job.kernel.as_ref());
-    }
+    let files = [job.destination(), job.report.as_deref()];
+    let stdout_is_taken = files.into_iter().flatten().any(output::is_stdout);
+    let mut answers = match job.diff {
+        true => diff::show(job, &records, console::has_colour(stdout_is_taken)),
+        false => String::new(),
+    };
     summary::print(job, &records, tally.as_ref());
     let unreported: Option<Fault> = report::write(job, &records).err();
     let exit = match &unreported {
@@ -74,8 +77,6 @@ fn run_job(job: &Job) -> io::Result<Exit> {
     // Freeing a name for each of 100,000 functions just before exit is wasted time.
     std::mem::forget(records);
 
-    let files = [job.destination(), job.report.as_deref()];
-    let stdout_is_taken = files.into_iter().flatten().any(output::is_stdout);
     console::answer(answers.as_bytes(), stdout_is_taken)?;
     Ok(exit)
 }

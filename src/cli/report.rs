@@ -25,6 +25,7 @@ struct Report<'a> {
     target_isa: String,
     entry_trampolines: bool,
     strict_mode: bool,
+    trap_unpatchable: bool,
     output: Option<String>,
     result: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +48,7 @@ impl Serialize for Objects<'_> {
         let Some(packed) = &self.0.packed_objects else {
             return self.0.report.objects.serialize(serializer);
         };
-        // This kind of value keeps the order of its keys.
+        // Unlike the JSON value type, the YAML one keeps the order of its keys.
         let unpack = || {
             io::Result::<serde_yaml::Value>::Ok(serde_json::from_slice(&zstd::decode_all(
                 &packed[..],
@@ -59,7 +60,7 @@ impl Serialize for Objects<'_> {
     }
 }
 
-/// The objects of a file as compressed JSON. As they are, those of a large tree take gigabytes.
+/// The objects of a file as compressed JSON. Unpacked, those of a large tree would take gigabytes.
 pub fn pack(objects: &[ObjectReport]) -> Option<Box<[u8]>> {
     let packed = zstd::bulk::compress(&serde_json::to_vec(objects).ok()?, 0);
     packed.ok().as_deref().map(Box::from)
@@ -129,6 +130,7 @@ pub fn write(job: &Job, records: &[Record]) -> Result<(), Fault> {
         target_isa: printable(job.target_isa.as_bytes()),
         entry_trampolines: job.entry_trampolines(),
         strict_mode: job.strict_mode(),
+        trap_unpatchable: job.trap_unpatchable,
         output: job.destination().map(shown),
         result: Status::of(records).name(),
         files,

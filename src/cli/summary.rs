@@ -1,14 +1,15 @@
-//! What happened, in a few lines on standard error. Every failure is named; the rest is cut short
-//! unless the run is verbose.
+//! What happened, in a few lines on standard error. Every failure and trap is named; the rest is
+//! cut short unless the run is verbose.
 
 use std::collections::BTreeMap;
 
 use hotswap_rewrite::demangled;
-use hotswap_rewrite::report::{ObjectReport, Placement, Prologue, Status};
+use hotswap_rewrite::report::{Additions, ObjectReport, Placement, Prologue, Status, rule_title};
 
 use super::arguments::Job;
 use super::console::{self, counted};
 use super::folder::Tally;
+use super::refusals;
 use super::work::Record;
 
 /// How many files, and how many notices, a run that is not verbose lists.
@@ -50,7 +51,9 @@ pub fn print(job: &Job, records: &[Record], tally: Option<&Tally>) {
             counted(bare, "kernel")
         ));
     }
-    records.iter().for_each(print_failures);
+    done().for_each(refusals::print_traps);
+    records.iter().for_each(refusals::print_failures);
+    refusals::print_next_steps(records);
     if let Some(tally) = tally {
         let count = |status| {
             records
@@ -114,10 +117,11 @@ fn describe(record: &Record, changed: &str) -> String {
         ..
     } = record;
     if !record.is_rewritten() {
-        let reason = report
-            .reason
-            .as_deref()
-            .unwrap_or("already fit for the request");
+        let fit = match report.objects.iter().all(|object| object.traps.is_empty()) {
+            true => "already fit for the request",
+            false => "already fit for the request, but for its traps",
+        };
+        let reason = report.reason.as_deref().unwrap_or(fit);
         return format!("{path}: unchanged: {reason}");
     }
     let kernels = count_kernels(&report.objects, |_| true);
@@ -130,7 +134,7 @@ fn describe(record: &Record, changed: &str) -> String {
     )
 }
 
-/// The edits made to some objects, as in `2 prologues, 14 x clause`.
+/// The edits made to some objects, as in `2 prologues, 14 x clause removed`.
 fn edits(objects: &[ObjectReport]) -> String {
     let prologues = count_kernels(objects, |prologue| {
         !matches!(prologue, Prologue::Missing | Prologue::Present)
@@ -138,10 +142,13 @@ fn edits(objects: &[ObjectReport]) -> String {
     let retagged = objects.iter().map(|object| object.retagged as usize).sum();
     let mut sites = BTreeMap::new();
     for (rule, count) in objects.iter().flat_map(|object| &object.sites) {
-        *sites.entry(rule).or_insert(0) += count;
+        *sites.entry(rule_title(rule).unwrap_or(rule)).or_insert(0) += count;
     }
-    let others = [(prologues, "prologue"), (retagged, "revision tag")].into_iter();
+    let counts = objects.iter().map(|object| object.trap_count);
+    let traps = counts.map(|count| (count.new - count.old) as usize).sum();
+    let others = [(traps, "trap"), (prologues, "prologue"), (retagged, "revision tag")];
     let mut parts: Vec<_> = others
+        .into_iter()
         .filter(|(count, _)| *count > 0)
         .map(|(count, noun)| counted(count, noun))
         .collect();
@@ -162,27 +169,13 @@ fn notices(record: &Record) -> impl Iterator<Item = String> {
     })
 }
 
-/// Why each refused object was refused, and the file's fault unless it repeats one of those.
-fn print_failures(record: &Record) {
-    let Some(fault) = &record.fault else { return };
-    let mut repeated = false;
-    for object in &record.report.objects {
-        if let (Status::Refused, Some(reason)) = (object.status, &object.reason) {
-            console::error(format_args!("{}: {reason}", record.place_of(object)));
-            repeated |= fault.message.contains(reason);
-        }
-    }
-    if !repeated {
-        console::error(format_args!("{}: {}", record.path, fault.message));
-    }
-}
-
 fn print_details(record: &Record) {
     for object in &record.report.objects {
         let place = record.place_of(object);
         if let Some(reason) = &object.displacement_declined {
             console::remark(format_args!(
-                "{place}: direct displacement declined: {reason}"
+                "{place}: direct displacement declined: {}",
+                demangled(reason)
             ));
         }
         let placement = match object.placement {
@@ -199,12 +192,23 @@ fn print_details(record: &Record) {
             .filter(|kernel| kernel.status == Status::Rewritten)
         {
             console::remark(format_args!(
-                "{place}: kernel {}: entry {:#x} -> {:#x}, {}",
-                kernel.name,
+                "{place}: kernel {}: entry {:#x} -> {:#x}, {}{}",
+                demangled(&kernel.name),
                 kernel.entry.old,
                 kernel.entry.new,
                 counted(kernel.sites.values().sum::<u64>() as usize, "patched site"),
+                kernel.added.map(describe_additions).unwrap_or_default(),
             ));
         }
     }
+}
+
+fn describe_additions(added: Additions) -> String {
+    format!(
+        "; adds {} ({} in loops), among them {} ({} in loops)",
+        counted(added.instructions as usize, "instruction"),
+        added.instructions_in_loops,
+        counted(added.waits as usize, "wait"),
+        added.waits_in_loops,
+    )
 }

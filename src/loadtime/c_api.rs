@@ -4,12 +4,13 @@ use std::ffi::{CStr, CString, c_char};
 use std::num::NonZeroUsize;
 use std::ptr::null;
 
-use hotswap_rewrite::{Error, Request, Result, Target, rewrite_bytes};
+use hotswap_rewrite::{Error, Outcome, Refusal, Request, Result, Target};
 
 use crate::fork;
 
 const ENTRY_TRAMPOLINES: u32 = 1;
 const STRICT_MODE: u32 = 2;
+const TRAP_UNPATCHABLE: u32 = 4;
 
 #[repr(C)]
 enum Status {
@@ -28,6 +29,17 @@ struct CRequest {
     threads: u32,
 }
 
+#[repr(C)]
+struct CSite {
+    message: *const c_char,
+    kernel: *const c_char,
+    rule: *const c_char,
+    address: u64,
+    next_step: *const c_char,
+    file: *const c_char,
+    line: u32,
+}
+
 /// `hotswap_result`, followed by the owners of what it points to.
 #[repr(C)]
 struct CResult {
@@ -38,7 +50,11 @@ struct CResult {
     kernel: *const c_char,
     rule: *const c_char,
     address: u64,
+    sites: *const CSite,
+    listed_sites: usize,
+    total_sites: u64,
     output: Option<Vec<u8>>,
+    site_list: Vec<CSite>,
     texts: Vec<CString>,
 }
 
@@ -52,9 +68,49 @@ impl CResult {
             kernel: null(),
             rule: null(),
             address: u64::MAX,
+            sites: null(),
+            listed_sites: 0,
+            total_sites: 0,
             output: None,
+            site_list: Vec::new(),
             texts: Vec::new(),
         }
+    }
+
+    fn of(input: &[u8], Outcome { result, report }: Outcome) -> Self {
+        let objects = report.objects.iter();
+        match result {
+            Ok(output) => {
+                let total = objects.clone().map(|object| object.trap_count.new).sum();
+                let traps = objects.flat_map(|object| &object.traps);
+                Self::success(input, output).with_sites(traps.map(|trap| &trap.site), total)
+            }
+            Err(error) => {
+                let total = objects.clone().map(|object| object.refusal_count).sum();
+                Self::failure(&error).with_sites(objects.flat_map(|o| &o.refusals), total)
+            }
+        }
+    }
+
+    fn with_sites<'a>(mut self, sites: impl Iterator<Item = &'a Refusal>, total: u64) -> Self {
+        for site in sites {
+            let source = site.source.as_ref();
+            let site = CSite {
+                message: self.keep(Some(&site.message)),
+                kernel: self.keep(site.kernel.as_deref()),
+                rule: self.keep(site.rule),
+                address: site.address.unwrap_or(u64::MAX),
+                next_step: self.keep(site.next_step),
+                file: self.keep(source.map(|source| source.file.as_str())),
+                line: source.map_or(0, |source| source.line),
+            };
+            self.site_list.push(site);
+        }
+        if !self.site_list.is_empty() {
+            self.sites = self.site_list.as_ptr();
+        }
+        (self.listed_sites, self.total_sites) = (self.site_list.len(), total);
+        self
     }
 
     fn success(input: &[u8], output: Option<Vec<u8>>) -> Self {
@@ -102,13 +158,15 @@ impl CRequest {
             // SAFETY: the caller vouches for it.
             unsafe { CStr::from_ptr(name) }.to_string_lossy().parse()
         };
-        let unknown = self.flags & !(ENTRY_TRAMPOLINES | STRICT_MODE);
+        let unknown = self.flags & !(ENTRY_TRAMPOLINES | STRICT_MODE | TRAP_UNPATCHABLE);
         if unknown != 0 {
             return Err(Error::Invalid(format!("unknown flags {unknown:#x}")));
         }
         let mut request = Request::new(target(self.source_isa)?, target(self.target_isa)?)?;
         request.entry_trampolines = self.flags & ENTRY_TRAMPOLINES != 0;
         request.strict_mode = self.flags & STRICT_MODE != 0;
+        request.trap_unpatchable = self.flags & TRAP_UNPATCHABLE != 0;
+        request.list_kernels = false;
         request.threads = NonZeroUsize::new(self.threads as usize);
         Ok(request)
     }
@@ -130,8 +188,8 @@ unsafe extern "C" fn hotswap_rewrite(
         // SAFETY: the caller vouches for both.
         let (input, request) =
             unsafe { (std::slice::from_raw_parts(input, size), request.parse()?) };
-        let output = fork::hold_off(|| rewrite_bytes(input, &request))?;
-        Ok(CResult::success(input, output))
+        let outcome = fork::hold_off(|| hotswap_rewrite::rewrite(input, &request));
+        Ok(CResult::of(input, outcome))
     };
     let result = std::panic::catch_unwind(rewrite);
     let result = result.unwrap_or_else(|_| Err(Error::Internal("a panic".into())));

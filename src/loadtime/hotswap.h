@@ -28,7 +28,9 @@ enum {
   /* Give every kernel the entry prologue. */
   HOTSWAP_ENTRY_TRAMPOLINES = 1,
   /* For a B0 target, mask tensor loads that run outside a cluster. */
-  HOTSWAP_STRICT_MODE = 2
+  HOTSWAP_STRICT_MODE = 2,
+  /* Turn each site that cannot be patched into a trap, and do not refuse its object. */
+  HOTSWAP_TRAP_UNPATCHABLE = 4
 };
 
 typedef struct hotswap_request {
@@ -41,6 +43,21 @@ typedef struct hotswap_request {
   uint32_t threads;
 } hotswap_request;
 
+/* A site that cannot be patched. */
+typedef struct hotswap_site {
+  /* The place, the instruction and the reason, as one line. */
+  const char *message;
+  /* The kernel or function; the rule, or NULL; and the address in the input. */
+  const char *kernel;
+  const char *rule;
+  uint64_t address;
+  /* What the author of the kernel can do about it. */
+  const char *next_step;
+  /* Its source line; NULL and 0 without debug information. */
+  const char *file;
+  uint32_t line;
+} hotswap_site;
+
 /* Only the library makes one, and a later version may add fields at the end. */
 typedef struct hotswap_result {
   hotswap_status status;
@@ -50,11 +67,16 @@ typedef struct hotswap_result {
   size_t size;
   /* Why it failed, as one line of UTF-8; empty on success. */
   const char *message;
-  /* Where a refusal arose: the kernel or function, the rule, and the address in the input. Those
+  /* Where the first refusal arose: the kernel or function, the rule, and the address in the input. Those
    * that do not apply are NULL, NULL and UINT64_MAX. */
   const char *kernel;
   const char *rule;
   uint64_t address;
+  /* On success the sites at which the file has traps, and otherwise those that are refused. At most
+   * 200 of each code object are listed, and all are counted in the total. */
+  const hotswap_site *sites;
+  size_t listed_sites;
+  uint64_t total_sites;
 } hotswap_result;
 
 /* Rewrites a code object, or any container that the command takes. It never returns NULL. */

@@ -23,7 +23,7 @@ static void read_file(const char *path, file_t *out) {
 
 static void rewrite_input(void) {
   const hotswap_result *result = hotswap_rewrite(input.start, input.size, &to_a0);
-  assert(result->status == HOTSWAP_SUCCESS && !*result->message);
+  assert(result->status == HOTSWAP_SUCCESS && !*result->message && !result->sites && !result->total_sites);
   assert(result->size == expected.size && !memcmp(result->bytes, expected.start, expected.size));
   hotswap_result_free(result);
 }
@@ -41,11 +41,29 @@ static void expect_invalid(const void *bytes, size_t size, const hotswap_request
   hotswap_result_free(result);
 }
 
+static void expect_site(const hotswap_result *result, uint64_t address) {
+  assert(result->listed_sites == 1 && result->total_sites == 1);
+  const hotswap_site *site = result->sites;
+  assert(strstr(site->message, "what clamp means") && strstr(site->next_step, "gfx1250-strict"));
+  assert(!strcmp(site->kernel, "convert") && !strcmp(site->rule, "C2-unsupported-conversions"));
+  assert(site->address == address && strstr(site->file, "convert.s") && site->line == 3);
+}
+
 static void expect_refusal(uint64_t address) {
   const hotswap_result *result = hotswap_rewrite(refused.start, refused.size, &to_a0);
   assert(result->status == HOTSWAP_REFUSED && !result->bytes && strstr(result->message, "what clamp means"));
   assert(!strcmp(result->kernel, "convert") && !strcmp(result->rule, "C2-unsupported-conversions"));
   assert(result->address == address);
+  expect_site(result, address);
+  hotswap_result_free(result);
+}
+
+static void expect_trap(uint64_t address) {
+  hotswap_request request = to_a0;
+  request.flags |= HOTSWAP_TRAP_UNPATCHABLE;
+  const hotswap_result *result = hotswap_rewrite(refused.start, refused.size, &request);
+  assert(result->status == HOTSWAP_SUCCESS && result->bytes != refused.start && !*result->message);
+  expect_site(result, address);
   hotswap_result_free(result);
 }
 
@@ -72,13 +90,14 @@ int main(int argc, char **argv) {
   expect_untouched(&expected, to_a0);
   expect_untouched(&input, (hotswap_request){"gfx1250-b0", "gfx1250-b0", 0, 1});
   expect_refusal(strtoull(argv[4], 0, 16));
+  expect_trap(strtoull(argv[4], 0, 16));
   expect_invalid(0, 0, &to_a0, "input is null");
   expect_invalid(input.start, input.size, 0, "request is null");
   expect_invalid(input.start, 0, &to_a0, "empty");
   expect_invalid(input.start, input.size / 2, &to_a0, "damaged");
   expect_invalid(input.start, input.size, &(hotswap_request){0}, "name is null");
   expect_invalid(input.start, input.size, &(hotswap_request){"gfx1250", "gfx\033"}, "gfx\\u{1b}");
-  expect_invalid(input.start, input.size, &(hotswap_request){"gfx1250", "gfx1250", 4}, "flags 0x4");
+  expect_invalid(input.start, input.size, &(hotswap_request){"gfx1250", "gfx1250", 8}, "flags 0x8");
   hotswap_result_free(0);
   if (!getenv("NO_FORK")) fork_among_rewrites();
   puts(hotswap_version());

@@ -83,10 +83,10 @@ class Case(unittest.TestCase):
         (self.folder / name).write_bytes(content)
         return self.folder / name
 
-    def offline(self, path: Path) -> Path:
+    def offline(self, path: Path, *options: str) -> Path:
         """What the command makes of a file."""
         output = self.folder / f"{path.stem}.a0.co"
-        run(HOTSWAP_REWRITE, path, *REQUEST, "--output", output)
+        run(HOTSWAP_REWRITE, path, *REQUEST, *options, "--output", output)
         return output
 
     def kernel(self, name: str, code: str, *flags: str, after: str = "") -> Path:
@@ -98,7 +98,8 @@ class Case(unittest.TestCase):
         return source.with_suffix(".co")
 
     def refused(self) -> Path:
-        return self.kernel("convert", "v_cvt_pk_fp8_f16 v0, v1 clamp")
+        """An object with one site that cannot be patched, on line 3 of its source."""
+        return self.kernel("convert", "v_cvt_pk_fp8_f16 v0, v1 clamp", "-g")
 
     def load(
         self,

@@ -103,16 +103,25 @@ class Command(Case):
         self.assertEqual(self.stderr, "")
 
     def test_a_dump_has_the_input_the_result_and_the_commands_report(self) -> None:
-        for number, path in enumerate([SAMPLE, self.refused(), self.offline(SAMPLE)]):
+        refused, traps = self.refused(), ["--trap-unpatchable"]
+        cases = [
+            (SAMPLE, traps, True),
+            (refused, traps, True),
+            (refused, [], False),
+            (self.offline(SAMPLE), traps, False),
+        ]
+        for number, (path, options, is_changed) in enumerate(cases):
             dump = self.folder / f"new/{number}"
-            self.load("memory", path, under=[HOTSWAP_RUN, "--dump", dump])
+            under = [str(HOTSWAP_RUN), f"--dump={dump}"]
+            self.load("memory", path, under=under, HOTSWAP_TRAP_UNPATCHABLE=str(len(options)))
             (report,) = (json.loads(report.read_text()) for report in dump.glob("*.json"))
             copy, output = report["files"][0]["path"], report.pop("output")
             self.assertEqual(Path(copy).read_bytes(), path.read_bytes())
-            self.assertEqual(len(list(dump.iterdir())), 3 if path == SAMPLE else 2)
-            if path == SAMPLE:
-                self.assertEqual(Path(output).read_bytes(), self.offline(SAMPLE).read_bytes())
-            done = run(HOTSWAP_REWRITE, copy, *REQUEST, "--report", "-", code=None)
+            self.assertEqual(len(list(dump.iterdir())), 3 if is_changed else 2)
+            if is_changed:
+                expected = self.offline(path, *options)
+                self.assertEqual(Path(output).read_bytes(), expected.read_bytes())
+            done = run(HOTSWAP_REWRITE, copy, *REQUEST, *options, "--report", "-", code=None)
             offline = json.loads(done.stdout)
             self.assertEqual(report, {field: offline[field] for field in report})
 

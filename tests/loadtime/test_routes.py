@@ -20,6 +20,7 @@ from support import (
     run,
 )
 
+NO_TRAPS = [str(HOTSWAP_RUN), "--no-trap-unpatchable"]
 ROUTES = ["memory", "file", "slice", "old-slice", "deprecated"]
 OUT_OF_RESOURCES, INVALID_CODE_OBJECT = 0x1008, 0x1010
 ET_DYN = 3
@@ -60,7 +61,8 @@ class Routes(Case):
         # This runtime takes no such object, so its own status shows that the call reached it.
         self.assertEqual(self.load("program", SAMPLE, HOTSWAP_LOG="1")[0].status, OUT_OF_RESOURCES)
         self.assertIn("load for all agents: rewritten", self.stderr)
-        self.assertEqual(self.load("program", self.refused())[0].status, INVALID_CODE_OBJECT)
+        loads = self.load("program", self.refused(), under=NO_TRAPS)
+        self.assertEqual(loads[0].status, INVALID_CODE_OBJECT)
         loads = self.load("program", self.refused(), HOTSWAP_STEPPING="b0")
         self.assertEqual(loads[0].status, OUT_OF_RESOURCES)
 
@@ -111,9 +113,9 @@ class Agents(Case):
 
 class Failures(Case):
     def assert_fails_on_a0(self, route: str, path: Path, cause: str, *part: str) -> None:
-        loads = self.load(route, path, *part, FAKEGPU_TOPOLOGY=f"{rocr()}/two-a0")
+        loads = self.load(route, path, *part, under=NO_TRAPS, FAKEGPU_TOPOLOGY=f"{rocr()}/two-a0")
         self.assertEqual([load.status for load in loads], [INVALID_CODE_OBJECT] * 2)
-        lines = self.stderr.splitlines()
+        lines = [line for line in self.stderr.splitlines() if "hotswap: help: " not in line]
         self.assertEqual(len(lines), 2, self.stderr)
         for line in lines:
             self.assertRegex(line, f"^hotswap: error: cannot load .* on an A0: .*{cause}")
@@ -125,9 +127,22 @@ class Failures(Case):
                     route, self.refused(), r"convert at 0x.*what clamp means.*\(C2-"
                 )
 
+    def test_a_site_that_cannot_be_patched_is_a_trap_by_default(self) -> None:
+        path = self.kernel("_Z7convertPf", "v_cvt_pk_fp8_f16 v0, v1 clamp")
+        trapped = self.offline(path, "--trap-unpatchable")
+        for route in ROUTES:
+            with self.subTest(route):
+                self.assert_hold(self.load(route, path), trapped, path)
+                count, trap, step = self.stderr.splitlines()
+                self.assertRegex(count, r"^hotswap: warning: .* traps in place of 1 site")
+                self.assertRegex(trap, r"trap for convert\(float\*\) at 0x.*what clamp means")
+                self.assertRegex(step, "^hotswap: help: .*gfx1250-strict")
+        self.assert_hold(self.load("file", trapped), trapped, trapped)
+        self.assertIn("an earlier rewrite could not patch", self.stderr)
+
     def test_the_b0_takes_what_is_refused_for_the_a0(self) -> None:
         path = self.refused().rename(self.folder / "clear\x1b[2J")
-        self.assert_hold(self.load("file", path)[1:], path)
+        self.assert_hold(self.load("file", path, under=NO_TRAPS)[1:], path)
         self.assertIn(rf"cannot load {self.folder}/clear\u{{1b}}[2J on an A0", self.stderr)
 
     def test_damage_fails_the_load(self) -> None:

@@ -4,6 +4,7 @@ source_isa: amdgcn-amd-amdhsa--gfx1250
 target_isa: amdgcn-amd-amdhsa--gfx1250
 entry_trampolines: true
 strict_mode: false
+trap_unpatchable: false
 output: out.co
 result: SUCCESS
 files:
@@ -55,7 +56,11 @@ files:
         old: 16
         new: 16
       may_trap: false
-      added: null
+      added:
+        instructions: 0
+        waits: 0
+        instructions_in_loops: 0
+        waits_in_loops: 0
     - name: add
       status: rewritten
       prologue: inline
@@ -78,7 +83,11 @@ files:
         old: 16
         new: 16
       may_trap: false
-      added: null
+      added:
+        instructions: 0
+        waits: 0
+        instructions_in_loops: 0
+        waits_in_loops: 0
     functions:
     - name: stencil
       address:

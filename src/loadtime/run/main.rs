@@ -23,13 +23,17 @@ const EXIT_NOT_FOUND: u8 = 127;
 
 /// Runs a program so that each GPU code object that it loads onto a gfx1250 A0 is rewritten first.
 ///
-/// A code object that cannot be rewritten fails to load, with the reason on standard error.
+/// A site that cannot be patched becomes a trap, with a warning on standard error, and its kernel
+/// stops if it gets there. An object that cannot be rewritten even so fails to load.
 #[derive(Parser)]
 #[command(version, arg_required_else_help = true)]
 struct Arguments {
     /// Take every gfx1250 GPU for this stepping, whatever it reports
     #[arg(long, value_parser = ["a0", "b0"], ignore_case = true)]
     stepping: Option<String>,
+    /// Fail to load an object with a site that cannot be patched, and make no trap
+    #[arg(long)]
+    no_trap_unpatchable: bool,
     /// Print a line on standard error for each load
     #[arg(long)]
     log: bool,
@@ -64,6 +68,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
             .stepping
             .map(|stepping| (variables::STEPPING, stepping.into())),
     );
+    environment.extend((arguments.no_trap_unpatchable).then(|| (variables::TRAPS, "0".into())));
     environment.extend(arguments.log.then(|| (variables::LOG, "1".into())));
     environment.extend(dump.clone().map(|folder| (variables::DUMP, folder.into())));
 

@@ -6,13 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use hotswap_rewrite::{Error, Outcome, printable};
+use hotswap_rewrite::{Error, Outcome, Request, printable};
 
 use super::cache::Digest;
 use super::load::{SOURCE_ISA, TARGET_ISA};
 
 /// The report has the command's format, which `docs/report.md` describes.
-pub fn write(folder: &Path, digest: Digest, input: &[u8], outcome: &Outcome) -> io::Result<()> {
+pub fn write(folder: &Path, digest: Digest, input: &[u8], request: &Request, outcome: &Outcome) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let store = |suffix: &str, bytes: &[u8]| -> io::Result<String> {
         // The processes of one job write the same names, so each file appears whole or not at all.
@@ -38,8 +38,9 @@ pub fn write(folder: &Path, digest: Digest, input: &[u8], outcome: &Outcome) -> 
         "tool_version": env!("CARGO_PKG_VERSION"),
         "source_isa": SOURCE_ISA,
         "target_isa": TARGET_ISA,
-        "entry_trampolines": true,
-        "strict_mode": false,
+        "entry_trampolines": request.entry_trampolines,
+        "strict_mode": request.strict_mode,
+        "trap_unpatchable": request.trap_unpatchable,
         "output": output,
         "result": result,
         "files": [file],

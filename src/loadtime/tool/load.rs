@@ -4,7 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use hotswap_rewrite::{Error, Request, Result, printable, rewrite, rewrite_bytes};
+use hotswap_rewrite::report::FileReport;
+use hotswap_rewrite::{Error, Request, Result, demangled, printable, rewrite};
 
 use super::cache::{Digest, Entry};
 use super::hsa::{self, Agent, Executable, Status};
@@ -47,10 +48,7 @@ pub fn load(
         return hsa::INVALID_CODE_OBJECT_READER;
     };
     let refuse = |error: &Error| {
-        say(format_args!(
-            "error: cannot load {} on an A0: {error}",
-            source.name
-        ));
+        say_failure(&source.name, error);
         match error {
             Error::OutOfResources(_) => hsa::OUT_OF_RESOURCES,
             _ => hsa::INVALID_CODE_OBJECT,
@@ -63,7 +61,7 @@ pub fn load(
 
     let began = Instant::now();
     let digest = Digest::of(input);
-    let (entry, is_new) = rewrite_once(input, digest, &settings);
+    let (entry, is_new) = rewrite_once(&source.name, input, digest, &settings);
     let result = entry.wait();
     if settings.log {
         let verdict = match result {
@@ -99,29 +97,74 @@ pub fn load(
 }
 
 /// The finished entry for `input`, and whether this call made it.
-fn rewrite_once(input: &[u8], digest: Digest, settings: &Settings) -> (Entry, bool) {
+fn rewrite_once(name: &str, input: &[u8], digest: Digest, settings: &Settings) -> (Entry, bool) {
     let entry = state::with(|state| state.cache.entry(digest));
     let mut is_new = false;
     fork::hold_off(|| {
         entry.get_or_init(|| {
             is_new = true;
-            rewrite_for_a0(input, digest, settings)
+            rewrite_for_a0(name, input, digest, settings)
         });
     });
     (entry, is_new)
 }
 
-fn rewrite_for_a0(input: &[u8], digest: Digest, settings: &Settings) -> Result<Option<Vec<u8>>> {
+fn rewrite_for_a0(
+    name: &str,
+    input: &[u8],
+    digest: Digest,
+    settings: &Settings,
+) -> Result<Option<Vec<u8>>> {
     let mut request = Request::new(SOURCE_ISA.parse()?, TARGET_ISA.parse()?)?;
     request.entry_trampolines = true;
-    let Some(folder) = &settings.dump else {
-        return rewrite_bytes(input, &request);
-    };
+    request.trap_unpatchable = settings.trap_unpatchable;
+    request.list_kernels = settings.dump.is_some();
+    request.count_additions = settings.dump.is_some();
     let outcome = rewrite(input, &request);
+    if outcome.result.is_ok() {
+        say_traps(name, &outcome.report);
+    }
     // The code is right without its dump, so a full disk does not stop the program.
-    if let Err(error) = dump::write(folder, digest, input, &outcome) {
+    if let Some(folder) = &settings.dump
+        && let Err(error) = dump::write(folder, digest, input, &request, &outcome)
+    {
         let folder = printable(folder.as_os_str().as_bytes());
         say(format_args!("warning: cannot write to {folder}: {error}"));
     }
     outcome.result
+}
+
+fn say_failure(name: &str, error: &Error) {
+    let fail = |why: &str| {
+        let why = demangled(why);
+        say(format_args!("error: cannot load {name} on an A0: {why}"));
+    };
+    fail(&error.to_string());
+    if let Error::Refused(first) = error {
+        first.others.iter().for_each(|other| fail(other));
+        say_next_step(first.next_step);
+    }
+}
+
+fn say_traps(name: &str, report: &FileReport) {
+    for object in &report.objects {
+        let Some(first) = object.traps.first() else {
+            continue;
+        };
+        say(format_args!(
+            "warning: {name} is loaded with traps in place of {} site(s) that cannot be patched \
+             for an A0; a kernel that reaches one aborts the program",
+            object.trap_count.new
+        ));
+        for trap in &object.traps {
+            say(format_args!("warning: trap for {}", demangled(&trap.site)));
+        }
+        say_next_step(first.site.next_step);
+    }
+}
+
+fn say_next_step(step: Option<&str>) {
+    if let Some(step) = step {
+        say(format_args!("help: {step}"));
+    }
 }

@@ -12,6 +12,7 @@ use crate::variables;
 #[derive(Clone)]
 pub struct Settings {
     pub stepping: Option<Stepping>,
+    pub trap_unpatchable: bool,
     pub log: bool,
     pub dump: Option<PathBuf>,
 }
@@ -19,16 +20,19 @@ pub struct Settings {
 impl Settings {
     pub const UNSET: Self = Self {
         stepping: None,
+        trap_unpatchable: true,
         log: false,
         dump: None,
     };
 
     pub fn from_environment() -> Result<Self> {
         let steppings = [("a0", Stepping::A0), ("b0", Stepping::B0)];
+        let switch = [("0", false), ("1", true)];
         let dump = var_os(variables::DUMP).filter(|folder| !folder.is_empty());
         Ok(Self {
             stepping: choice(variables::STEPPING, steppings)?,
-            log: choice(variables::LOG, [("0", false), ("1", true)])?.unwrap_or(false),
+            trap_unpatchable: choice(variables::TRAPS, switch)?.unwrap_or(true),
+            log: choice(variables::LOG, switch)?.unwrap_or(false),
             // The program may change its working folder later.
             dump: dump
                 .map(std::path::absolute)

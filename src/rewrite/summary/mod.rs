@@ -1,5 +1,6 @@
 //! Fills in an object's report, stage by stage, so that a refusal leaves what was known by then.
 
+mod additions;
 mod patches;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+pub use additions::describe_additions;
 pub use patches::{add_traps, patches};
 
 use super::kernels::Update;
