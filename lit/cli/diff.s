@@ -12,7 +12,9 @@
 // RUN: shown() { hotswap-rewrite %t.elf %b0-to-a0 --diff --kernel "$1" | awk '/^@@/ { print $2 }' | xargs; }
 // RUN: test "$(shown gemm)" = gemm
 // RUN: test "$(shown 'gemm*')" = "gemm gemm_fp8"
-// RUN: test "$(shown softmax)" = _Z7softmaxPf
+// RUN: test "$(shown softmax)" = 'softmax(float*)'
+// RUN: test "$(shown _Z7softmaxPf)" = 'softmax(float*)'
+// RUN: test "$(shown 'softmax(*')" = 'softmax(float*)'
 // RUN: hotswap-rewrite %t.elf %b0-to-a0 --diff --kernel absent 2>&1 \
 // RUN:   | %FileCheck %s --check-prefix=NONE --implicit-check-not=@@
 // NONE: no patched function matches

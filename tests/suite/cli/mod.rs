@@ -1,10 +1,12 @@
 //! The command's handling of files, folders and reports. Its printed lines are tested in `lit/cli`.
 
 mod carried;
+mod costs;
 mod faults;
 mod folders;
 mod output;
 mod races;
+mod refusals;
 mod reports;
 
 use std::ffi::OsStr;
@@ -30,9 +32,13 @@ fn rewritten() -> Vec<u8> {
 
 /// A sound object that cannot be rewritten.
 fn unrewritable() -> Vec<u8> {
-    let source = include_str!("../../../lit/Inputs/refused.s");
+    with_macros(include_str!("../../../lit/Inputs/refused.s"))
+}
+
+/// Assembles source that uses the macros of `kernel.inc`.
+fn with_macros(source: &str) -> Vec<u8> {
     let macros = include_str!("../../../lit/Inputs/kernel.inc");
-    assemble(&source.replace(".include \"kernel.inc\"", macros))
+    assemble(&[macros, &source.replace(".include \"kernel.inc\"", "")].concat())
 }
 
 /// A folder to run the command in, which starts with the sample as `in.co`.
