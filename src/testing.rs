@@ -50,3 +50,21 @@ pub fn verifier<'a>(
         verify::verify(&object, output, map, demand)
     })
 }
+
+/// The verifier of traps alone. `listed` is the offset in the code at which it is told of one.
+pub fn verify_traps(
+    input: &[u8],
+    trapped: &[u8],
+    listed: Option<u64>,
+    request: &Request,
+) -> Result<()> {
+    let object = Object::parse(input)?;
+    let pass = match request.is_b0_to_a0() {
+        true => Pass::B0ToA0,
+        false => Pass::BothSteppings,
+    };
+    let rules = RuleSet::new(Some(pass), request, None);
+    let addresses = (object.code_sections().zip(listed)).map(|((_, code), at)| code.address + at);
+    let addresses: Vec<u64> = addresses.collect();
+    verify::verify_traps(&object, trapped, &addresses, &rules, request)
+}
