@@ -12,8 +12,8 @@ use super::input::Input;
 
 const SET_ID_BITS: u32 = 0o6000;
 
-/// Gives `file` all that `original` carries. One that `replaces` it must get all of it. A copy
-/// belongs to whoever makes it, unless that is root.
+/// Gives `file` the attributes of `original`. If it `replaces` the original, it must get them all.
+/// A copy belongs to the user who makes it, unless that is root.
 pub fn take_over(file: &File, original: &Input, replaces: bool) -> io::Result<()> {
     let old = &original.metadata;
     let cannot_keep =
@@ -29,7 +29,7 @@ pub fn take_over(file: &File, original: &Input, replaces: bool) -> io::Result<()
             file.remove_xattr(inherited)?;
         }
     }
-    // An ACL can take away the right to set the others.
+    // ACLs come last, since one can take away the right to set the other attributes.
     names.sort_by_key(|name| name.as_bytes().starts_with(b"system."));
     for name in names {
         let value = original.file.get_xattr(&name)?.unwrap_or_default();

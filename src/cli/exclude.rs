@@ -35,8 +35,8 @@ impl Exclusion {
         };
         let matches =
             |path: &Path| (self.pattern).matches_with(relative(&path.to_string_lossy()), options);
-        // Messages show paths that start with the input's, so those get pasted. A wildcard must not
-        // stand for that part, or a folder above the input would exclude all of it.
+        // Users paste paths from messages, which start with the input folder. A wildcard must not
+        // match that start, or a folder above the input would exclude all of it.
         let starts_with_input = || {
             let input = input.to_string_lossy();
             let rest = (self.pattern.as_str()).strip_prefix(relative(input.trim_end_matches('/')));

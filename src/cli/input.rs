@@ -10,7 +10,7 @@ use hotswap_rewrite::tree;
 use super::fault::Fault;
 use super::mapping::Mapping;
 
-/// A pipe declares no size, so this is where an endless one is given up.
+/// A pipe declares no size, so reading one fails at this many bytes.
 const MAX_PIPED_BYTES: u64 = 4 << 30;
 
 /// Below this size, a copy costs less than setting up a mapping.
@@ -40,7 +40,7 @@ impl Input {
         })
     }
 
-    /// Brings it into memory, unless it is a large stream and `may_stream`.
+    /// Maps or reads the file. If `may_stream`, a large archive is left to be read in one pass.
     pub fn load(mut self, may_stream: bool) -> Result<Self, Fault> {
         let (is_file, size) = (self.metadata.is_file(), self.metadata.len());
         if !is_file || size < MIN_MAPPED_BYTES {

@@ -1,6 +1,6 @@
 //! Where the command gets its memory.
 
-/// It asks for huge pages and reuses freed ones; page faults would be a third of the time.
+/// mimalloc asks for huge pages and reuses freed ones. Without that, page faults take a third of a run.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

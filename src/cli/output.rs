@@ -17,7 +17,7 @@ use super::work::Product;
 /// The most symbolic links that Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-/// Writes through any links. A new file carries all that the `original` file does.
+/// Writes to the file that `path` leads to. A new file gets the attributes of `original`.
 pub fn write(
     path: &Path,
     product: &Product,

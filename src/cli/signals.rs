@@ -46,7 +46,7 @@ pub fn temporary_files() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     (TEMPORARY_FILES.lock()).unwrap_or_else(PoisonError::into_inner)
 }
 
-/// `nohup` ignores a signal, but one that is blocked reaches `sigwait` all the same.
+/// A blocked signal reaches `sigwait` even if `nohup` set it to be ignored, so this must be asked.
 fn is_ignored(signal: Signal) -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only reads.
     unsafe {

@@ -28,11 +28,11 @@ const BLOCK: usize = 4096;
 pub struct Staged {
     temporary: Temporary,
     destination: PathBuf,
-    /// The file that it was made from, if it is to take that one's place.
+    /// The version of the input that it replaces, for a rewrite in place.
     replaces: Option<Stamp>,
 }
 
-/// A name that an interrupt removes too.
+/// A temporary file that is removed when it is dropped or the run is interrupted.
 struct Temporary(TempPath);
 
 impl Drop for Temporary {
@@ -64,7 +64,7 @@ impl<'a> Place<'a> {
 }
 
 impl Staged {
-    /// A file that holds `product`, and carries all that the `original` does.
+    /// A file that holds `product`, with the owner, mode and attributes of `original`.
     pub fn file(place: Place, original: Option<&Input>, product: &Product) -> Result<Self, Fault> {
         let mode = if original.is_some() { 0o600 } else { 0o666 };
         let mut options = File::options();
@@ -141,8 +141,8 @@ impl Staged {
         &self.temporary.0
     }
 
-    /// Fails if the file that it would replace has changed, unless that is to the same new bytes,
-    /// as by another run.
+    /// Fails if the file that it would replace has changed. A file that another run has already
+    /// given the same new bytes passes.
     pub fn check_is_current(&self) -> Result<(), Fault> {
         let now = || {
             self.destination
@@ -157,7 +157,7 @@ impl Staged {
         }
     }
 
-    /// Gives the `names` of one file their places.
+    /// Renames the hard links of one new file to their destinations.
     pub fn commit(names: Vec<Self>) -> Result<(), Fault> {
         names.iter().try_for_each(Self::check_is_current)?;
         names.into_iter().try_for_each(|staged| {
@@ -175,7 +175,8 @@ impl Staged {
     }
 }
 
-/// For a temporary name, whether the run that made it is over. Ask before this run makes any.
+/// Whether the run that made a temporary file has ended; `None` for any other name. Call it before
+/// this run makes temporary files of its own.
 pub fn is_abandoned(name: &OsStr) -> Option<bool> {
     let (process, random) = name.to_str()?.strip_prefix(PREFIX)?.split_once('-')?;
     let process = process
@@ -213,13 +214,13 @@ pub fn have_same_bytes(one: &Path, other: &Path) -> bool {
 pub struct Sink {
     pub file: File,
     leaves_holes: bool,
-    /// Writing is a third quicker into reserved space. But ext4 flushes a file that is renamed over
-    /// another only if its space is yet to be found, and an older result must survive a power cut.
+    /// Writing is a third quicker into reserved space. But ext4 then does not flush the file when
+    /// it is renamed over another, so space is reserved only if no older file is at stake.
     may_reserve: bool,
 }
 
 impl Sink {
-    /// One with no name, for a result that must be read back before it goes into a pipe.
+    /// A file with no name, for a result that must be read back before it goes into a pipe.
     pub fn unnamed() -> io::Result<Self> {
         Ok(Self {
             file: tempfile::tempfile()?,

@@ -48,7 +48,7 @@ impl Status {
     }
 }
 
-/// Ends a run with a fault that has a line of its own.
+/// Adds the line that AMD's driver prints for a fault, if there is one, and gives the exit code.
 pub fn of_fault(lines: &mut String, fault: &Fault) -> Exit {
     lines.extend(fault.line.iter().flat_map(|line| [line, "\n"]));
     match fault.status {
@@ -57,7 +57,7 @@ pub fn of_fault(lines: &mut String, fault: &Fault) -> Exit {
     }
 }
 
-/// Ends a run with what became of its files.
+/// Adds the lines that say what became of the files, and gives the exit code.
 pub fn of_records(lines: &mut String, job: &Job, records: &[Record], is_folder: bool) -> Exit {
     if let [
         Record {

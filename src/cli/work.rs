@@ -130,8 +130,9 @@ pub struct Worker {
     request: Request,
     progress: ProgressBar,
     check_idempotent: bool,
-    /// Whether the terminal, and a report, will show single kernels and functions.
+    /// Whether the terminal will show single kernels and functions.
     shows_names: bool,
+    /// Whether a report will.
     reports_names: bool,
 }
 
@@ -196,7 +197,7 @@ impl Worker {
                 })
             }
         };
-        // Whatever else went wrong with a file that changed is only a consequence.
+        // If the input changed during the run, that is the fault to report, whatever else failed.
         let is_intact = input
             .check_is_intact()
             .inspect_err(|_| record.report.objects.clear());
@@ -220,7 +221,7 @@ impl Worker {
 fn rewrite_bytes(visit: &Visit, bytes: &[u8]) -> Outcome {
     match visit.found_as {
         Some(_) => visit.rewrite(bytes),
-        // This one has the quirks of AMD's driver for a bare code object.
+        // A file that the user named is judged as AMD's driver judges a bare code object.
         None => hotswap_rewrite::rewrite_with_progress(bytes, visit.request, visit.progress),
     }
 }
@@ -258,7 +259,7 @@ fn check_fixed_point(visit: &Visit, first: &[u8]) -> Result<(), Fault> {
 
 /// Does a job whose input is a file or a pipe.
 pub fn rewrite_one(job: &Job) -> Result<Record, Fault> {
-    // Decided by name and first, since another file may take that name at any time.
+    // This is decided by name before the input is opened, since another file may take the name.
     let is_in_place = job
         .destination()
         .is_some_and(|path| output::is_same_place(path, &job.input));

@@ -27,7 +27,7 @@ pub fn hold_off<R>(work: impl FnOnce() -> R) -> R {
 
 extern "C" fn close() {
     let guard = GATE.write().unwrap_or_else(PoisonError::into_inner);
-    // A thread that forks as it ends has no storage left; it has waited, and lets go at once.
+    // A thread that forks while it exits has no thread-local storage, so it unlocks at once.
     let _ = HELD_ACROSS_FORK.try_with(|held| held.set(Some(guard)));
 }
 

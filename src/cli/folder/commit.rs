@@ -1,7 +1,7 @@
 //! Puts the results in their places, with the listings of their digests.
 //!
-//! Listings go first. If the run is killed between the two, the next one still finds the old file,
-//! and makes of it the very bytes that the listing describes.
+//! A listing is renamed before the files that it lists. If the run is killed in between, the next
+//! run finds the old files and rewrites them to the very bytes that the listing describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
@@ -94,7 +94,7 @@ impl Tree<'_> {
             let causes: BTreeSet<_> = update.causes.iter().map(|&cause| owners[cause]).collect();
             let names = &files[index].names;
             let staged = Input::open(&self.source(&names[0])).and_then(|mut input| {
-                // The text was made from this version, so no later one may be replaced by it.
+                // The new text is based on this version of the listing, and must not replace a later one.
                 input.metadata = versions[&index].clone();
                 self.stage(names, &input, &Product::Bytes(&update.bytes))
             });

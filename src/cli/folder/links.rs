@@ -1,5 +1,5 @@
-//! Symbolic links that lead out of the tree. What they name is used as part of it, but is not ours
-//! to write.
+//! Symbolic links that lead out of the tree. Their targets are searched, since programs use them as
+//! part of the tree, but are never written to.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;

@@ -38,7 +38,7 @@ impl Mirror {
             ));
         }
         if !path.is_dir() {
-            // A later run cannot tell that we made it, so it gets its attributes now.
+            // A later run would take the folder for the user's own, so it gets its attributes at once.
             let _both = signals::defer();
             make_folder(path)?;
             finish_folder(input, path)?;

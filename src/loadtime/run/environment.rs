@@ -48,7 +48,7 @@ fn appended(variable: &str, item: &[u8]) -> OsString {
     })
 }
 
-/// Whether the runtime would take a name behind this list of tools for a name of its own.
+/// Whether the list ends outside any quote or escape, so that a name can be added behind it.
 fn is_closed(tools: &[u8]) -> bool {
     let (mut is_quoted, mut is_escaped) = (false, false);
     for &byte in tools {
