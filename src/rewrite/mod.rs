@@ -2,9 +2,11 @@
 
 mod kernels;
 mod labels;
+mod refusals;
 mod reporter;
 mod summary;
 mod task;
+mod traps;
 
 use crate::elf::{Draft, MetadataEdits, Object};
 use crate::error::{Result, invalid};
@@ -17,7 +19,8 @@ use crate::{debug, verify};
 use reporter::Reporter;
 use task::Task;
 
-/// Ways for tests to interfere with a rewrite. None of them skips the verifier.
+/// Ways for tests to interfere with a rewrite. None of them skips the verifier, and a build without
+/// the `testing` feature has none.
 #[derive(Clone, Copy, Default)]
 pub struct Interference<'a> {
     /// The id of a rule to leave out.
@@ -35,8 +38,14 @@ pub fn rewrite_object(
     interference: Interference,
     report: &mut ObjectReport,
 ) -> Result<Option<Vec<u8>>> {
+    let interference = match cfg!(feature = "testing") {
+        true => interference,
+        false => Interference::default(),
+    };
+    let rewrite = |object: &Object, report: &mut _| rewrite(object, request, interference, report);
     // Inside the pool, parallel work starts without putting this thread to sleep.
-    let result = rayon::scope(|_| rewrite(&Object::parse(bytes)?, request, interference, report));
+    let result =
+        rayon::scope(|_| traps::rewrite_or_trap(&Object::parse(bytes)?, request, &rewrite, report));
     report.old_bytes = bytes.len() as u64;
     report.new_bytes = report.old_bytes;
     match &result {
@@ -76,7 +85,9 @@ fn build(
 ) -> Result<Option<(Vec<u8>, AddressMap)>> {
     // Find the functions and the kernels' entries, and let the rules plan their edits.
     let (program, entries) = analyse(object, task, &mut reporter);
-    let plan = reporter.input_beside(&program, &entries, || task.rules.plan(&program))?;
+    let survey = reporter.input_beside(&program, &entries, || task.rules.survey(&program))?;
+    reporter.note_traps(&program, &survey.traps);
+    let plan = survey.into_plan(&program)?;
     let job = Job {
         program: &program,
         plan: &plan,
@@ -92,7 +103,9 @@ fn build(
     let changes_code = plan.any().is_some() || entries.iter().any(Entry::changes);
     let is_changed = changes_code || task.relabels || !metadata.is_empty();
     let lay_out = || is_changed.then(|| Layout::new(job, task.choice(), &mut draft));
-    let Some(layout) = reporter.plan_beside(job, lay_out).transpose()? else {
+    let layout = reporter.plan_beside(job, lay_out).transpose()?;
+    reporter.note_additions(job, layout.as_ref());
+    let Some(layout) = layout else {
         return Ok(None);
     };
 

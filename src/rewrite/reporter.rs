@@ -2,13 +2,14 @@
 //! describes the result of the pass before on another thread.
 
 use super::kernels::Update;
-use super::summary;
 use super::task::Task;
+use super::{refusals, summary};
 use crate::elf::{Draft, Image};
 use crate::layout::{Job, Layout};
 use crate::program::Program;
 use crate::report::{ObjectReport, Prologue};
 use crate::rules::entry::Entry;
+use crate::unpatchable::Unpatchable;
 
 pub struct Reporter<'a> {
     task: &'a Task,
@@ -35,6 +36,16 @@ impl<'a> Reporter<'a> {
         report.retagged = retagged;
         report.relabelled_for =
             (task.relabels).then(|| task.request.target_processor().to_string());
+    }
+
+    pub fn note_traps(&mut self, program: &Program, traps: &[Unpatchable]) {
+        refusals::describe_traps(program, &self.task.rules, traps, self.report);
+    }
+
+    pub fn note_additions(&mut self, job: Job, layout: Option<&Layout>) {
+        if self.task.request.list_kernels && self.task.request.count_additions {
+            summary::describe_additions(job, layout, self.report);
+        }
     }
 
     pub fn input_beside<R: Send>(
@@ -77,6 +88,7 @@ impl<'a> Reporter<'a> {
         {
             (self.report.notices).push(summary::SEVERAL_SECTIONS.to_owned());
         }
+        refusals::follow_traps(layout, self.report);
         if request.list_patches {
             self.report.patches = summary::patches(job, layout, image);
         }
