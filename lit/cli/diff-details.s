@@ -15,10 +15,10 @@
 // RUN: test -z "$(grep -vxFf %t.llvm %t.ours)"
 
 // RUN: test -z "$(show banked | grep $'\e')"
-// RUN: CLICOLOR_FORCE=1 show banked | cat -v | %FileCheck %s --check-prefix=COLOUR
-// COLOUR: ^[[36m@@ banked {{.*}}^[[0m
-// COLOUR-NEXT: ^[[31m- ds_load_2addr_b64 {{.*}}^[[0m
-// COLOUR-NEXT: ^[[32m+ {{.*}}^[[0m
+// RUN: CLICOLOR_FORCE=1 show banked | tr '\033[' '<(' | %FileCheck %s --check-prefix=COLOUR
+// COLOUR: <(36m@@ banked {{.*}}<(0m
+// COLOUR-NEXT: <(31m- ds_load_2addr_b64 {{.*}}<(0m
+// COLOUR-NEXT: <(32m+ {{.*}}<(0m
 
 .include "kernel.inc"
 .file 1 "loop.hip"

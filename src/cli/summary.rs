@@ -146,7 +146,11 @@ fn edits(objects: &[ObjectReport]) -> String {
     }
     let counts = objects.iter().map(|object| object.trap_count);
     let traps = counts.map(|count| (count.new - count.old) as usize).sum();
-    let others = [(traps, "trap"), (prologues, "prologue"), (retagged, "revision tag")];
+    let others = [
+        (traps, "trap"),
+        (prologues, "prologue"),
+        (retagged, "revision tag"),
+    ];
     let mut parts: Vec<_> = others
         .into_iter()
         .filter(|(count, _)| *count > 0)

@@ -12,7 +12,13 @@ use super::cache::Digest;
 use super::load::{SOURCE_ISA, TARGET_ISA};
 
 /// The report has the command's format, which `docs/report.md` describes.
-pub fn write(folder: &Path, digest: Digest, input: &[u8], request: &Request, outcome: &Outcome) -> io::Result<()> {
+pub fn write(
+    folder: &Path,
+    digest: Digest,
+    input: &[u8],
+    request: &Request,
+    outcome: &Outcome,
+) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let store = |suffix: &str, bytes: &[u8]| -> io::Result<String> {
         // The processes of one job write the same names, so each file appears whole or not at all.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::instructions;
 use crate::isa::{Instruction, Op, op};
-use crate::layout::{Job, Layout};
+use crate::layout::{Job, Layout, Old, SpanKind};
 use crate::program::Analysis;
 use crate::report::{Additions, ObjectReport};
 use crate::rules::entry::Entry;
@@ -69,9 +69,9 @@ pub fn describe_additions(job: Job, layout: Option<&Layout>, report: &mut Object
     for (entry, patches) in counted.collect::<Vec<_>>() {
         for position in entry.kernels.clone() {
             let stub = layout.and_then(|layout| layout.stub_words(position));
-            let prologue = stub.as_deref().or(entry.missing).unwrap_or_default();
+            let prologue = stub.as_deref().or_else(|| inline_prologue(layout?, entry));
             let mut added = patches;
-            added.add(std::iter::empty(), prologue, false);
+            added.add(std::iter::empty(), prologue.unwrap_or_default(), false);
             if let Some((address, words)) = &entry.repair {
                 let old = program.text.of(*address).bytes(*address..address + 12);
                 added.add(instructions(old), words, false);
@@ -79,6 +79,16 @@ pub fn describe_additions(job: Job, layout: Option<&Layout>, report: &mut Object
             report.kernels[position].added = Some(added);
         }
     }
+}
+
+/// The words that the layout put in front of an entry, which may be only the start of its form.
+fn inline_prologue(layout: &Layout, entry: &Entry) -> Option<&'static [u32]> {
+    let address = Old(entry.address);
+    let spans = &layout.map().holding(address)?.spans;
+    let at_entry = spans[spans.partition_point(|span| span.old < address)..].iter();
+    let mut at_entry = at_entry.take_while(|span| span.old == address);
+    let prologue = at_entry.find(|span| span.kind == SpanKind::Prologue)?;
+    entry.missing?.get(..prologue.new_size as usize / 4)
 }
 
 fn of_patches(job: Job, entry: &Entry, is_in_loop: &impl Fn(u64) -> bool) -> Additions {

@@ -58,7 +58,15 @@ fn additions_are_those_that_the_disassembler_counts() {
             let (old, new) = (count(&input, labels), count(&output, labels));
             [new[0] - old[0], new[1] - old[1]]
         };
-        let all = ["looped", "looped.stub", "top", "middle", "behind", "earlier", "later"];
+        let all = [
+            "looped",
+            "looped.stub",
+            "top",
+            "middle",
+            "behind",
+            "earlier",
+            "later",
+        ];
         let (all, in_loops) = (gain(&all), gain(&["top", "middle"]));
         assert!(all[0] > in_loops[0] && in_loops[1] > 0);
         let expected = json!({
@@ -74,7 +82,9 @@ fn additions_are_those_that_the_disassembler_counts() {
 #[test]
 fn a_loss_of_occupancy_is_a_notice() {
     // All 64 VGPRs are live, so the patch needs a 65th.
-    let uses: String = (0..64).map(|n| format!("ds_store_b32 v0, v{n}\n")).collect();
+    let uses: String = (0..64)
+        .map(|n| format!("ds_store_b32 v0, v{n}\n"))
+        .collect();
     let scene = Scene::new();
     scene.write(
         "in.co",
@@ -83,9 +93,8 @@ fn a_loss_of_occupancy_is_a_notice() {
         )),
     );
     let (object, stderr) = object_report(&scene, "in.co", &[]);
-    let notice = |name| {
-        format!("kernel {name} now takes 80 VGPRs, so 12 waves fit a SIMD in place of 16")
-    };
+    let notice =
+        |name| format!("kernel {name} now takes 80 VGPRs, so 12 waves fit a SIMD in place of 16");
     assert_eq!(object["notices"], json!([notice("_Z4fullv")]));
     assert_eq!(stderr.matches(&notice("full()")).count(), 1, "{stderr}");
 }

@@ -131,7 +131,10 @@ fn a_long_list_is_cut_but_hides_no_kernel() {
     scene.write("in.co", input);
     let (_, stderr) = exits(1, scene.command("in.co", &["--check"]));
     assert!(stderr.contains("and 801 more refused sites"), "{stderr}");
-    let (_, stderr) = exits(3, scene.command("in.co", &["--check", "--trap-unpatchable"]));
+    let (_, stderr) = exits(
+        3,
+        scene.command("in.co", &["--check", "--trap-unpatchable"]),
+    );
     assert!(stderr.contains("and 801 more traps"), "{stderr}");
 }
 
@@ -147,7 +150,10 @@ fn a_refusal_of_the_layout_has_a_line_and_a_next_step_too() {
         panic!("{report:?}");
     };
     let line = source.lines().position(|line| line.contains("s_cbranch"));
-    assert_eq!(refusal.source.as_ref().unwrap().line - 1, line.unwrap() as u32);
+    assert_eq!(
+        refusal.source.as_ref().unwrap().line - 1,
+        line.unwrap() as u32
+    );
     assert!(refusal.next_step.is_some() && !refusal.can_trap);
     let statuses: Vec<_> = report.kernels.iter().map(|kernel| kernel.status).collect();
     assert_eq!(statuses, [Status::Unchanged, Status::Refused]);
@@ -185,7 +191,10 @@ fn a_trap_may_be_the_only_change() {
     request.entry_trampolines = false;
     let outcome = rewrite(&input, &request);
     let output = outcome.result.unwrap().unwrap();
-    let changed = input.chunks(4).zip(output.chunks(4)).filter(|(a, b)| a != b);
+    let changed = input
+        .chunks(4)
+        .zip(output.chunks(4))
+        .filter(|(a, b)| a != b);
     assert_eq!((changed.count(), output.len()), (1, input.len()));
     let kernels = outcome.report.objects[0].kernels.iter();
     let statuses: Vec<_> = kernels.map(|kernel| kernel.status).collect();

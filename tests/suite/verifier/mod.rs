@@ -7,6 +7,7 @@ mod labels;
 mod output;
 mod registers;
 mod special;
+mod traps;
 mod waits;
 
 use std::sync::{LazyLock, OnceLock};

@@ -24,7 +24,7 @@ unknown: .long 0xffffffff
 end first
 .p2align 8
 .Lunnamed: s_get_barrier_state s2, -1
-  s_endpgm
+  s_set_pc_i64 s[30:31]
 .data
   .quad .Lunnamed
 ";
