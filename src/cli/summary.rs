@@ -4,7 +4,9 @@
 use std::collections::BTreeMap;
 
 use hotswap_rewrite::demangled;
-use hotswap_rewrite::report::{Additions, ObjectReport, Placement, Prologue, Status, rule_title};
+use hotswap_rewrite::report::{
+    Additions, FileReport, ObjectReport, Placement, Prologue, Status, rule_title,
+};
 
 use super::arguments::Job;
 use super::console::{self, counted};
@@ -89,15 +91,27 @@ fn count_kernels<'a>(
 /// What each object of a file needs in order to be fit for the request.
 pub fn needs(record: &Record) -> impl Iterator<Item = String> {
     let objects = record.report.objects.iter();
-    objects
-        .filter(|object| object.status == Status::Rewritten)
-        .map(|object| {
-            format!(
-                "{}: {}",
-                record.place_of(object),
-                edits(std::slice::from_ref(object))
-            )
-        })
+    let rewritten = objects.filter(|object| object.status == Status::Rewritten);
+    let needs = rewritten.map(|object| {
+        let edits = edits(std::slice::from_ref(object));
+        format!("{}: {edits}", record.place_of(object))
+    });
+    needs.chain(new_name(record).map(|name| format!("{}: {name}", record.path)))
+}
+
+/// What is done for a file that changes although none of its objects does.
+fn new_name(record: &Record) -> Option<&str> {
+    let FileReport {
+        objects, reason, ..
+    } = &record.report;
+    let keeps_code = objects
+        .iter()
+        .all(|object| object.status != Status::Rewritten);
+    (record.is_rewritten() && keeps_code).then(|| {
+        reason
+            .as_deref()
+            .unwrap_or("a second name for a kpack archive")
+    })
 }
 
 fn print_some(mut lines: impl Iterator<Item = String>, limit: usize, noun: &str) {
@@ -123,6 +137,9 @@ fn describe(record: &Record, changed: &str) -> String {
         };
         let reason = report.reason.as_deref().unwrap_or(fit);
         return format!("{path}: unchanged: {reason}");
+    }
+    if let Some(name) = new_name(record) {
+        return format!("{path}: {changed}: {name}");
     }
     let kernels = count_kernels(&report.objects, |_| true);
     let sizes = new_bytes.map_or(String::new(), |new| format!(", {old_bytes} -> {new} bytes"));

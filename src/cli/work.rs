@@ -36,7 +36,7 @@ pub struct Record {
 
 impl Record {
     /// A file that was not searched.
-    fn unexamined(path: &Path) -> Self {
+    pub fn unexamined(path: &Path) -> Self {
         let mut report = FileReport::default();
         report.kind = "unknown".into();
         Self {

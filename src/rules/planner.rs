@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::isa::{Instruction, Op, op};
 use crate::program::{Analysis, Program, Watch, within};
 use crate::request::Request;
+use crate::target::Processor;
 use crate::unpatchable::{Cause, Survey, TRAP, Unpatchable};
 
 /// The rules that a request runs, as bits by their position in the list.
@@ -21,6 +22,8 @@ pub struct RuleSet {
     all: u32,
     by_opcode: Vec<u32>,
     by_selector: u32,
+    /// Those that look at the DPP forms which only gfx1251 has.
+    by_wide_dpp: u32,
     watch: OnceLock<Watch>,
 }
 
@@ -51,6 +54,10 @@ impl RuleSet {
             adds_prologues: request.entry_trampolines,
             all: bits(&|_| true),
             by_opcode: Op::all().map(by_opcode).collect(),
+            by_wide_dpp: match request.target_processor() {
+                Processor::Gfx1251 => 0,
+                _ => bits(&|trigger| matches!(trigger, Trigger::Requested(_))),
+            },
             watch: OnceLock::new(),
             by_selector: bits(&|trigger| matches!(trigger, Trigger::FlatScratchBase)),
         }
@@ -74,14 +81,18 @@ impl RuleSet {
     #[inline]
     pub fn triggered_by(&self, instruction: &Instruction) -> u32 {
         let by_selector = r8_flat_scratch_base::may_read(instruction);
-        self.by_opcode[instruction.op().index()] | (u32::from(by_selector) * self.by_selector)
+        self.by_opcode[instruction.op().index()]
+            | (u32::from(by_selector) * self.by_selector)
+            | (u32::from(instruction.has_wide_dpp()) * self.by_wide_dpp)
     }
 
     /// What a [`Program`] must mark for these rules.
     pub fn watch(&self) -> &Watch {
         let also = match self.by_selector {
-            0 => |_: &_| false,
-            _ => r8_flat_scratch_base::may_read,
+            0 => Instruction::has_wide_dpp,
+            _ => {
+                |found: &Instruction| found.has_wide_dpp() || r8_flat_scratch_base::may_read(found)
+            }
         };
         let is_site =
             |op: Op| self.by_opcode[op.index()] != 0 || (op == op::S_TRAP && !self.is_empty());

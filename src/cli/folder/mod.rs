@@ -8,6 +8,7 @@ mod commit;
 mod links;
 mod listing;
 mod mirror;
+mod second_names;
 
 use std::io::Seek;
 use std::os::unix::ffi::OsStrExt;
@@ -62,7 +63,7 @@ struct Tree<'a> {
 /// Does a job whose input is a folder.
 pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
     // A bad ISA name is refused before any folder is made.
-    job.request()?;
+    let request = job.request()?;
     let root = (job.input.canonicalize()).map_err(|error| Fault::open(&job.input, error))?;
     let mirror = job.destination().map(|path| Mirror::open(path, &root));
     let tree = Tree {
@@ -94,6 +95,7 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
         tree.commit(&mut files, listings, &mut tally);
         records.extend(mirror::finish_folders(&folders));
     }
+    records.extend(second_names::add(&tree, &request, &files, &others));
     let rewritten = (files.iter()).filter(|file| matches!(file.state, State::Rewritten(..)));
     let stale = rewritten.flat_map(|file| file.names.iter().map(|name| tree.root.join(name)));
     links::examine(

@@ -8,6 +8,7 @@ mod output;
 mod races;
 mod refusals;
 mod reports;
+mod second_names;
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
