@@ -4,7 +4,7 @@ use hotswap_rewrite::testing::verify_traps;
 use hotswap_rewrite::{Error, Request};
 use object::{Object as _, ObjectSection as _, ObjectSymbol as _};
 
-use super::{S_NOP, assemble};
+use super::{Fault, S_NOP, assemble, assert_caught_in};
 use crate::support::main_request;
 
 const TRAP: u32 = 0xBF90_A002;
@@ -98,4 +98,21 @@ fn no_relocation_writes_to_a_trap() {
     let trap = |label, words: &[u32]| verdict(&input, &request, (label, 0), words, true);
     assert_eq!(trap("long", &[TRAP; 2]), Ok(()));
     assert_refused(trap("linked", &[TRAP; 3]), "a relocation would overwrite");
+}
+
+#[test]
+fn no_trap_stands_for_a_patch_or_a_copy_and_none_goes_missing() {
+    let source = "
+kernel first
+copied: v_mov_b32 v1, 1
+patched: s_monitor_sleep 0x8000
+trapped: s_get_barrier_state s2, -1
+  s_endpgm
+end first";
+    let faults: [Fault; _] = [
+        (|o| o.put(o.at("copied"), TRAP), "copied bytes changed"),
+        (|o| o.put(o.at("patched"), TRAP), "`s_trap 0xa002`"),
+        (|o| o.put(o.at("trapped"), S_NOP), "copied bytes changed"),
+    ];
+    assert_caught_in(&assemble(source, &[]), &with_traps(main_request()), &faults);
 }
