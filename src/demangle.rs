@@ -55,8 +55,8 @@ mod tests {
 
     #[test]
     fn only_whole_names_change() {
-        let text = "_Z1fv: `_Z1gi`, my_Z1fv, _Z1fv.co, src/_Z1fv, _Zoo, é _Z1fv";
-        let expected = "f(): `g(int)`, my_Z1fv, _Z1fv.co, src/_Z1fv, _Zoo, é f()";
+        let text = "_Z1fv: `_Z1gi`, my_Z1fv, _Z1fv.co, src/_Z1fv, _Z9f, é _Z1fv";
+        let expected = "f(): `g(int)`, my_Z1fv, _Z1fv.co, src/_Z1fv, _Z9f, é f()";
         assert_eq!(demangled(text), expected);
     }
 

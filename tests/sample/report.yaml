@@ -1,5 +1,5 @@
 format_version: 1
-tool_version: 0.1.0
+tool_version: '0.1.0'
 source_isa: amdgcn-amd-amdhsa--gfx1250
 target_isa: amdgcn-amd-amdhsa--gfx1250
 entry_trampolines: true
@@ -21,7 +21,6 @@ files:
     old_bytes: 5192
     new_bytes: 9288
     sites:
-      R1-clause: 2
       R4-two-address-ds: 1
       R9-mode-write: 2
     retagged: 0
@@ -42,7 +41,7 @@ files:
         new: 6400
       code_bytes:
         old: 92
-        new: 128
+        new: 120
       sites:
         R4-two-address-ds: 1
         R9-mode-write: 1
@@ -57,7 +56,7 @@ files:
         new: 16
       may_trap: false
       added:
-        instructions: 0
+        instructions: 4
         waits: 0
         instructions_in_loops: 0
         waits_in_loops: 0
@@ -69,9 +68,8 @@ files:
         new: 6656
       code_bytes:
         old: 84
-        new: 108
+        new: 104
       sites:
-        R1-clause: 2
         R9-mode-write: 1
       sgprs:
         old: 8
@@ -84,7 +82,7 @@ files:
         new: 16
       may_trap: false
       added:
-        instructions: 0
+        instructions: 3
         waits: 0
         instructions_in_loops: 0
         waits_in_loops: 0
@@ -95,11 +93,11 @@ files:
         new: 6400
       bytes:
         old: 92
-        new: 128
+        new: 120
     - name: add
       address:
         old: 6656
         new: 6656
       bytes:
         old: 84
-        new: 108
+        new: 104

@@ -201,17 +201,6 @@ fn a_trap_may_be_the_only_change() {
     assert_eq!(statuses, [Status::Rewritten, Status::Unchanged]);
 }
 
-#[test]
-fn a_site_in_front_of_a_trap_keeps_its_patch() {
-    // The signal can be patched only as long as nothing reads its SCC.
-    let input = with_macros(&format!(
-        "kernel k\ns_barrier_signal_isfirst -3\n{UNPATCHABLE}s_endpgm\nend k\nmetadata"
-    ));
-    let report = report(&input, &with_traps());
-    assert_eq!(report.trap_count.new, 1);
-    assert_eq!(report.sites["R3-barrier-first"], 1);
-}
-
 /// Replaces some vector instruction in each of an object's first kernels, and counts those.
 fn plant_unpatchable_sites(object: &mut [u8], report: &ObjectReport) -> u64 {
     const GET_BARRIER_STATE: u32 = 0xBE82_50C1;

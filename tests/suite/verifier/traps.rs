@@ -104,6 +104,7 @@ fn no_relocation_writes_to_a_trap() {
 fn no_trap_stands_for_a_patch_or_a_copy_and_none_goes_missing() {
     let source = "
 kernel first
+  s_nop 1
 copied: v_mov_b32 v1, 1
 patched: s_monitor_sleep 0x8000
 trapped: s_get_barrier_state s2, -1
