@@ -1,33 +1,35 @@
 //! Compressed debug sections: ELF's `SHF_COMPRESSED` with zlib or zstd, and GNU's older `.zdebug_*`.
 
 use std::borrow::Cow;
-use std::io::{self, Read, Write};
+use std::io;
 
-use flate2::bufread::ZlibDecoder;
-use flate2::write::ZlibEncoder;
-use object::elf;
+use object::elf::{self, CompressionHeader64};
+use object::{LittleEndian as LE, U64, pod};
 
-use super::cursor::{Cursor, cannot_follow, damaged};
+use super::cursor::{cannot_follow, damaged};
+use crate::codec::Codec;
 use crate::error::{Result, invalid, printable};
 
 /// DWARF compresses to between a third and a twentieth.
 const EXPANSION_PER_FILE_BYTE: u64 = 64;
 const EXPANSION_FOR_ANY_FILE: u64 = 64 << 20;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Method {
+/// GNU's header is this, and then the size as a big-endian number of 8 bytes.
+const GNU_MAGIC: &[u8] = b"ZLIB";
+
+enum Header {
     None,
-    Zlib,
-    Zstd,
+    Elf(CompressionHeader64<LE>),
     Gnu,
 }
 
 /// A section as the file stores it.
 pub struct Stored<'a> {
     name: &'a [u8],
-    method: Method,
-    header: &'a [u8],
+    header: Header,
+    codec: Codec,
     stream: &'a [u8],
+    /// The size that the header declares for the plain bytes.
     size: u64,
 }
 
@@ -42,43 +44,40 @@ impl Allowance {
 
 impl<'a> Stored<'a> {
     pub fn parse(name: &'a [u8], flags: u64, data: &'a [u8]) -> Result<Self> {
-        let mut input = Cursor::new(name, data);
-        let (method, size) = if flags & elf::SHF_COMPRESSED.0 != 0 {
-            let method = match input.fixed(4)?.value {
-                1 => Method::Zlib,
-                2 => Method::Zstd,
+        let cut_short = || damaged(name, 0, "its compression header is cut short");
+        let gnu = data.strip_prefix(GNU_MAGIC);
+        let (header, codec, size, stream) = if flags & elf::SHF_COMPRESSED.0 != 0 {
+            let (header, stream) =
+                pod::from_bytes::<CompressionHeader64<LE>>(data).map_err(|()| cut_short())?;
+            let codec = match header.ch_type.get(LE) {
+                elf::ELFCOMPRESS_ZLIB => Codec::Zlib,
+                elf::ELFCOMPRESS_ZSTD => Codec::Zstd,
                 other => {
-                    let why = format_args!("compression method {other} is unknown");
+                    let why = format_args!("compression method {} is unknown", other.0);
                     return Err(cannot_follow(name, why));
                 }
             };
-            input.skip(4)?;
-            let size = input.fixed(8)?.value;
-            input.skip(8)?;
-            (method, size)
-        } else if name.starts_with(b".zdebug_") && data.starts_with(b"ZLIB") {
-            input.skip(4)?;
-            (Method::Gnu, input.fixed(8)?.value.swap_bytes())
+            (Header::Elf(*header), codec, header.ch_size.get(LE), stream)
+        } else if let Some(rest) = gnu.filter(|_| name.starts_with(b".zdebug_")) {
+            let (size, stream) = rest.split_first_chunk().ok_or_else(cut_short)?;
+            (Header::Gnu, Codec::Zlib, u64::from_be_bytes(*size), stream)
         } else {
-            (Method::None, data.len() as u64)
+            (Header::None, Codec::Stored, data.len() as u64, data)
         };
         Ok(Self {
             name,
-            method,
-            header: &data[..input.position()],
-            stream: input.rest(),
+            header,
+            codec,
+            stream,
             size,
         })
     }
 
     /// The plain bytes. Memory grows with what the stream yields, not with what it declares.
     pub fn expand(&self, allowance: &mut Allowance) -> Result<Cow<'a, [u8]>> {
-        let broken = |error: io::Error| damaged(self.name, self.header.len(), error);
-        let stream: Box<dyn Read> = match self.method {
-            Method::None => return Ok(self.stream.into()),
-            Method::Zlib | Method::Gnu => Box::new(ZlibDecoder::new(self.stream)),
-            Method::Zstd => Box::new(zstd::Decoder::with_buffer(self.stream).map_err(broken)?),
-        };
+        if self.codec == Codec::Stored {
+            return Ok(self.stream.into());
+        }
         allowance.0 = allowance.0.checked_sub(self.size).ok_or_else(|| {
             invalid!(
                 "{} declares {} bytes, past the limit of 64 MiB plus 64 times the code object \
@@ -88,29 +87,26 @@ impl<'a> Stored<'a> {
             )
         })?;
         let mut plain = Vec::new();
-        let size = stream.take(self.size + 1).read_to_end(&mut plain);
-        if size.map_err(broken)? as u64 != self.size {
-            let why = "it does not expand to the size that it declares";
-            return Err(damaged(self.name, 0, why));
-        }
+        let expanded = self
+            .codec
+            .expand(self.stream, self.size as usize, &mut plain);
+        expanded.map_err(|error| damaged(self.name, 0, error))?;
         Ok(plain.into())
     }
 
     /// New plain bytes, stored as the old ones were.
     pub fn pack(&self, plain: Vec<u8>) -> io::Result<Vec<u8>> {
         let size = plain.len() as u64;
-        let mut output = self.header.to_vec();
-        match self.method {
-            Method::None => return Ok(plain),
-            Method::Gnu => output[4..12].copy_from_slice(&size.to_be_bytes()),
-            Method::Zlib | Method::Zstd => output[8..16].copy_from_slice(&size.to_le_bytes()),
-        }
-        if self.method == Method::Zstd {
-            output.extend(zstd::bulk::compress(&plain, 0)?);
-            return Ok(output);
-        }
-        let mut zlib = ZlibEncoder::new(output, flate2::Compression::default());
-        zlib.write_all(&plain)?;
-        zlib.finish()
+        let mut output = match self.header {
+            Header::None => return Ok(plain),
+            Header::Gnu => [GNU_MAGIC, &size.to_be_bytes()].concat(),
+            Header::Elf(old) => {
+                let ch_size = U64::new(LE, size);
+                pod::bytes_of(&CompressionHeader64 { ch_size, ..old }).to_vec()
+            }
+        };
+        self.codec
+            .encode(self.stream, size, &mut output, |to| to.write_all(&plain))?;
+        Ok(output)
     }
 }

@@ -7,23 +7,16 @@ use std::ops::Range;
 
 use super::cursor::{Contribution, Field, cannot_follow};
 use crate::error::Result;
+use crate::splice::Splices;
 
 pub struct Edits<'a> {
     section: &'a [u8],
     /// The input, with the fields overwritten.
     bytes: Vec<u8>,
-    /// In ascending order, and apart.
-    splices: Vec<Splice>,
-    /// The bytes of all splices.
-    spliced: Vec<u8>,
+    /// `None` until a size changes.
+    splices: Option<Splices<'static>>,
     /// The old offset of each field that was duplicated, and the new offset of its duplicate.
     pub duplicates: Vec<(usize, usize)>,
-}
-
-struct Splice {
-    old: Range<usize>,
-    size: usize,
-    new_end: usize,
 }
 
 /// `value` as unsigned LEB128, in at least `size` bytes.
@@ -61,8 +54,7 @@ impl<'a> Edits<'a> {
         Self {
             section,
             bytes,
-            splices: Vec::new(),
-            spliced: Vec::new(),
+            splices: None,
             duplicates: Vec::new(),
         }
     }
@@ -103,16 +95,12 @@ impl<'a> Edits<'a> {
 
     /// Replaces bytes, which must lie behind all earlier splices.
     pub fn splice(&mut self, old: Range<usize>, bytes: impl IntoIterator<Item = u8>) {
-        let before = self.spliced.len();
-        self.spliced.extend(bytes);
-        let size = self.spliced.len() - before;
-        if size == old.len() {
-            self.bytes[old].copy_from_slice(&self.spliced[before..]);
-            self.spliced.truncate(before);
-            return;
+        let bytes = Vec::from_iter(bytes);
+        if bytes.len() == old.len() {
+            self.bytes[old].copy_from_slice(&bytes);
+        } else {
+            self.splices.get_or_insert_default().replace(old, bytes);
         }
-        let new_end = behind(self.splices.last(), old.start) + size;
-        self.splices.push(Splice { old, size, new_end });
     }
 
     /// Inserts a field like `original`, relocation included, that holds `value`.
@@ -124,8 +112,9 @@ impl<'a> Edits<'a> {
     /// The new offset of an old one, given the splices so far. What was inserted at that very
     /// offset lies in front of it.
     pub fn moved(&self, offset: usize) -> usize {
-        let passed = (self.splices).partition_point(|splice| splice.old.end <= offset);
-        behind(self.splices[..passed].last(), offset)
+        self.splices
+            .as_ref()
+            .map_or(offset, |splices| splices.new_offset(offset))
     }
 
     /// [`Self::moved`] for an offset that the input declares.
@@ -147,23 +136,10 @@ impl<'a> Edits<'a> {
         self.moved(self.bytes.len())
     }
 
-    pub fn into_bytes(self) -> Vec<u8> {
-        if self.splices.is_empty() {
-            return self.bytes;
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        match self.splices {
+            Some(splices) => splices.apply(&self.bytes),
+            None => Ok(self.bytes),
         }
-        let mut output = Vec::with_capacity(self.new_size());
-        let (mut copied, mut spliced) = (0, self.spliced.as_slice());
-        for splice in &self.splices {
-            output.extend_from_slice(&self.bytes[copied..splice.old.start]);
-            output.extend_from_slice(&spliced[..splice.size]);
-            (copied, spliced) = (splice.old.end, &spliced[splice.size..]);
-        }
-        output.extend_from_slice(&self.bytes[copied..]);
-        output
     }
-}
-
-/// The new offset of an old one, given the last splice in front of it.
-fn behind(last: Option<&Splice>, offset: usize) -> usize {
-    last.map_or(offset, |last| last.new_end + (offset - last.old.end))
 }

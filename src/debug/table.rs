@@ -259,7 +259,7 @@ impl<'a> Table<'a> {
             (*table, entries)
         });
         let places: Vec<_> = places.collect();
-        let mut bytes = edits.into_bytes();
+        let mut bytes = edits.into_bytes()?;
         for (table, old_entries) in places {
             let mut entries = Vec::with_capacity(old_entries.len());
             for (offset, old) in old_entries {
