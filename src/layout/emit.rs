@@ -9,7 +9,6 @@ use super::islands::{self, Jump, distance};
 use super::piece::{Body, Piece};
 use super::{Job, New, Old, SectionMap, Span, SpanKind};
 use crate::elf::Image;
-use crate::isa::{self, Instruction, Value, op};
 use crate::program::{S_BRANCH, S_CODE_END};
 use crate::rules::FixUpKind;
 
@@ -53,21 +52,10 @@ impl Window<'_> {
         self.copy(next - 4, &field.to_le_bytes());
     }
 
-    fn branch(&mut self, address: New, destination: New) {
+    pub fn branch(&mut self, address: New, destination: New) {
         self.put(address, &[S_BRANCH]);
         self.aim(address + 4, destination);
     }
-}
-
-/// A jump through an SGPR pair, by a distance from the end of its first instruction.
-pub fn far_jump(pair: u8, distance: u64) -> [Instruction; 3] {
-    let pair = Value::Scalar(pair);
-    [
-        isa::encode(op::S_GET_PC_I64, &[pair]),
-        isa::encode(op::S_ADD_NC_U64, &[pair, pair, Value::Literal(distance)]),
-        isa::encode(op::S_SET_PC_I64, &[pair]),
-    ]
-    .map(|instruction| instruction.expect("they take any aligned pair"))
 }
 
 pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {

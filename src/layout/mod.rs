@@ -19,6 +19,7 @@ mod relocations;
 mod room;
 mod stubs;
 mod symbols;
+mod thunk_code;
 mod thunks;
 
 pub use address::{New, Old};

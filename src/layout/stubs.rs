@@ -16,6 +16,7 @@ use std::ops::Range;
 use super::emit::Window;
 use super::{Entry, Layout, New, Old};
 use crate::elf::{Descriptor, Draft, Image, Kernel};
+use crate::isa::{self, Value, op};
 use crate::program::{FETCH_AHEAD, LONGEST_STUB, S_CODE_END, SGPRS};
 use crate::rules::entry::address_pair;
 
@@ -154,14 +155,19 @@ impl Layout<'_> {
     }
 }
 
-fn jump_words(pair: u8, distance: u64) -> [u32; 6] {
-    let (low, high) = (u32::from(pair), u32::from(pair) + 1);
-    [
-        0xBE80_4700 | low << 16,
-        0x8000_FF00 | low << 16 | low,
-        distance as u32,
-        0x8200_FF00 | high << 16 | high,
-        (distance >> 32) as u32,
-        0xBE80_4800 | low,
-    ]
+/// A jump through an SGPR pair, by a distance from the end of its first instruction.
+fn jump_words(pair: u8, distance: u64) -> Vec<u32> {
+    let [low, high] = [pair, pair + 1].map(Value::Scalar);
+    let [low_part, high_part] = [distance & 0xffff_ffff, distance >> 32].map(Value::Literal);
+    let instructions = [
+        isa::encode(op::S_GET_PC_I64, &[low]),
+        isa::encode(op::S_ADD_CO_U32, &[low, low, low_part]),
+        isa::encode(op::S_ADD_CO_CI_U32, &[high, high, high_part]),
+        isa::encode(op::S_SET_PC_I64, &[low]),
+    ];
+    let mut words = Vec::new();
+    for instruction in instructions {
+        words.extend(instruction.expect("the pair is aligned").words());
+    }
+    words
 }

@@ -15,7 +15,7 @@ pub fn follow(map: &AddressMap, thunks: &Thunks, draft: &mut Draft) {
     }
     let dynamic = object
         .relocations()
-        .filter(|(table, _)| table.applies_to.is_none());
+        .filter(|(table, entry)| table.applies_to.is_none() && entry.symbol != 0);
     let relocated: HashSet<_> = dynamic
         .map(|(table, entry)| (table.symbols, entry.symbol))
         .collect();
@@ -36,8 +36,9 @@ pub fn follow(map: &AddressMap, thunks: &Thunks, draft: &mut Draft) {
                 && (map.is_data(address)
                     || relocated.contains(&(Some(position), index as u32))
                     || (is_dynamic && is_exported(table, symbol)));
+            let keeps_index = is_dynamic && !symbol.name.ends_with(b".kd");
             let (home, offset, size) = match stays {
-                true => unmoved(thunks, section, symbol, is_dynamic && !map.is_data(address)),
+                true => unmoved(thunks, section, symbol, keeps_index),
                 false => moved(section, symbol),
             };
             draft.move_symbol(position, index, home, offset, size);
@@ -47,8 +48,9 @@ pub fn follow(map: &AddressMap, thunks: &Thunks, draft: &mut Draft) {
 
 /// The section, offset and size of a symbol that names data or a thunk now.
 ///
-/// An exported function keeps its section's index. `strip` does not renumber those in `.dynsym`, and
-/// it does renumber the thunks' section, which lies behind those that it removes.
+/// A symbol in `.dynsym` keeps its section's index. `strip` does not change that table, but it does
+/// renumber the thunks' section, whose header follows those of the sections that it removes. A
+/// kernel descriptor cannot do so, because the loader reads it through its section.
 fn unmoved(
     thunks: &Thunks,
     section: &SectionMap,

@@ -27,18 +27,14 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
-use super::emit::{Window, far_jump};
+use super::emit::Window;
 use super::islands::{REACH, distance};
 use super::room::Room;
+use super::thunk_code::{Encoder, Step};
 use super::{Arrangement, Job, New, Old};
 use crate::elf::{Draft, Image, PAGE};
 use crate::error::{Error, Result};
-use crate::isa::{self, Value, field, op};
-use crate::program::{
-    FETCH_AHEAD, Program, Registers, S_BRANCH, S_CODE_END, THUNK_SECTION, within,
-};
+use crate::program::{FETCH_AHEAD, Program, Registers, S_CODE_END, THUNK_SECTION, within};
 
 /// A far jump with its wait and a 32-bit distance, or without the wait and with a 64-bit one.
 const FAR_SIZE: u64 = 20;
@@ -72,8 +68,8 @@ struct ThunkSection {
 pub struct Thunks {
     /// By address.
     pub list: Vec<Thunk>,
-    /// Every word of every thunk, hop and relay.
-    words: Vec<(New, u32)>,
+    /// The code of every thunk, hop and relay, by address.
+    steps: Vec<(New, Step)>,
     /// By address.
     sections: Vec<ThunkSection>,
 }
@@ -95,7 +91,7 @@ struct Router<'a> {
     program: &'a Program<'a>,
     arrangement: &'a Arrangement,
     room: Room,
-    words: Vec<(New, u32)>,
+    steps: Vec<(New, Step)>,
 }
 
 /// Shared thunks that have one relay.
@@ -113,7 +109,7 @@ pub fn route(job: Job, arrangement: &Arrangement) -> Result<Routing> {
         program,
         arrangement,
         room: Room::new(FAR_SIZE, free),
-        words: Vec::new(),
+        steps: Vec::with_capacity(2 * list.len()),
     };
     // Half of what lies behind each section is held back for relays and hops.
     let behind_sections = program.text.sections.iter().map(|code| {
@@ -158,8 +154,8 @@ pub fn route(job: Job, arrangement: &Arrangement) -> Result<Routing> {
         .for_each(|range| router.room.add(range));
     let behind = router.share(&shared)?;
     let gateway = router.hop(&hopping)?;
-    let Router { mut words, .. } = router;
-    words.sort_unstable();
+    let Router { mut steps, .. } = router;
+    steps.sort_unstable_by_key(|step| step.0);
     let appended = [gateway, behind]
         .into_iter()
         .filter(|range| !range.is_empty());
@@ -168,12 +164,12 @@ pub fn route(job: Job, arrangement: &Arrangement) -> Result<Routing> {
         old: None,
         index: 0,
     });
-    let sections = old_ranges(program, &words, arrangement.front())
+    let sections = old_ranges(program, &steps, arrangement.front())
         .chain(appended)
         .collect();
     Ok(Routing::Done(Thunks {
         list,
-        words,
+        steps,
         sections,
     }))
 }
@@ -235,17 +231,18 @@ fn within_reach(branch: New) -> Range<New> {
 /// The part of each old section that is still needed.
 fn old_ranges<'a>(
     program: &'a Program,
-    words: &'a [(New, u32)],
+    steps: &'a [(New, Step)],
     limit: New,
 ) -> impl Iterator<Item = ThunkSection> + 'a {
     program.text.sections.iter().filter_map(move |code| {
         let own = code.addresses.start..program.object.room_behind(code.section).min(limit.0);
-        let words = within(words, &own, |word| word.0.0);
-        let words = [words.first(), words.last()].into_iter().flatten();
+        let steps = within(steps, &own, |step| step.0.0);
+        let steps = [steps.first(), steps.last()].into_iter().flatten();
         let kept = program.addresses.kept_within(&code.addresses);
         let kept = [kept.first(), kept.last()].into_iter().flatten();
         let data = within(&program.functions.data, &own, |data| data.start);
-        let needed = (words.map(|word| word.0.0..word.0.0 + 4))
+        let needed = steps
+            .map(|(start, step)| start.0..start.0 + step.size(*start))
             .chain(kept.map(|value| value / 4 * 4..(value / 4 * 4 + 4).min(code.addresses.end)))
             .chain([data.first(), data.last()].into_iter().flatten().cloned());
         let all = needed.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))?;
@@ -266,31 +263,13 @@ impl Router<'_> {
         self.program.refuse(thunk.0, NO_WAY)
     }
 
-    fn put(&mut self, address: New, words: &[u32]) {
-        let places = (0..).map(|index| address + 4 * index);
-        self.words.extend(places.zip(words.iter().copied()));
+    fn branch(&mut self, address: New, target: New) {
+        self.steps.push((address, Step::Branch { target }));
     }
 
-    fn branch(&mut self, address: New, destination: New) {
-        let field = distance(address + 4, destination).unwrap_or(0);
-        self.put(address, &[S_BRANCH | u32::from(field)]);
-    }
-
-    fn wait(&mut self, address: New) {
-        let wait = isa::encode(op::S_WAIT_KMCNT, &[]).expect("it has no operands");
-        self.put(address, wait.words());
-    }
-
-    fn far(&mut self, address: New, pair: u8, goal: New) {
-        self.wait(address);
-        self.jump(address + 4, pair, goal);
-    }
-
-    fn jump(&mut self, mut address: New, pair: u8, goal: New) {
-        for instruction in far_jump(pair, goal - (address + 4)) {
-            self.put(address, instruction.words());
-            address = address + instruction.size() as u64;
-        }
+    fn far(&mut self, address: New, pair: u8, target: New) {
+        self.steps
+            .push((address, Step::WaitAndJump { pair, target }));
     }
 
     /// Lays branches from `start` on until one can reach `goal`, which lies ahead. Returns where a
@@ -323,16 +302,14 @@ impl Router<'_> {
                 .ok_or_else(|| self.no_way(thunks[0]))?;
             let stop = (self.hops(first + 4, relay)).ok_or_else(|| self.no_way(thunks[0]))?;
             let shift = next - (first + SHARED_SIZE);
-            let [_, add, jump] = far_jump(pair, shift);
-            self.put(relay, add.words());
-            self.put(relay + add.size() as u64, jump.words());
-            let call = isa::encode(op::S_CALL_I64, &[Value::Scalar(pair)]).expect("it is a pair");
+            self.steps.push((relay, Step::Relay { pair, shift }));
             for &thunk in &thunks {
                 let (start, link) = (thunk.unmoved(), thunk.unmoved() + SHARED_SIZE);
-                let field = distance(link, stop).ok_or_else(|| self.no_way(thunk))?;
-                self.wait(start);
-                self.put(start + 4, call.with(field::SIMM16, field.into()).words());
-                self.jump(link + shift, pair, self.goal(thunk));
+                distance(link, stop).ok_or_else(|| self.no_way(thunk))?;
+                let target = self.goal(thunk);
+                self.steps
+                    .push((start, Step::WaitAndCall { pair, target: stop }));
+                self.steps.push((link + shift, Step::Jump { pair, target }));
                 next = link + shift + FAR_SIZE;
             }
         }
@@ -443,24 +420,26 @@ impl Thunks {
                 }
                 None => window.fill(section.addresses.clone(), S_CODE_END),
             }
-            // Threads share the page faults, which are all the work in a large old range.
-            let first = (own.start.next_multiple_of(4).min(own.end) - own.start) as usize;
-            let chunks = window.bytes[first..]
-                .par_chunks_mut(WRITE_CHUNK)
-                .enumerate();
-            chunks.for_each(|(index, bytes)| {
-                let start = own.start + (first + index * WRITE_CHUNK) as u64;
-                let words = within(&self.words, &(start..start + bytes.len() as u64), |word| {
-                    word.0.0
-                });
-                let mut window = Window {
-                    start: New(start),
-                    bytes,
-                };
-                words
-                    .iter()
-                    .for_each(|&(address, word)| window.put(address, &[word]));
-            });
+            write_steps(within(&self.steps, &own, |step| step.0.0), window);
         }
     }
+}
+
+/// Threads share the work, which in a large old range is nearly all page faults.
+fn write_steps(steps: &[(New, Step)], mut window: Window) {
+    if window.bytes.len() <= WRITE_CHUNK || steps.len() < 2 {
+        let mut encoder = Encoder::new();
+        for (address, step) in steps {
+            encoder.write(&mut window, *address, step);
+        }
+        return;
+    }
+    let (first, second) = steps.split_at(steps.len() / 2);
+    let (start, middle) = (window.start, second[0].0);
+    let (front, back) = window.bytes.split_at_mut((middle - start) as usize);
+    let write = |steps, start, bytes| write_steps(steps, Window { start, bytes });
+    rayon::join(
+        || write(first, start, front),
+        || write(second, middle, back),
+    );
 }

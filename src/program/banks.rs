@@ -91,6 +91,10 @@ impl Analysis<'_> {
     /// The modes in which the instruction at `address` can run.
     #[inline]
     pub fn modes(&self, address: u64) -> Modes {
+        // Most programs never select another bank, and need no call graph to show that.
+        if self.program.findings.bank_writes.is_empty() {
+            return Modes::ZERO;
+        }
         let solution = self.modes.get_or_init(|| {
             let is_conventional = self.program.keeps_bank_convention(self.unit);
             let at_calls = if is_conventional {
@@ -134,8 +138,8 @@ impl Analysis<'_> {
             Entry::Callable | Entry::None => at_calls,
         };
         let has_upper_banks = self.has_upper_banks();
-        self.solve_skipping(
-            |code, at| code.is_plain_vector(at),
+        self.solve_sparse(
+            |code| [&code.events, &code.branches],
             seed,
             Modes::or,
             |modes, address, instruction| {
@@ -158,7 +162,13 @@ impl Analysis<'_> {
 
     /// The hardware can lose a bank switch that directly follows a write of MODE.
     fn follows_mode_write(&self, address: u64) -> bool {
-        let before = self.program.text.of(address).before(address);
-        before.is_some_and(|(_, i)| is_mode_write(&i))
+        let code = self.program.text.of(address);
+        let earliest = address.saturating_sub(8).max(code.addresses.start);
+        code.events.within(earliest..address).any(|start| {
+            let ends_here = |write: &Instruction| start + write.size() as u64 == address;
+            code.fetch(start)
+                .filter(ends_here)
+                .is_some_and(|i| is_mode_write(&i))
+        })
     }
 }

@@ -10,7 +10,7 @@ use super::functions::Functions;
 use super::orphans::Orphans;
 use super::transfers::Transfers;
 use super::units::Units;
-use super::{Obstacle, Program, Text, Watch, offset_jumps};
+use super::{KnownThunks, Obstacle, Program, Text, Watch, offset_jumps};
 use crate::elf::Object;
 
 /// Why bytes that may be code or data can be neither patched nor moved.
@@ -27,8 +27,13 @@ struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    fn new(object: &'a Object, watch: Option<&Watch>, data: &[Range<u64>]) -> Self {
-        let text = Text::new(object);
+    fn new(
+        object: &'a Object,
+        watch: Option<&Watch>,
+        thunks: KnownThunks,
+        data: &[Range<u64>],
+    ) -> Self {
+        let text = Text::new(object, thunks);
         let mut functions = Functions::named(object, &text, data);
         let scan = |watch| Findings::of(&text, &mut functions, watch);
         let findings = watch.map(scan).unwrap_or_default();
@@ -37,6 +42,7 @@ impl<'a> Reading<'a> {
             Some(_) => Addresses::new(object, &text, &functions, &findings),
             None => Addresses::default(),
         };
+        text.add_labels(text.thunks.bodies());
         text.add_labels(addresses.jumps().map(|jump| jump.target));
         text.add_labels(findings.far_jumps.iter().map(|jump| jump.1));
         let transfers = Transfers::new(&text, &functions, &findings, &addresses);
@@ -53,12 +59,13 @@ impl<'a> Reading<'a> {
 
     /// Why the code cannot move, but for jumps with offsets.
     fn obstacles(&self, object: &Object) -> Vec<Obstacle> {
-        // With an index, the address is an offset from data; but nothing can stay in a relocatable
-        // object.
+        let is_among_instructions = |address| match self.text.at(address) {
+            Some(_) => !self.functions.at(address).is_data,
+            None => self.text.thunks.is_vacated(address),
+        };
+        // An address with an index is an offset from data, which a linked object can keep.
         let loads = self.addresses.loads().filter(|load| {
-            (!load.is_indexed || object.is_relocatable())
-                && self.text.at(load.address).is_some()
-                && !self.functions.at(load.address).is_data
+            (!load.is_indexed || object.is_relocatable()) && is_among_instructions(load.address)
         });
         let loads = loads.map(|load| Obstacle {
             address: load.site,
@@ -70,11 +77,15 @@ impl<'a> Reading<'a> {
 }
 
 /// With no `watch`, nothing is decoded.
-pub(super) fn build<'a>(object: &'a Object, watch: Option<&Watch>) -> Program<'a> {
-    let mut reading = Reading::new(object, watch, &[]);
+pub(super) fn build<'a>(
+    object: &'a Object,
+    watch: Option<&Watch>,
+    thunks: KnownThunks,
+) -> Program<'a> {
+    let mut reading = Reading::new(object, watch, thunks, &[]);
     if !reading.orphans.data.is_empty() {
         // What was found in that data is void. This is rare enough to start again.
-        reading = Reading::new(object, watch, &reading.orphans.data);
+        reading = Reading::new(object, watch, reading.text.thunks, &reading.orphans.data);
     }
     let obstacles = reading.obstacles(object);
     let Reading {

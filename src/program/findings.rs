@@ -38,6 +38,8 @@ pub struct Findings {
     pub(super) bank_writes: Vec<BankWrite>,
     /// Long jumps, and branches to other functions, which wait until all code is scanned.
     leaving: Vec<u64>,
+    /// The branches whose own distance leads to no instruction, or is for the linker to fill in.
+    unaimed: Vec<u64>,
 }
 
 /// An instruction that may select a VGPR bank other than 0.
@@ -60,7 +62,7 @@ impl Findings {
         });
         let parts: Vec<_> = parts.map(|(found, _)| found).collect();
         let complete = parts.into_par_iter().map(|found| found.complete(text));
-        let mut found = complete.reduce(Self::default, Self::append);
+        let mut found = Self::concat(complete.collect());
         // Fill in front of a branch target belongs to its function.
         (found.gaps).retain(|gap| !text.of(gap.end).labels.has(gap.end));
         found
@@ -87,25 +89,40 @@ impl Findings {
                 self.refuse(address, "its target is not a known instruction");
             }
         }
+        for address in std::mem::take(&mut self.unaimed) {
+            text.of(address).branches.remove(address);
+            text.of(address).events.add(address);
+        }
         self.transfers.sort_by_key(|site| site.0);
         self.gaps.sort_by_key(|gap| (gap.end, gap.start));
         self.gaps.dedup_by_key(|gap| gap.end);
         self
     }
 
-    fn append(mut self, mut later: Self) -> Self {
-        self.get_pcs.append(&mut later.get_pcs);
-        self.long_jumps.append(&mut later.long_jumps);
-        self.register_jumps.append(&mut later.register_jumps);
-        self.far_jumps.append(&mut later.far_jumps);
-        self.path_starts.append(&mut later.path_starts);
-        self.prefetches.append(&mut later.prefetches);
-        self.undecodable.append(&mut later.undecodable);
-        self.obstacles.append(&mut later.obstacles);
-        self.gaps.append(&mut later.gaps);
-        self.transfers.append(&mut later.transfers);
-        self.bank_writes.append(&mut later.bank_writes);
-        self
+    fn concat(mut parts: Vec<Self>) -> Self {
+        fn all<T>(parts: &mut [Findings], list: fn(&mut Findings) -> &mut Vec<T>) -> Vec<T> {
+            let mut all = Vec::with_capacity(parts.iter_mut().map(|part| list(part).len()).sum());
+            for part in parts {
+                all.extend(std::mem::take(list(part)));
+            }
+            all
+        }
+        let parts = &mut parts;
+        Self {
+            get_pcs: all(parts, |part| &mut part.get_pcs),
+            long_jumps: all(parts, |part| &mut part.long_jumps),
+            register_jumps: all(parts, |part| &mut part.register_jumps),
+            far_jumps: all(parts, |part| &mut part.far_jumps),
+            prefetches: all(parts, |part| &mut part.prefetches),
+            undecodable: all(parts, |part| &mut part.undecodable),
+            obstacles: all(parts, |part| &mut part.obstacles),
+            gaps: all(parts, |part| &mut part.gaps),
+            path_starts: all(parts, |part| &mut part.path_starts),
+            transfers: all(parts, |part| &mut part.transfers),
+            bank_writes: all(parts, |part| &mut part.bank_writes),
+            leaving: Vec::new(),
+            unaimed: Vec::new(),
+        }
     }
 
     /// Notes the fill behind an instruction that ends a path, and returns where that ends.
@@ -147,7 +164,7 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
             .extend(code.fetch(address).map(|branch| (address, branch)));
     }
     match home.filter(|home| home.starts.has(target)) {
-        _ if is_linked => code.branches.remove(address),
+        _ if is_linked => found.unaimed.push(address),
         Some(home) => {
             found.far_jumps.push((address, target));
             if !is_call(word) {
@@ -155,7 +172,7 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
             }
         }
         None => {
-            code.branches.remove(address);
+            found.unaimed.push(address);
             found.refuse(address, BAD_TARGET);
         }
     }

@@ -1,5 +1,6 @@
 //! Where control goes after an instruction.
 
+use super::marks::GROUP;
 use super::text::{Code, S_NOP_0, Text};
 use crate::isa::{Instruction, Op, Value, field, op};
 
@@ -111,17 +112,32 @@ pub fn prefetch_target(address: u64, prefetch: &Instruction) -> u64 {
 
 impl Code<'_> {
     /// Whether running code can arrive at `address` from the bytes before it, across any `s_nop`.
-    pub fn is_fallen_into(&self, mut address: u64) -> bool {
-        // Padding is long, and needs no decoding.
-        let is_padding =
-            |at| self.starts.has(at) && self.word(at) == S_NOP_0 && !self.labels.has(at);
-        while address >= self.addresses.start + 4 && is_padding(address - 4) {
-            address -= 4;
-        }
+    pub fn is_fallen_into(&self, address: u64) -> bool {
+        let address = self.skip_nops_before(address);
         match self.before(address) {
             Some((_, instruction)) => falls_through(instruction.op()),
             None => address > self.addresses.start && self.starts.has(address - 4),
         }
+    }
+
+    /// The start of the `s_nop 0` instructions without labels that directly precede an address.
+    /// Such padding is long, so it is passed one group of marks at a time.
+    fn skip_nops_before(&self, mut address: u64) -> u64 {
+        while address > self.addresses.start && address.is_multiple_of(4) {
+            let last = address - 4;
+            let first = (last / GROUP * GROUP).max(self.addresses.start);
+            let unlabelled = self.starts.bits(last) & !self.labels.bits(last);
+            let most = (unlabelled << (63 - last / 4 % 64)).leading_ones() as usize;
+            let words = self.bytes(first..address).as_chunks().0.iter().rev();
+            let nops = words
+                .take(most)
+                .take_while(|&&word| word == S_NOP_0.to_le_bytes());
+            address -= 4 * nops.count() as u64;
+            if address > first {
+                break;
+            }
+        }
+        address
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::OnceLock;
 
+use super::AddressIndex;
 use super::entries::Entries;
 use super::findings::Findings;
 use super::text::{Code, Text, is_fill};
@@ -24,21 +25,48 @@ pub struct Function<'a> {
     written_sgprs: OnceLock<u128>,
 }
 
-impl<'a> Function<'a> {
-    fn named(start: u64, name: &'a [u8], declared_size: u64) -> Self {
+/// An address at which a function or data starts.
+struct Start<'a> {
+    address: u64,
+    name: Option<&'a [u8]>,
+    declared_size: u64,
+    is_data: bool,
+}
+
+impl<'a> Start<'a> {
+    fn named(address: u64, name: &'a [u8], declared_size: u64) -> Self {
         Self {
             name: Some(name),
             declared_size,
-            ..Self::at(start, false)
+            ..Self::code(address)
         }
     }
 
-    fn at(start: u64, is_data: bool) -> Self {
+    fn code(address: u64) -> Self {
         Self {
-            range: start..start,
+            address,
             name: None,
             declared_size: 0,
-            is_data,
+            is_data: false,
+        }
+    }
+
+    fn data(address: u64) -> Self {
+        Self {
+            is_data: true,
+            ..Self::code(address)
+        }
+    }
+}
+
+impl<'a> Function<'a> {
+    /// It is empty until [`Functions::tiling`] gives it an end.
+    fn new(start: &Start<'a>) -> Self {
+        Self {
+            range: start.address..start.address,
+            name: start.name,
+            declared_size: start.declared_size,
+            is_data: start.is_data,
             keeps_branches: false,
             writes_banks: false,
             written_sgprs: OnceLock::new(),
@@ -74,6 +102,7 @@ impl<'a> Function<'a> {
 /// It dereferences to the functions by address, which tile the code sections.
 pub struct Functions<'a> {
     list: Vec<Function<'a>>,
+    index: AddressIndex,
     /// The stretches of data among them, sorted.
     pub data: Vec<Range<u64>>,
 }
@@ -105,15 +134,15 @@ impl<'a> Functions<'a> {
             };
             let size = symbol.raw.st_size.min(code.addresses.end - symbol.address);
             if symbol.is_function() && symbol.address.is_multiple_of(4) {
-                starts.push(Function::named(symbol.address, symbol.name, size));
+                starts.push(Start::named(symbol.address, symbol.name, size));
             } else if symbol.is_data() && size > 0 {
                 data.push(whole_dwords(symbol.address, size));
             }
         }
         for kernel in &object.kernels {
-            starts.push(Function::named(kernel.entry, kernel.name, 0));
+            starts.push(Start::named(kernel.entry, kernel.name, 0));
             // A descriptor among the code is data, whatever its symbol says.
-            if object.sections[kernel.section].is_code() {
+            if text.at(kernel.address).is_some() {
                 data.push(whole_dwords(kernel.address, Descriptor::SIZE as u64));
             }
         }
@@ -122,28 +151,34 @@ impl<'a> Functions<'a> {
         for (index, range) in data.iter().enumerate() {
             // One inside another starts nothing, or padding would come between them.
             if range.start >= data_end {
-                starts.push(Function::at(range.start, true));
+                starts.push(Start::data(range.start));
             }
             data_end = data_end.max(range.end);
             let is_last = data.get(index + 1).is_none_or(|next| next.start > data_end);
             if is_last && text.at(data_end).is_some() {
-                starts.push(Function::at(data_end, false));
+                starts.push(Start::code(data_end));
             }
         }
-        starts.extend((text.sections.iter()).map(|code| Function::at(code.addresses.start, false)));
-        Self::tiling(starts, text)
+        starts.extend(
+            text.sections
+                .iter()
+                .map(|code| Start::code(code.addresses.start)),
+        );
+        // Of the starts at one address, the first gives the name and the kind.
+        let mut order: Vec<(u64, usize)> = starts.iter().map(|s| s.address).zip(0..).collect();
+        order.sort();
+        let list = order.chunk_by(|a, b| a.0 == b.0).map(|aliases| {
+            let sizes = aliases.iter().map(|alias| starts[alias.1].declared_size);
+            Function {
+                declared_size: sizes.max().unwrap_or(0),
+                ..Function::new(&starts[aliases[0].1])
+            }
+        });
+        Self::tiling(list.collect(), text)
     }
 
-    /// Of the starts at one address, the first gives the name and the kind.
+    /// Lets each function of a sorted list end where the next starts, or where its section ends.
     fn tiling(mut list: Vec<Function<'a>>, text: &Text) -> Self {
-        list.sort_by_cached_key(|function| function.range.start);
-        list.dedup_by(|later, first| {
-            let is_same = later.range.start == first.range.start;
-            if is_same {
-                first.declared_size = first.declared_size.max(later.declared_size);
-            }
-            is_same
-        });
         let mut next = u64::MAX;
         for function in list.iter_mut().rev() {
             let end = next.min(text.of(function.range.start).addresses.end);
@@ -153,7 +188,8 @@ impl<'a> Functions<'a> {
         }
         let data = list.iter().filter(|function| function.is_data);
         let data = data.map(|data| data.range.clone()).collect();
-        Self { list, data }
+        let index = AddressIndex::new(&list, |function| function.range.start);
+        Self { list, index, data }
     }
 
     /// Adds the functions of stripped code: what is called, pointed to or follows padding.
@@ -168,18 +204,27 @@ impl<'a> Functions<'a> {
                 && !function.declares(start)
                 && !text.of(start).is_fallen_into(start)
         });
-        let unnamed: Vec<_> = starts.map(|start| Function::at(start, false)).collect();
-        match unnamed.is_empty() {
-            true => self,
-            false => Self::tiling(self.list.into_iter().chain(unnamed).collect(), text),
+        let mut starts: Vec<u64> = starts.collect();
+        if starts.is_empty() {
+            return self;
         }
+        starts.sort();
+        starts.dedup();
+        let mut list = self.list;
+        list.extend(starts.into_iter().map(|at| Function::new(&Start::code(at))));
+        list.sort_by_key(|function| function.range.start);
+        Self::tiling(list, text)
     }
 
+    /// The position of the function that holds a code address.
+    #[inline]
     pub fn position(&self, address: u64) -> usize {
-        self.partition_point(|function| function.range.start <= address) - 1
+        let start = |function: &Function| function.range.start;
+        self.index.count_below(&self.list, address + 1, start) - 1
     }
 
     /// The function that holds a code address.
+    #[inline]
     pub fn at(&self, address: u64) -> &Function<'a> {
         &self[self.position(address)]
     }

@@ -10,6 +10,7 @@ use super::Code;
 use super::banks::Modes;
 use super::flow::Transfer;
 use super::liveness::Liveness;
+use super::marks::Marks;
 use super::{Owners, Program, Registers};
 use crate::isa::Instruction;
 
@@ -89,34 +90,34 @@ impl<'a> Analysis<'a> {
 
     fn find_blocks(&self) -> Vec<Block> {
         let program = self.program;
+        // Each block's range, where it falls through to, and where else it goes.
         let mut found = Vec::new();
         for range in &program.units[self.unit].ranges {
             let code = program.text.of(range.start);
-            let mut start = None;
-            let mut starts = code.starts.within(range.clone()).peekable();
-            while let Some(address) = starts.next() {
-                if code.is_plain_vector(address)
-                    && starts.peek().is_some_and(|&next| !code.labels.has(next))
-                {
-                    start.get_or_insert(address);
-                    continue;
+            if !code.starts.has(range.start) {
+                continue;
+            }
+            let mut start = range.start;
+            let marks = [&code.labels, &code.branches, &code.events];
+            for address in Marks::any_within(marks, range.clone()) {
+                if address > start && code.labels.has(address) {
+                    found.push((start..address, Some(address), Transfer::None));
+                    start = address;
                 }
-                let instruction = code.fetch(address);
-                let end = address + instruction.map_or(4, |known| known.size() as u64);
-                let flow = instruction.map(|known| program.flow(address, &known));
-                let next = flow.is_none_or(|flow| flow.falls_through).then_some(end);
-                let transfer = flow.map_or(Transfer::None, |flow| flow.transfer);
-                let first = *start.get_or_insert(address);
-                let goes_on = next.is_some()
-                    && matches!(transfer, Transfer::None | Transfer::Call(_))
-                    && end < range.end
-                    && code.starts.has(end)
-                    && !code.labels.has(end);
-                if !goes_on {
-                    found.push((first..end, next, transfer));
-                    start = None;
+                let Some(instruction) = code.fetch(address) else {
+                    continue;
+                };
+                let flow = program.flow(address, &instruction);
+                if !flow.falls_through
+                    || matches!(flow.transfer, Transfer::Jump(_) | Transfer::Unknown)
+                {
+                    let end = address + instruction.size() as u64;
+                    found.push((start..end, flow.falls_through.then_some(end), flow.transfer));
+                    start = end;
                 }
             }
+            let end = range.end / 4 * 4;
+            found.extend((start < end).then_some((start..end, Some(end), Transfer::None)));
         }
         let index = |address| (found.binary_search_by_key(&address, |block| block.0.start)).ok();
         let blocks = found.iter().map(|(range, next, transfer)| {
@@ -182,6 +183,37 @@ impl<'a> Analysis<'a> {
         Solution(changes)
     }
 
+    /// [`solve`](Self::solve) for a problem in which only marked instructions change the state.
+    /// The others are not even visited.
+    pub fn solve_sparse<S: Copy + PartialEq, const N: usize>(
+        &self,
+        marks: impl for<'c> Fn(&'c Code) -> [&'c Marks; N],
+        seed: impl Fn(Entry) -> S,
+        join: impl Fn(S, S) -> S,
+        step: impl Fn(S, u64, Option<&Instruction>) -> S,
+    ) -> Solution<S> {
+        let run = |state: &mut S, block: &Block, note: &mut dyn FnMut(u64, S)| {
+            let code = self.program.text.of(block.range.start);
+            for address in Marks::any_within(marks(code), block.range.clone()) {
+                *state = step(*state, address, code.fetch(address).as_ref());
+                note(address + 4, *state);
+            }
+        };
+        let pass = |state: &mut S, block: &Block| run(state, block, &mut |_, _| {});
+        let states = self.states_at_blocks(seed, |a, b| join(a, *b), pass);
+        let mut changes: Vec<(u64, S)> = Vec::new();
+        for (block, mut state) in self.blocks().iter().zip(states) {
+            let mut note = |address, state| {
+                if address < block.range.end && changes.last().is_none_or(|last| last.1 != state) {
+                    changes.push((address, state));
+                }
+            };
+            note(block.range.start, state);
+            run(&mut state, block, &mut note);
+        }
+        Solution(changes)
+    }
+
     /// Solves a forward problem, and shows `visit` the state in front of each instruction in turn.
     pub(super) fn visit<S: Clone + PartialEq>(
         &self,
@@ -190,6 +222,31 @@ impl<'a> Analysis<'a> {
         step: impl Fn(&mut S, &Code, u64),
         mut visit: impl FnMut(&S, u64),
     ) {
+        let starts = |block: &Block| {
+            let code = self.program.text.of(block.range.start);
+            code.starts
+                .within(block.range.clone())
+                .map(move |address| (code, address))
+        };
+        let pass = |state: &mut S, block: &Block| {
+            starts(block).for_each(|(code, address)| step(state, code, address));
+        };
+        let states = self.states_at_blocks(seed, join, pass);
+        for (block, mut state) in self.blocks().iter().zip(states) {
+            for (code, address) in starts(block) {
+                visit(&state, address);
+                step(&mut state, code, address);
+            }
+        }
+    }
+
+    /// The state at the start of each block. `pass` takes a state through a whole block.
+    fn states_at_blocks<S: Clone + PartialEq>(
+        &self,
+        seed: impl Fn(Entry) -> S,
+        join: impl Fn(S, &S) -> S,
+        pass: impl Fn(&mut S, &Block),
+    ) -> impl Iterator<Item = S> {
         let blocks = self.blocks();
         let seeds = blocks.iter().map(|block| {
             let entries = self.entries(block.range.start);
@@ -204,10 +261,7 @@ impl<'a> Analysis<'a> {
             while let Some(index) = pending.pop_first() {
                 let block = &blocks[index];
                 let mut state = states[index].clone().expect("a pending block has a state");
-                let code = self.program.text.of(block.range.start);
-                for address in code.starts.within(block.range.clone()) {
-                    step(&mut state, code, address);
-                }
+                pass(&mut state, block);
                 for &next in block.successors.iter().flatten() {
                     let old = states[next].clone();
                     let joined = Some(old.map_or_else(|| state.clone(), |old| join(old, &state)));
@@ -224,13 +278,7 @@ impl<'a> Analysis<'a> {
             states[index] = Some(seed(Entry::None));
             pending.insert(index);
         }
-        for (block, mut state) in blocks.iter().zip(states.into_iter().flatten()) {
-            let code = self.program.text.of(block.range.start);
-            for address in code.starts.within(block.range.clone()) {
-                visit(&state, address);
-                step(&mut state, code, address);
-            }
-        }
+        states.into_iter().flatten()
     }
 
     /// The position of the first of some addresses that [can run](Self::is_reachable).

@@ -70,13 +70,29 @@ impl Marks {
         address.is_multiple_of(4) && self.group(address).load(Relaxed) & Self::bit(address) != 0
     }
 
+    /// The marks of the group that holds an address.
+    #[inline]
+    pub fn bits(&self, address: u64) -> u64 {
+        self.group(address).load(Relaxed)
+    }
+
     /// The marked addresses in a range, in order.
     #[inline]
     pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        Self::any_within([self], range)
+    }
+
+    /// The addresses in a range that any of several sets marks, in order.
+    #[inline]
+    pub fn any_within<const N: usize>(
+        sets: [&Self; N],
+        range: Range<u64>,
+    ) -> impl Iterator<Item = u64> {
+        let load = move |address| sets.iter().fold(0, |all, set| all | set.bits(address));
         let first = range.start.next_multiple_of(4);
         let mut group = first / GROUP * GROUP;
         let mut bits = match first < range.end {
-            true => self.group(first).load(Relaxed) & !(Self::bit(first) - 1),
+            true => load(first) & !(Self::bit(first) - 1),
             false => 0,
         };
         std::iter::from_fn(move || {
@@ -85,7 +101,7 @@ impl Marks {
                 if group >= range.end {
                     return None;
                 }
-                bits = self.group(group).load(Relaxed);
+                bits = load(group);
             }
             let address = group + 4 * u64::from(bits.trailing_zeros());
             bits &= bits - 1;

@@ -13,6 +13,8 @@ mod findings;
 mod flow;
 mod functions;
 mod graph;
+mod index;
+mod known_thunks;
 mod liveness;
 mod loops;
 mod marks;
@@ -43,6 +45,8 @@ pub use flow::{
 };
 pub use functions::Function;
 pub use graph::{Analysis, Entry, Solution};
+pub use index::AddressIndex;
+pub use known_thunks::KnownThunks;
 pub use registers::{Registers, SGPRS, VGPR_GRANULE, VGPRS};
 pub use scan::Watch;
 pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill, linked_bytes};
@@ -92,12 +96,17 @@ pub fn within<'a, T>(list: &'a [T], range: &Range<u64>, address: fn(&T) -> u64) 
 impl<'a> Program<'a> {
     /// Decodes an object, marking the instructions that `watch` picks.
     pub fn new(object: &'a Object, watch: &Watch) -> Self {
-        build::build(object, Some(watch))
+        Self::with_thunks(object, watch, KnownThunks::default())
+    }
+
+    /// The same, except that the sections of some thunks are not decoded.
+    pub fn with_thunks(object: &'a Object, watch: &Watch, thunks: KnownThunks) -> Self {
+        build::build(object, Some(watch), thunks)
     }
 
     /// The functions that symbols show, for a rewrite that needs no instruction: it has none.
     pub fn undecoded(object: &'a Object) -> Self {
-        build::build(object, None)
+        build::build(object, None, KnownThunks::default())
     }
 
     /// The flow of an instruction, with computed jumps and calls resolved where they can be.
@@ -110,18 +119,6 @@ impl<'a> Program<'a> {
         let prefetch = self.text.fetch(address);
         let target = prefetch.map_or(address, |known| prefetch_target(address, &known));
         (target, self.object.section_at(target).is_some())
-    }
-
-    /// The first instruction that reads or sets the program counter, other than a branch.
-    pub fn first_counter_use(&self) -> Option<u64> {
-        let findings = &self.findings;
-        let firsts = [
-            findings.get_pcs.first().copied(),
-            findings.prefetches.first().copied(),
-            findings.transfers.first().map(|site| site.0),
-            findings.long_jumps.first().map(|jump| jump.0),
-        ];
-        firsts.into_iter().flatten().min()
     }
 
     /// Whether a pointer to an address may be a jump back to a kernel's entry. It then stands for

@@ -89,10 +89,14 @@ fn is_plainly_whole(
     site: &TransferSite,
     writes_link: &[OnceLock<bool>],
 ) -> bool {
-    let Some(Value::Scalar(low)) = target_operand(&site.instruction).map(|o| o.value) else {
+    let is_return = site.is_conventional_return();
+    let target = match is_return {
+        true => Some(convention::LINK_REGISTER),
+        false => target_operand(&site.instruction).map(|operand| operand.value),
+    };
+    let Some(Value::Scalar(low)) = target else {
         return false;
     };
-    let is_return = site.is_conventional_return();
     let unit = program.unit_at(site.address);
     let is_written = || {
         program.units[unit].ranges.iter().any(|range| {
@@ -186,7 +190,7 @@ impl Tracker<'_> {
         let mode = self.analysis.modes(address).iter().next().unwrap_or(0);
         let operands = instruction.operands();
         let lane = |vector: &Operand| index(vector, mode).zip(constant(operands[2].value));
-        let formed = |sum: u64| WHOLE | (CODE * u8::from(text.at(sum).is_some()));
+        let formed = |sum: u64| WHOLE | (CODE * u8::from(text.is_code(sum)));
         let (first, origins) = match instruction.op() {
             op::V_WRITELANE_B32 => {
                 let origins = index(&operands[1], mode).map_or(WHOLE, |at| state.registers[at]);
@@ -256,7 +260,7 @@ impl Tracker<'_> {
             Kind::Choice => {
                 let program = self.analysis.program;
                 // A mask says nothing, and a number that is an address in code is no pointer.
-                let names_code = |source: &Operand| matches!(source.value, Value::Literal(value) if program.text.is_start(value));
+                let names_code = |source: &Operand| matches!(source.value, Value::Literal(value) if program.text.may_be_start(value));
                 let origins = sources
                     .clone()
                     .take(2)

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::addresses::Addresses;
 use super::findings::Findings;
-use super::flow::falls_through;
+use super::flow::{falls_through, has_short_distance};
 use super::functions::{Function, Functions};
 use super::marks::Marks;
 use super::text::{Code, Text, is_fill};
@@ -225,7 +225,9 @@ impl Search<'_> {
         let events = code.events.within(range.clone());
         let events = events.filter(|&address| !is_fill(code.word(address)));
         let (mut leaves, mut returns) = (code.branches.within(range).next().is_some(), false);
-        for op in events.filter_map(|address| Some(code.fetch(address)?.op())) {
+        let ops = events.filter_map(|address| Some(code.fetch(address)?.op()));
+        // A branch among these leads to no instruction, so it is no way out.
+        for op in ops.filter(|&op| !has_short_distance(op)) {
             leaves |= !falls_through(op) || op == op::S_SWAP_PC_I64;
             returns |= op == op::S_SET_PC_I64;
         }

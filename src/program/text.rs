@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
-use super::Registers;
 use super::marks::Marks;
+use super::{KnownThunks, Registers};
 use crate::elf::Object;
 use crate::elf::relocation::{self, Base, Bits};
 use crate::isa::{self, Instruction};
@@ -39,7 +39,8 @@ pub struct Code<'a> {
     pub labels: Marks,
     /// Instructions that the caller asked to watch for.
     pub sites: Marks,
-    /// Undecodable words, and the rare instructions that the analyses look at again.
+    /// Undecodable words, rare instructions that the analyses look at again, and every instruction
+    /// that can transfer control and is not in `branches`.
     pub(super) events: Marks,
     /// Instructions with an operand that can name a scalar register as a destination.
     pub(super) scalar_writes: Marks,
@@ -49,8 +50,9 @@ pub struct Code<'a> {
 }
 
 pub struct Text<'a> {
-    /// By address.
+    /// By address, without the sections of `thunks`.
     pub sections: Vec<Code<'a>>,
+    pub thunks: KnownThunks,
     pub(super) linked_branches: LinkedBranches,
 }
 
@@ -150,9 +152,11 @@ impl Code<'_> {
                 None => return !0,
             }
         }
-        (0..64)
-            .filter(|pair| pairs >> pair & 1 != 0)
-            .for_each(|pair| written.add_scalars(2 * pair..2 * pair + 2));
+        while pairs != 0 {
+            let first = 2 * pairs.trailing_zeros() as u8;
+            written.add_scalars(first..first + 2);
+            pairs &= pairs - 1;
+        }
         if unknown { !0 } else { written.scalars() }
     }
 }
@@ -196,11 +200,12 @@ pub fn linked_bytes<'a>(object: &Object<'a>) -> (Vec<Cow<'a, [u8]>>, LinkedBranc
 
 impl<'a> Text<'a> {
     /// The sections of an object, with nothing marked yet.
-    pub(super) fn new(object: &Object<'a>) -> Self {
+    pub(super) fn new(object: &Object<'a>, thunks: KnownThunks) -> Self {
         let (bytes, linked_branches) = linked_bytes(object);
         let sections = object
             .code_sections()
             .zip(bytes)
+            .filter(|((_, section), _)| !thunks.covers(section.address))
             .map(|((index, section), bytes)| {
                 let addresses = section.addresses();
                 Code {
@@ -219,10 +224,12 @@ impl<'a> Text<'a> {
             });
         Self {
             sections: sections.collect(),
+            thunks,
             linked_branches,
         }
     }
 
+    #[inline]
     fn position(&self, address: u64) -> Option<usize> {
         let position = (self.sections).partition_point(|code| code.addresses.end <= address);
         (self.sections.get(position)?.addresses.start <= address).then_some(position)
@@ -244,6 +251,34 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn is_start(&self, address: u64) -> bool {
         (self.at(address)).is_some_and(|code| code.starts.has(address))
+    }
+
+    /// Whether an address lies in an executable section, be it one of the known thunks.
+    #[inline]
+    pub fn is_code(&self, address: u64) -> bool {
+        self.at(address).is_some() || self.thunks.covers(address)
+    }
+
+    /// The instruction at which a jump to an address arrives, through a known thunk if one is there.
+    #[inline]
+    pub(super) fn landing(&self, address: u64) -> Option<u64> {
+        match self.at(address) {
+            Some(code) => code.starts.has(address).then_some(address),
+            None => self
+                .thunks
+                .body(address)
+                .filter(|&body| self.is_start(body)),
+        }
+    }
+
+    /// Whether a jump to an address would run bytes of a code section that were not decoded so.
+    pub(super) fn is_between_instructions(&self, address: u64) -> bool {
+        self.is_code(address) && self.landing(address).is_none()
+    }
+
+    /// Whether an instruction starts at an address. Among known thunks every word counts as one.
+    pub(super) fn may_be_start(&self, address: u64) -> bool {
+        self.is_start(address) || (self.thunks.covers(address) && address.is_multiple_of(4))
     }
 
     /// The instruction that starts at an address, if one does.

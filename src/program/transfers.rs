@@ -9,8 +9,8 @@ use super::convention::LINK_REGISTER;
 use super::findings::Findings;
 use super::flow::{Flow, Transfer, has_short_distance, short_target};
 use super::functions::Functions;
-use super::{Text, within};
-use crate::isa::{Instruction, Value, op};
+use super::{AddressIndex, SGPRS, Text, within};
+use crate::isa::{Instruction, Value, field, op};
 
 /// A call, a return, a computed jump, or a branch that the linker will aim.
 #[derive(Debug, Clone, Copy)]
@@ -29,7 +29,16 @@ impl TransferSite {
 
     /// The register that a call links in, or that a jump goes through.
     pub(super) fn register(&self) -> Value {
-        self.instruction.operands()[0].value
+        // Every return is asked this, and listing its operands would take several times as long.
+        let field = match self.instruction.op() {
+            op::S_SET_PC_I64 => self.instruction.get(field::SSRC0),
+            op::S_SWAP_PC_I64 | op::S_CALL_I64 => self.instruction.get(field::SDST),
+            _ => u32::MAX,
+        };
+        match field < SGPRS.into() {
+            true => Value::Scalar(field as u8),
+            false => self.instruction.operands()[0].value,
+        }
     }
 
     /// Whether it has the form of a return under the calling convention.
@@ -41,6 +50,7 @@ impl TransferSite {
 /// It dereferences to the sites, by address.
 pub struct Transfers {
     sites: Vec<TransferSite>,
+    index: AddressIndex,
     /// The targets of computed jumps and calls, by the address of the instruction.
     resolved: HashMap<u64, u64>,
     /// The sites whose target is not known, by address.
@@ -71,8 +81,8 @@ impl Transfers {
         for walk in &addresses.walks[..addresses.traces.len()] {
             let is_sealed = |site| is_sealed(text, addresses, walk, &shared, site);
             let exact = (walk.jumps.iter()).filter(|jump| jump.is_exclusive && !jump.is_indexed);
-            let exact = exact.filter(|jump| text.is_start(jump.target) && is_sealed(jump.site));
-            resolved.extend(exact.map(|jump| (jump.site, jump.target)));
+            let exact = exact.filter_map(|jump| Some((jump.site, text.landing(jump.target)?)));
+            resolved.extend(exact.filter(|&(site, _)| is_sealed(site)));
             dead.extend(walk.dead_jumps.iter().filter(|&&site| is_sealed(site)));
         }
         let sites = findings
@@ -90,6 +100,7 @@ impl Transfers {
         let unresolved = sites.iter().filter(|site| site.is_unresolved());
         Self {
             unresolved: unresolved.map(|site| site.address).collect(),
+            index: AddressIndex::new(&sites, |site| site.address),
             sites,
             resolved,
             dead,
@@ -99,7 +110,11 @@ impl Transfers {
 
     /// The sites in a range.
     pub fn within(&self, range: &Range<u64>) -> &[TransferSite] {
-        within(&self.sites, range, |site| site.address)
+        let below = |end| {
+            self.index
+                .count_below(&self.sites, end, |site| site.address)
+        };
+        &self.sites[below(range.start)..below(range.end.max(range.start))]
     }
 
     pub fn has_unresolved(&self, range: &Range<u64>) -> bool {
@@ -172,6 +187,7 @@ fn shared_labels(
     let far = findings.far_jumps.iter().map(|jump| jump.1);
     for target in inner
         .chain(far)
+        .chain(text.thunks.bodies())
         .chain(addresses.jumps().map(|jump| jump.target))
     {
         ways.entry(target).and_modify(|count| *count += 1);

@@ -23,7 +23,6 @@ impl Program<'_> {
                 "a symbol or a kernel's entry starts inside this instruction",
             ));
         }
-        let is_unseen = |target| self.text.at(target).is_some() && !self.text.is_start(target);
         let direct = self.findings.obstacles.iter();
         let direct = direct.filter_map(|&Obstacle { address, .. }| {
             let jump = self.text.fetch(address)?;
@@ -37,7 +36,9 @@ impl Program<'_> {
             let jumps = walk.jumps.iter().filter(|jump| !jump.is_indexed);
             jumps.map(|jump| (walk.origin, jump.target))
         });
-        let jumps = direct.chain(computed).filter(|jump| is_unseen(jump.1));
+        let jumps = direct
+            .chain(computed)
+            .filter(|jump| self.text.is_between_instructions(jump.1));
         let sites: Vec<u64> = jumps.map(|jump| jump.0).collect();
         match Analysis::first_reachable(self, sites.iter().copied()) {
             Some(position) => Err(self.refuse(

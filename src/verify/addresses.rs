@@ -5,7 +5,6 @@
 
 use rayon::prelude::*;
 
-use super::calls::is_added;
 use super::moves::Origin;
 use super::uses::Search;
 use super::{Check, Pair, ensure};
@@ -75,7 +74,7 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Values> {
     entered.extend(&kept);
     for values in [&mut kept, &mut entered] {
         values.retain(|&value| pair.moves.holding(value).is_some());
-        values.sort_unstable();
+        values.sort();
         values.dedup();
     }
     for (site, target) in followed {
@@ -138,8 +137,12 @@ fn check_trace(pair: &Pair, position: usize, search: &mut Search, outcome: &mut 
         );
     }
     if moved.wrapping_add(added) == 0 {
-        if let Some(jump) = reference.filter(|r| r.fate == Fate::Jump && !is_added(pair, r.target))
-        {
+        let is_in_new_section = |address| {
+            let section = pair.new.object.section_at(address);
+            section.is_some_and(|index| index >= pair.old.sections.len())
+        };
+        let jump = reference.filter(|r| r.fate == Fate::Jump && !is_in_new_section(r.target));
+        if let Some(jump) = jump {
             return check_target(pair, jump, moved, added).map(drop);
         }
         let values = pair.new.addresses.values_of(position).map(Old);

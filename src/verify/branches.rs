@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::moves::Origin;
+use super::moves::{Moves, Origin};
 use super::{Check, Pair, ensure};
 use crate::isa::{Instruction, op};
 use crate::layout::{New, Old, SpanKind};
@@ -13,7 +13,10 @@ use crate::program::{
 
 /// The target of the word at an address, if that is an `s_branch`.
 pub fn plain_branch_target(code: &Code, address: New) -> Option<New> {
-    let word = code.word(address.0);
+    branch_target(address, code.word(address.0))
+}
+
+fn branch_target(address: New, word: u32) -> Option<New> {
     let is_branch = Instruction::from_words(&[word])?.op() == op::S_BRANCH;
     is_branch.then(|| New(short_target(address.0, word)))
 }
@@ -23,7 +26,11 @@ pub struct Islands(Vec<Range<New>>);
 
 impl Islands {
     pub fn new(pair: &Pair) -> Self {
-        let islands = pair.moves.sections.iter().flat_map(|section| {
+        Self::of(&pair.moves)
+    }
+
+    pub fn of(moves: &Moves) -> Self {
+        let islands = moves.sections.iter().flat_map(|section| {
             let islands = (section.spans.iter()).filter(|span| span.kind == SpanKind::Island);
             islands.map(|span| section.new_of(span).start + 4..section.new_of(span).end)
         });
@@ -32,12 +39,25 @@ impl Islands {
         Self(islands)
     }
 
-    /// Whether a branch to `address` ends up at `goal`. A chain passes each island at most once.
+    /// Whether a branch to `address` ends up at `goal`.
     pub fn lead(&self, pair: &Pair, address: New, goal: New) -> bool {
+        self.follow(address, goal, |at| Some(pair.new.text.at(at.0)?.word(at.0)))
+    }
+
+    /// The same for a linked result that is not analysed yet.
+    pub fn lead_in(&self, moves: &Moves, address: New, goal: New) -> bool {
+        let word_at = |at| Some(u32::from_le_bytes(*moves.new_code(at)?.first_chunk()?));
+        address.0.is_multiple_of(4) && self.follow(address, goal, word_at)
+    }
+
+    /// A chain passes each island at most once.
+    fn follow(&self, address: New, goal: New, word_at: impl Fn(New) -> Option<u32>) -> bool {
         let next = |&address: &New| {
-            let island = (self.0).get(self.0.partition_point(|island| island.end <= address))?;
+            let island = self
+                .0
+                .get(self.0.partition_point(|island| island.end <= address))?;
             island.contains(&address).then_some(())?;
-            plain_branch_target(pair.new.text.at(address.0)?, address)
+            branch_target(address, word_at(address)?)
         };
         let mut chain = std::iter::successors(Some(address), next).take(self.0.len() + 1);
         chain.any(|address| address == goal)
@@ -128,15 +148,12 @@ fn check_prefetch_ends(pair: &Pair) -> Check {
     let (new, object) = (pair.new, pair.new.object);
     let relative = new.findings.prefetches.iter().filter_map(|&address| {
         let (target, is_in_section) = new.prefetch_target(address);
-        (!is_in_section || new.text.at(target).is_some()).then_some((address, target))
+        (!is_in_section || new.text.is_code(target)).then_some((address, target))
     });
     let traces = new.addresses.traces.iter();
     let computed = traces.filter_map(|trace| Some((trace.get_pc, trace.prefetch?)));
-    let code_end = new
-        .text
-        .sections
-        .last()
-        .map_or(0, |code| code.addresses.end);
+    let last = object.code_sections().last();
+    let code_end = last.map_or(0, |(_, section)| section.addresses().end);
     let image_end = object.image_end();
     for (address, start) in relative.chain(computed) {
         ensure!(
@@ -153,28 +170,17 @@ fn check_prefetch_ends(pair: &Pair) -> Check {
 /// The image goes on behind the last instruction, unless that ends where one of the input did.
 fn check_fetch_end(pair: &Pair) -> Check {
     let object = pair.new.object;
-    let Some(code) = pair
-        .new
-        .text
-        .sections
-        .last()
-        .filter(|_| !object.is_relocatable())
-    else {
+    let last = object.code_sections().last();
+    let Some((index, section)) = last.filter(|_| !object.is_relocatable()) else {
         return Ok(());
     };
-    let old = pair
-        .old
-        .sections
-        .get(code.section)
-        .map(|old| old.addresses());
-    let unmapped = object
-        .image_end()
-        .saturating_sub(FETCH_AHEAD)
-        .next_multiple_of(4);
-    let mut last = (unmapped.max(code.addresses.start)..code.addresses.end / 4 * 4).step_by(4);
+    let old = pair.old.sections.get(index).map(|old| old.addresses());
+    let has_stayed = old == Some(section.addresses()) && !pair.moves.moves_code;
+    let too_late = object.image_end().saturating_sub(FETCH_AHEAD);
+    let first = too_late.saturating_sub(section.address).div_ceil(4) as usize;
+    let mut words = section.data.as_chunks().0.iter().skip(first);
     ensure!(
-        (old.as_ref() == Some(&code.addresses) && !pair.moves.moves_code)
-            || last.all(|address| is_fill(code.word(address))),
+        has_stayed || words.all(|&word| is_fill(u32::from_le_bytes(word))),
         "instruction fetch runs past the end of the image"
     );
     Ok(())

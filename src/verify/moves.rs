@@ -3,15 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::thunks::Thunks;
 use super::{Check, ensure};
 use crate::elf::Object;
 use crate::error::printable;
 use crate::isa::{self, Instruction};
 use crate::layout::{AddressMap, New, Old, Span, SpanKind};
-use crate::program::linked_bytes;
-
-/// A search through a million spans would miss the cache at most steps, so it first finds a block.
-const BLOCK: usize = 16;
+use crate::program::{AddressIndex, KnownThunks, linked_bytes};
 
 /// Which of the places that stand for one old address is meant.
 #[derive(Clone, Copy)]
@@ -40,8 +38,9 @@ pub struct Moved<'a> {
     pub spans: &'a [Span],
     /// The input's bytes, linked if it is relocatable.
     bytes: Cow<'a, [u8]>,
-    /// The old address of the first span of each block.
-    blocks: Vec<Old>,
+    /// Finds the spans by where they start in the input, and by where they end in the output.
+    by_old_start: AddressIndex,
+    by_new_end: AddressIndex,
     /// From a span's claimed address to the output's; the two differ only if both are made up.
     shift: u64,
 }
@@ -66,11 +65,8 @@ impl<'a> Moved<'a> {
     /// How many spans start before an address.
     #[inline]
     pub fn count_before(&self, old: Old) -> usize {
-        let block = self.blocks.partition_point(|&first| first < old);
-        let start = block.saturating_sub(1) * BLOCK;
-        // Counting asks for all of a block's cache lines at once.
-        let spans = self.spans[start..].iter().take(BLOCK);
-        start + spans.filter(|span| span.old < old).count()
+        self.by_old_start
+            .count_below(self.spans, old.0, |span| span.old.0)
     }
 
     /// The new address for an old one in this section or at its end.
@@ -79,17 +75,10 @@ impl<'a> Moved<'a> {
         self.place_behind(self.count_before(old), old, side)
     }
 
-    /// [`Moves::landing`] for addresses of this section that mostly lie in one range.
+    /// [`Moves::landing`] for addresses of this section.
     #[inline]
-    pub fn landings(&self, near: Range<Old>) -> impl Fn(Old) -> Option<New> {
-        let (first, last) = (self.count_before(near.start), self.count_before(near.end));
-        move |old| {
-            let count = match near.contains(&old) {
-                true => first + self.spans[first..last].partition_point(|span| span.old < old),
-                false => self.count_before(old),
-            };
-            self.landing_behind(count, old)
-        }
+    pub fn landings(&self, _: Range<Old>) -> impl Fn(Old) -> Option<New> {
+        move |old| self.landing_behind(self.count_before(old), old)
     }
 
     #[inline(always)]
@@ -128,7 +117,10 @@ impl<'a> Moved<'a> {
 
     fn origin(&self, new: New) -> Origin<'a> {
         let spans = self.spans;
-        let count = spans.partition_point(|span| self.new_of(span).end <= new);
+        let end = |span: &Span| self.new_of(span).end.0;
+        let count = self
+            .by_new_end
+            .count_below(spans, new.0.saturating_add(1), end);
         match (spans[..count].last(), spans.get(count)) {
             (_, Some(span)) if self.new_of(span).start <= new => Origin::Span(span),
             (Some(span), _) => Origin::Copy(span.old_end() + (new - self.new_of(span).end)),
@@ -156,6 +148,7 @@ pub struct Moves<'a> {
     /// One for each old code section, by address.
     pub sections: Vec<Moved<'a>>,
     pub moves_code: bool,
+    pub thunks: Thunks,
 }
 
 impl<'a> Moves<'a> {
@@ -179,9 +172,7 @@ impl<'a> Moves<'a> {
                 "{name} is not where the spans say"
             );
             let (mut old_end, mut new_end) = (whole.start, claimed.new.start);
-            let mut blocks = Vec::with_capacity(claimed.spans.len().div_ceil(BLOCK));
-            for (position, span) in claimed.spans.iter().enumerate() {
-                blocks.extend(position.is_multiple_of(BLOCK).then_some(span.old));
+            for span in &claimed.spans {
                 ensure!(
                     (old_end..whole.end).contains(&span.old)
                         && span.old - old_end == span.new - new_end
@@ -198,22 +189,43 @@ impl<'a> Moves<'a> {
                 "the spans do not fit in {name}"
             );
             moves_code |= !old.is_relocatable() && before.address != after.address;
+            let shift = start - claimed.new.start;
+            let (by_old_start, by_new_end) = rayon::join(
+                || AddressIndex::new(&claimed.spans, |span| span.old.0),
+                || AddressIndex::new(&claimed.spans, |span| (span.new_end() + shift).0),
+            );
             sections.push(Moved {
                 section: index,
                 old: whole,
                 new: start..start + size,
                 spans: &claimed.spans,
                 bytes,
-                blocks,
-                shift: start - claimed.new.start,
+                by_old_start,
+                by_new_end,
+                shift,
             });
         }
-        Ok(Self {
+        let mut moves = Self {
             old,
             new,
             sections,
             moves_code,
-        })
+            thunks: Thunks::default(),
+        };
+        moves.thunks = Thunks::find(old, new, &moves);
+        Ok(moves)
+    }
+
+    /// The new thunks, for the analysis of the result.
+    pub fn known_thunks(&self) -> KnownThunks {
+        self.thunks.known(self)
+    }
+
+    /// The bytes of the result from an address in a code section to the end of that section.
+    pub fn new_code(&self, address: New) -> Option<&'a [u8]> {
+        let section = &self.new.sections[self.new.section_at(address.0)?];
+        let bytes = section.data.get((address.0 - section.address) as usize..);
+        bytes.filter(|_| section.is_code())
     }
 
     /// The code section that held an old address.

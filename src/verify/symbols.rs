@@ -1,18 +1,20 @@
 //! Checks that symbols name the corresponding places, and that exported ones kept their values.
 
-use std::cell::LazyCell;
+use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
 use goblin::elf::Sym;
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_RELA, SHT_SYMTAB};
 use goblin::elf::sym::{STT_OBJECT, STT_SECTION};
+use rayon::prelude::*;
 
 use super::moves::Side;
 use super::tables::locate;
 use super::thunks::Thunk;
-use super::{Check, Pair, ensure};
+use super::{Check, Pair, ensure, first_flaw};
 use crate::error::printable;
 use crate::layout::{New, Old};
+use crate::program::AddressIndex;
 
 fn tables(pair: &Pair) -> impl Iterator<Item = usize> {
     let sections = pair.old_file.sections.iter().enumerate();
@@ -20,38 +22,44 @@ fn tables(pair: &Pair) -> impl Iterator<Item = usize> {
     tables.map(|(index, _)| index)
 }
 
-/// The symbols of a table whose values the loader or other objects use, with those values.
-fn held(pair: &Pair, table: usize) -> Check<HashMap<usize, Old>> {
-    let file = &pair.old_file;
+/// A test for the symbols of a table whose values the loader or other objects use. It takes a
+/// symbol of the input and its index. `None` if the table can have no such symbol.
+fn is_held<'a>(
+    pair: &'a Pair,
+    table: usize,
+) -> Check<Option<impl Fn(usize, &Sym) -> bool + Sync + 'a>> {
+    let (file, object) = (&pair.old_file, pair.old);
     let mut relocated = HashSet::default();
     for (index, section) in file.sections.iter().enumerate() {
         if (section.sh_type, section.sh_info, section.sh_link as usize) == (SHT_RELA, 0, table) {
-            relocated.extend(file.relocations(index)?.iter().map(|entry| entry.r_sym));
+            for entry in file.relocations(index)?.iter() {
+                relocated.insert(entry.r_sym);
+            }
         }
     }
     let is_dynamic = file.sections[table].sh_type == SHT_DYNSYM;
-    if file.is_relocatable() || (relocated.is_empty() && !is_dynamic) {
-        return Ok(HashMap::default());
-    }
-    let kernels = LazyCell::new(|| pair.old.kernel_symbol_addresses());
-    let symbols = file.symbols(table)?;
-    let held = symbols.iter().enumerate().filter(|(index, symbol)| {
+    let can_hold = !file.is_relocatable() && (is_dynamic || !relocated.is_empty());
+    let kernels = LazyLock::new(|| object.kernel_symbol_addresses());
+    Ok(can_hold.then_some(move |index, symbol: &Sym| {
+        let section = object.sections.get(symbol.st_shndx);
         let is_kernel =
-            || pair.old.is_kernel_entry(symbol.st_value) || kernels.contains(&symbol.st_value);
-        (pair.old.sections.get(symbol.st_shndx)).is_some_and(|home| home.is_code())
+            || object.is_kernel_entry(symbol.st_value) || kernels.contains(&symbol.st_value);
+        section.is_some_and(|section| section.is_code())
             && symbol.st_type() != STT_SECTION
-            && (relocated.contains(index) || (is_dynamic && !is_kernel()))
-    });
-    Ok(held
-        .map(|(index, symbol)| (index, Old(symbol.st_value)))
-        .collect())
+            && (relocated.contains(&index) || (is_dynamic && !is_kernel()))
+    }))
 }
 
 /// The values of the symbols in code that the loader or other objects use.
 pub fn held_values(pair: &Pair) -> Check<Vec<Old>> {
     let mut values = Vec::new();
     for table in tables(pair) {
-        values.extend(held(pair, table)?.into_values());
+        if let Some(is_held) = is_held(pair, table)? {
+            let symbols = pair.old_file.symbols(table)?;
+            let symbols = symbols.iter().enumerate();
+            let held = symbols.filter(|(index, symbol)| is_held(*index, symbol));
+            values.extend(held.map(|(_, symbol)| Old(symbol.st_value)));
+        }
     }
     Ok(values)
 }
@@ -62,43 +70,55 @@ pub fn check(pair: &Pair, thunks: &[Thunk]) -> Check {
 
 fn check_table(pair: &Pair, table: usize, thunks: &[Thunk]) -> Check {
     let (old, new) = (pair.old_file.symbols(table)?, pair.new_file.symbols(table)?);
+    ensure!(old.len() <= new.len(), "a symbol is gone");
     let strings = pair.new_file.sections[table].sh_link as usize;
     let name = |symbol: &Sym| pair.new_file.string(strings, symbol.st_name);
-    let held = held(pair, table)?;
-    ensure!(old.len() <= new.len(), "a symbol is gone");
-    for (index, (before, after)) in old.iter().zip(new.iter()).enumerate() {
+    let is_held = is_held(pair, table)?;
+    let check_old = |index, before: &Sym, after: &Sym| {
         let kind = |symbol: &Sym| (symbol.st_name, symbol.st_info, symbol.st_other);
+        let is_held = is_held.as_ref().is_some_and(|test| test(index, before));
         ensure!(
-            kind(&before) == kind(&after)
-                && names_the_same(pair, &before, &after, held.contains_key(&index)),
+            kind(before) == kind(after) && names_the_same(pair, table, before, after, is_held),
             "symbol {} does not name what it named",
-            printable(name(&after))
+            printable(name(after))
         );
-    }
-    let kernels = pair.new.object.kernels.iter();
-    let entries = LazyCell::new(|| {
+        Ok(())
+    };
+    let entries = LazyLock::new(|| {
+        let kernels = pair.new.object.kernels.iter();
         kernels
             .map(|k| (k.entry, k.name))
             .collect::<HashMap<_, _>>()
     });
-    for added in new.iter().skip(old.len()) {
-        let address = locate(&pair.new_file, pair.new.object, &added).1;
-        let is_true = match name(&added).strip_suffix(b".stub") {
+    let thunk_address = |thunk: &Thunk| thunk.address.0;
+    let thunk_index = LazyLock::new(|| AddressIndex::new(thunks, thunk_address));
+    let check_added = |added: &Sym| {
+        let address = locate(&pair.new_file, pair.new.object, added).1;
+        let is_right = match name(added).strip_suffix(b".stub") {
             Some(kernel) => entries.get(&address) == Some(&kernel),
-            None => thunks
-                .binary_search_by_key(&Old(address), |thunk| thunk.address)
-                .is_ok(),
+            None => {
+                let position = thunk_index.count_below(thunks, address, thunk_address);
+                thunks.get(position).map(thunk_address) == Some(address)
+            }
         };
         ensure!(
-            is_true,
+            is_right,
             "the new symbol {} names neither its kernel's entry nor a thunk",
-            printable(name(&added))
+            printable(name(added))
         );
-    }
-    Ok(())
+        Ok(())
+    };
+    let indices = (0..new.len()).into_par_iter().with_min_len(1 << 10);
+    first_flaw(indices.map(|index| {
+        let after = new.get(index).ok_or("a symbol cannot be read")?;
+        match old.get(index).filter(|_| index < old.len()) {
+            Some(before) => check_old(index, &before, &after),
+            None => check_added(&after),
+        }
+    }))
 }
 
-fn names_the_same(pair: &Pair, before: &Sym, after: &Sym, is_held: bool) -> bool {
+fn names_the_same(pair: &Pair, table: usize, before: &Sym, after: &Sym, is_held: bool) -> bool {
     let (section, start) = locate(&pair.old_file, pair.old, before);
     let (start, address) = (
         Old(start),
@@ -121,8 +141,18 @@ fn names_the_same(pair: &Pair, before: &Sym, after: &Sym, is_held: bool) -> bool
             .object
             .section_at(address.0)
             .filter(|_| pair.moves.holding(start).is_some());
-        let keeps_index = !is_data && after.st_shndx == before.st_shndx;
-        return (keeps_index || home.is_none_or(|home| home == after.st_shndx))
+        let header = &pair.old_file.sections[table];
+        let name = pair
+            .old_file
+            .string(header.sh_link as usize, before.st_name);
+        let keeps_index = after.st_shndx == before.st_shndx;
+        // `strip` renumbers the new sections, but does not change `.dynsym`. The loader reads a
+        // descriptor through its section.
+        let has_right_index = match header.sh_type == SHT_DYNSYM && !name.ends_with(b".kd") {
+            true => keeps_index,
+            false => (keeps_index && !is_data) || home.is_none_or(|home| home == after.st_shndx),
+        };
+        return has_right_index
             && (after.st_size == before.st_size || (!is_data && after.st_size < before.st_size));
     }
     let place =

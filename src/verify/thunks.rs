@@ -1,22 +1,29 @@
-//! Checks the code that stands for nothing old, by running each thunk.
+//! Finds the new thunks by running them, and checks all new code that stands for no old code.
 //!
-//! Every kept value that named an instruction must still lead to it. Besides thunks and stubs there
-//! is only padding behind the code, and in its old range only its data and zeros.
+//! Every kept address that named an instruction must still lead to it. Apart from thunks and stubs,
+//! there is only padding behind the code, and only data and zeros in its old range.
+//!
+//! The thunks are run first, from the bytes alone. The analysis of the result can then take each
+//! for a jump to its body, and need not decode their sections.
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::branches::Islands;
-use super::moves::Side;
+use super::moves::{Moves, Side};
 use super::{Check, Pair, ensure};
-use crate::isa::{self, Value, field, op};
-use crate::layout::{New, Old, SpanKind};
-use crate::program::{Code, S_CODE_END, constant, short_target};
+use crate::elf::{Object, Section};
+use crate::isa::{self, Instruction, field, op};
+use crate::layout::{New, Old, Span, SpanKind};
+use crate::program::{KnownThunks, S_BRANCH, S_CODE_END, THUNK_SECTION, constant, short_target};
 
 /// More instructions than the hops across any image take.
 const LONGEST_RUN: usize = 1 << 16;
+/// The words that are compared with padding at once, and that share an element of a bitmap.
+const LINE: usize = 64;
 
+#[derive(Clone, Copy)]
 pub struct Thunk {
     pub address: Old,
     pub body: New,
@@ -24,193 +31,362 @@ pub struct Thunk {
     pub pair: Option<u8>,
 }
 
-/// Returns the thunks, by address. `explained` holds the instructions of the new stubs.
-pub fn check(
-    pair: &Pair,
-    islands: &Islands,
-    kept: &[Old],
-    mut explained: Vec<Range<New>>,
-) -> Check<Vec<Thunk>> {
-    check_data(pair, &mut explained)?;
-    let mut thunks = Vec::new();
-    for &value in kept.iter().filter(|_| !pair.old.is_relocatable()) {
-        let body = pair
-            .moves
-            .landing(value)
-            .filter(|body| pair.new.text.is_start(body.0));
-        let has_stayed = || pair.moves.pointees(value).contains(&value.unmoved());
-        if body.is_some() && !has_stayed() {
-            let thunk = run(pair, islands, value, &mut explained);
-            thunks.push(thunk.ok_or_else(|| {
-                format!(
-                    "the program holds {:#x}, and no thunk there leads to its code",
-                    value.0
-                )
-            })?);
-        }
-    }
-    // The rewriter may have seen more values, whose thunks must be as right.
-    let strays = unexplained(pair, &mut explained);
-    if !strays.is_empty() {
-        let more = strays.iter().map(|stray| Old(stray.0));
-        thunks.extend(more.filter_map(|address| run(pair, islands, address, &mut explained)));
-        thunks.sort_by_key(|thunk| thunk.address);
-        if let Some(stray) = unexplained(pair, &mut explained).first() {
-            let shown = pair.new.object.shown(stray.0);
-            return Err(format!(
-                "the new word at {shown:#x} is no padding, stub or thunk"
-            ));
-        }
-    }
-    Ok(thunks)
+/// What the new thunk sections of a result hold.
+#[derive(Default)]
+pub struct Thunks {
+    /// The sections' addresses, sorted.
+    sections: Vec<Range<u64>>,
+    /// Each that leads to the new place of its own address, by address.
+    list: Vec<Thunk>,
+    /// The first word that is no padding, no data and no part of such a thunk.
+    unexplained: Option<New>,
 }
 
-/// The data among the code of a linked object has its old bytes at its old address.
-fn check_data(pair: &Pair, explained: &mut Vec<Range<New>>) -> Check {
-    for section in &pair.moves.sections {
-        for span in section
-            .spans
-            .iter()
-            .filter(|span| span.kind == SpanKind::Data)
-        {
-            let new = span.old.unmoved()..span.old_end().unmoved();
-            let code = pair
-                .new
-                .text
-                .at(new.start.0)
-                .filter(|code| new.end.0 <= code.addresses.end);
-            let bytes = code.map(|code| code.bytes(New::plain(&new)));
-            let is_same = bytes == Some(section.bytes(span.old..span.old_end()));
-            // A descriptor there is checked with its kernel.
-            let mut kernels = pair.old.kernels.iter();
-            ensure!(
-                is_same
-                    || (bytes.is_some()
-                        && kernels.any(|k| (span.old.0..span.old_end().0).contains(&k.address))),
-                "the data at {:#x} did not stay",
-                span.old.0
-            );
-            explained.push(new);
+impl Thunks {
+    pub fn find(old: &Object, new: &Object, moves: &Moves) -> Self {
+        let sections = new.code_sections().filter(|(index, section)| {
+            *index >= old.sections.len()
+                && section.name == THUNK_SECTION
+                && !has_kernel_entry(new, section)
+        });
+        let sections = sections.map(|(_, section)| ThunkSection::new(old, section));
+        let sections: Vec<_> = sections.collect();
+        if sections.is_empty() {
+            return Self::default();
         }
+        let mut runner = Runner {
+            moves,
+            islands: Islands::of(moves),
+            sections,
+            ran: Vec::new(),
+        };
+        data_spans(moves).for_each(|span| runner.explain(unmoved(span)));
+        let mut list = Vec::new();
+        for position in 0..runner.sections.len() {
+            let mut from = runner.sections[position].addresses.start;
+            while let Some(address) = runner.sections[position].next_unexplained(from) {
+                list.extend(runner.try_thunk(Old(address.0)));
+                from = address + 4;
+            }
+        }
+        let sections = runner.sections.iter();
+        let mut unexplained = sections
+            .clone()
+            .map(|s| s.next_unexplained(s.addresses.start));
+        Self {
+            unexplained: unexplained.find_map(|first| first),
+            sections: sections.map(|s| New::plain(&s.addresses)).collect(),
+            list,
+        }
+    }
+
+    /// What the analysis of the result may take as given.
+    pub fn known(&self, moves: &Moves) -> KnownThunks {
+        let mut vacated = Vec::new();
+        for section in moves.sections.iter().filter(|_| !self.sections.is_empty()) {
+            let mut start = section.old.start;
+            for data in section.spans.iter().filter(|s| s.kind == SpanKind::Data) {
+                vacated.push(start.0..data.old.0);
+                start = data.old_end();
+            }
+            // Bytes that fill no whole word cannot be an instruction.
+            vacated.push(start.0..section.old.end.0 / 4 * 4);
+        }
+        let jumps = self
+            .list
+            .iter()
+            .map(|thunk| (thunk.address.0, thunk.body.0));
+        KnownThunks::new(self.sections.clone(), vacated, jumps.collect())
+    }
+}
+
+fn has_kernel_entry(object: &Object, section: &Section) -> bool {
+    let mut entries = object.kernels.iter().map(|kernel| kernel.entry);
+    entries.any(|entry| section.addresses().contains(&entry))
+}
+
+/// The spans of the data among the code, which stays at its old addresses.
+fn data_spans<'a>(moves: &'a Moves) -> impl Iterator<Item = &'a Span> {
+    let spans = moves.sections.iter().flat_map(|section| section.spans);
+    spans.filter(|span| span.kind == SpanKind::Data)
+}
+
+fn unmoved(span: &Span) -> Range<New> {
+    span.old.unmoved()..span.old_end().unmoved()
+}
+
+/// The word that fills a new section: zero, which faults, in the old range of the code.
+fn padding_of(old: &Object, section: &Section) -> u32 {
+    match section.address < old.image_end() {
+        true => 0,
+        false => S_CODE_END,
+    }
+}
+
+/// A bit for each word of a line that differs from `padding`.
+#[inline]
+fn other_words(line: &[[u8; 4]], padding: u32) -> u64 {
+    let differences = line.iter().map(|&word| u32::from_le_bytes(word) ^ padding);
+    match differences.clone().fold(0, |any, bits| any | bits) {
+        0 => 0,
+        _ => differences.rfold(0, |all, bits| all << 1 | u64::from(bits != 0)),
+    }
+}
+
+struct ThunkSection<'a> {
+    addresses: Range<New>,
+    bytes: &'a [u8],
+    /// A bit for each word that is not padding, until data or a thunk accounts for it.
+    unexplained: Vec<u64>,
+}
+
+impl<'a> ThunkSection<'a> {
+    fn new(old: &Object, section: &Section<'a>) -> Self {
+        let padding = padding_of(old, section);
+        let lines = section.data.as_chunks().0.par_chunks(LINE);
+        let lines = lines.with_min_len(1 << 10);
+        Self {
+            addresses: New::range(&section.addresses()),
+            bytes: section.data,
+            unexplained: lines.map(|line| other_words(line, padding)).collect(),
+        }
+    }
+
+    fn word_number(&self, address: New) -> usize {
+        (address - self.addresses.start) as usize / 4
+    }
+
+    fn next_unexplained(&self, from: New) -> Option<New> {
+        let word = self.word_number(from);
+        let mut line = word / LINE;
+        let mut bits = self.unexplained.get(line)? & u64::MAX << (word % LINE);
+        while bits == 0 {
+            line += 1;
+            bits = *self.unexplained.get(line)?;
+        }
+        let word = LINE * line + bits.trailing_zeros() as usize;
+        Some(self.addresses.start + 4 * word as u64)
+    }
+}
+
+/// Runs the code in the thunk sections.
+struct Runner<'a> {
+    moves: &'a Moves<'a>,
+    islands: Islands,
+    /// By address.
+    sections: Vec<ThunkSection<'a>>,
+    /// The instructions of the current run.
+    ran: Vec<Range<New>>,
+}
+
+/// What a thunk has done so far.
+#[derive(Default)]
+struct State {
+    /// Whether it has waited for the loads that may still write its pair.
+    has_waited: bool,
+    /// The first SGPR of its pair, and the address that the pair holds.
+    pair: Option<(u8, New)>,
+}
+
+impl Runner<'_> {
+    /// The position of the section that holds an address.
+    fn section_at(&self, address: New) -> Option<usize> {
+        let position = self
+            .sections
+            .partition_point(|s| s.addresses.end <= address);
+        let section = self.sections.get(position)?;
+        (section.addresses.start <= address).then_some(position)
+    }
+
+    fn explain(&mut self, range: Range<New>) {
+        if let Some(position) = self.section_at(range.start) {
+            let section = &mut self.sections[position];
+            let end = range.end.min(section.addresses.end);
+            for word in section.word_number(range.start)..section.word_number(end) {
+                section.unexplained[word / LINE] &= !(1 << (word % LINE));
+            }
+        }
+    }
+
+    /// The thunk that starts at an address, if one does. Its words are then explained.
+    fn try_thunk(&mut self, address: Old) -> Option<Thunk> {
+        self.ran.clear();
+        let thunk = self.run(address)?;
+        while let Some(instruction) = self.ran.pop() {
+            self.explain(instruction);
+        }
+        Some(thunk)
+    }
+
+    /// Runs the code at an old address. It is a thunk if it leaves the thunk sections for the new
+    /// place of that address.
+    fn run(&mut self, address: Old) -> Option<Thunk> {
+        let body = self.moves.landing(address)?;
+        let (mut pc, mut state) = (address.unmoved(), State::default());
+        for _ in 0..LONGEST_RUN {
+            let Some(position) = self.section_at(pc) else {
+                let pair = state.pair.map(|(first, _)| first);
+                let arrives = self.islands.lead_in(self.moves, pc, body);
+                return arrives.then_some(Thunk {
+                    address,
+                    body,
+                    pair,
+                });
+            };
+            let section = &self.sections[position];
+            let bytes = &section.bytes[(pc - section.addresses.start) as usize..];
+            let word = bytes.first_chunk().filter(|_| pc.0.is_multiple_of(4))?;
+            let word = u32::from_le_bytes(*word);
+            // Most of what runs are hops, which need no decoding.
+            if word >> 16 == S_BRANCH >> 16 {
+                self.ran.push(pc..pc + 4);
+                pc = New(short_target(pc.0, word));
+                continue;
+            }
+            let instruction = isa::decode(bytes)?;
+            self.ran.push(pc..pc + instruction.size() as u64);
+            pc = state.execute(pc, &instruction)?;
+        }
+        None
+    }
+}
+
+impl State {
+    /// Where control goes after an instruction other than `s_branch`; `None` if no thunk may hold it.
+    fn execute(&mut self, pc: New, instruction: &Instruction) -> Option<New> {
+        let next = pc + instruction.size() as u64;
+        let branch_target = New(short_target(pc.0, instruction.words()[0]));
+        let [destination, source] = [field::SDST, field::SSRC0].map(|f| instruction.get(f) as u8);
+        let own = self.pair.map(|(first, _)| first);
+        match instruction.op() {
+            op::S_WAIT_KMCNT if instruction.get(field::SIMM16) == 0 => {
+                self.has_waited = true;
+                Some(next)
+            }
+            op @ (op::S_GET_PC_I64 | op::S_CALL_I64)
+                if self.has_waited && own.is_none_or(|first| first == destination) =>
+            {
+                self.pair = Some((destination, next));
+                Some(if op == op::S_CALL_I64 {
+                    branch_target
+                } else {
+                    next
+                })
+            }
+            op::S_ADD_NC_U64 if own == Some(destination) && own == Some(source) => {
+                // The second source is the only one that can be a literal here.
+                let inline = || constant(instruction.operands()[2].value).map(|c| c as u64);
+                let addend = instruction.literal().or_else(inline)?;
+                self.pair = self.pair.map(|(first, held)| (first, held + addend));
+                Some(next)
+            }
+            op::S_SET_PC_I64 if own == Some(source) => self.pair.map(|(_, held)| held),
+            _ => None,
+        }
+    }
+}
+
+/// Returns the thunks, by address. `entered` is sorted, and `stubs` holds the new stubs' code.
+pub fn check(
+    pair: &Pair,
+    _: &Islands,
+    entered: &[Old],
+    mut stubs: Vec<Range<New>>,
+) -> Check<Vec<Thunk>> {
+    let thunks = &pair.moves.thunks;
+    check_data(pair)?;
+    if !pair.old.is_relocatable() {
+        check_entered(pair, entered)?;
+    }
+    stubs.sort_unstable_by_key(|stub| stub.start);
+    if let Some(word) = thunks
+        .unexplained
+        .or_else(|| first_other_word(pair, &stubs))
+    {
+        let shown = pair.new.object.shown(word.0);
+        return Err(format!(
+            "the new word at {shown:#x} is no padding, stub or thunk"
+        ));
+    }
+    Ok(thunks.list.clone())
+}
+
+/// Each old address at which control still arrives has a thunk, unless its instruction stayed.
+fn check_entered(pair: &Pair, entered: &[Old]) -> Check {
+    let mut thunks = pair.moves.thunks.list.iter().peekable();
+    for &address in entered {
+        while thunks.next_if(|thunk| thunk.address < address).is_some() {}
+        let has_thunk = thunks.peek().is_some_and(|thunk| thunk.address == address);
+        let names_instruction = || {
+            let body = pair.moves.landing(address);
+            body.is_some_and(|body| pair.new.text.is_start(body.0))
+        };
+        let has_stayed = || pair.moves.pointees(address).contains(&address.unmoved());
+        ensure!(
+            has_thunk || !names_instruction() || has_stayed(),
+            "the program holds {:#x}, and no thunk there leads to its code",
+            address.0
+        );
     }
     Ok(())
 }
 
-/// Runs the code at an old address until it arrives at the new place of that address, if it does.
-fn run(
-    pair: &Pair,
-    islands: &Islands,
-    address: Old,
-    explained: &mut Vec<Range<New>>,
-) -> Option<Thunk> {
-    let known = explained.len();
-    let thunk = execute(pair, islands, address, explained);
-    explained.truncate(if thunk.is_some() {
-        explained.len()
-    } else {
-        known
-    });
-    thunk
-}
-
-fn execute(
-    pair: &Pair,
-    islands: &Islands,
-    address: Old,
-    ran: &mut Vec<Range<New>>,
-) -> Option<Thunk> {
-    let body = pair.moves.landing(address)?;
-    let (mut at, mut has_waited) = (address.unmoved(), false);
-    let mut held: Option<(u8, New)> = None;
-    for _ in 0..LONGEST_RUN {
-        let code = pair.new.text.at(at.0).filter(|_| at.0.is_multiple_of(4))?;
-        if code.section < pair.old.sections.len() {
-            let thunk = Thunk {
-                address,
-                body,
-                pair: held.map(|(first, _)| first),
-            };
-            return (at != address.unmoved() && islands.lead(pair, at, body)).then_some(thunk);
-        }
-        let instruction = isa::decode(code.bytes(at.0..code.addresses.end))?;
-        let next = at + instruction.size() as u64;
-        match ran
-            .last_mut()
-            .filter(|last| last.end == at && at != address.unmoved())
-        {
-            Some(last) => last.end = next,
-            None => ran.push(at..next),
-        }
-        let operands = instruction.operands();
-        let is_held = |index: usize| {
-            held.is_some_and(|(first, _)| operands[index].value == Value::Scalar(first))
+/// The data among the code of a linked object has its old bytes at its old address.
+fn check_data(pair: &Pair) -> Check {
+    for span in data_spans(&pair.moves) {
+        let old = span.old..span.old_end();
+        let before = pair.moves.holding(old.start).map(|s| s.bytes(old.clone()));
+        let after = pair.moves.new_code(old.start.unmoved());
+        let after = after.and_then(|bytes| bytes.get(..span.old_size as usize));
+        // A descriptor there is checked with its kernel.
+        let has_descriptor = || {
+            let mut kernels = pair.old.kernels.iter();
+            kernels.any(|kernel| old.contains(&Old(kernel.address)))
         };
-        let short = New(short_target(at.0, instruction.words()[0]));
-        at = match instruction.op() {
-            op::S_BRANCH => short,
-            op::S_WAIT_KMCNT if instruction.get(field::SIMM16) == 0 => {
-                has_waited = true;
-                next
-            }
-            op::S_GET_PC_I64 | op::S_CALL_I64 if has_waited && (held.is_none() || is_held(0)) => {
-                let Value::Scalar(first) = operands[0].value else {
-                    return None;
-                };
-                held = Some((first, next));
-                if instruction.op() == op::S_CALL_I64 {
-                    short
-                } else {
-                    next
-                }
-            }
-            op::S_ADD_NC_U64 if is_held(0) && is_held(1) => {
-                held.as_mut()?.1 = held?.1 + constant(operands[2].value)? as u64;
-                next
-            }
-            op::S_SET_PC_I64 if is_held(0) => held?.1,
-            _ => return None,
-        };
+        ensure!(
+            after.is_some() && (after == before || has_descriptor()),
+            "the data at {:#x} did not stay",
+            span.old.0
+        );
     }
-    None
+    Ok(())
 }
 
-/// The words that stand for nothing old, and that are neither padding nor `explained`.
-fn unexplained(pair: &Pair, explained: &mut [Range<New>]) -> Vec<New> {
-    explained.sort_unstable_by_key(|range| range.start);
+/// Outside the thunk sections: the first word that stands for no old code, and that is neither
+/// padding nor part of a stub.
+fn first_other_word(pair: &Pair, stubs: &[Range<New>]) -> Option<New> {
+    let thunk_sections = &pair.moves.thunks.sections;
     let mut gaps = Vec::new();
-    for code in &pair.new.text.sections {
-        let old = (pair.old.sections.get(code.section)).filter(|old| old.is_code());
-        let mut next = old.map_or(New(code.addresses.start), |old| {
-            (pair.moves).place_in(code.section, Old(old.addresses().end), Side::End)
-        });
-        let is_old_range = old.is_none() && code.addresses.start < pair.old.image_end();
-        let padding = if is_old_range { 0 } else { S_CODE_END };
-        let end = New(code.addresses.end);
-        let first = explained.partition_point(|range| range.start < next);
-        let own = explained[first..]
-            .iter()
-            .take_while(|range| range.start < end);
-        for range in own.chain([&(end..end)]) {
-            gaps.extend((next < range.start).then_some((code, next..range.start, padding)));
-            next = next.max(range.end);
+    for (index, section) in pair.new.object.code_sections() {
+        let Range { start, end } = New::range(&section.addresses());
+        let (mut next, padding) = match pair.old.sections.get(index).filter(|old| old.is_code()) {
+            Some(old) => {
+                let old_end = Old(old.addresses().end);
+                (pair.moves.place_in(index, old_end, Side::End), S_CODE_END)
+            }
+            None if thunk_sections
+                .binary_search_by_key(&start.0, |s| s.start)
+                .is_ok() =>
+            {
+                continue;
+            }
+            None => (start, padding_of(pair.old, section)),
+        };
+        let later = &stubs[stubs.partition_point(|stub| stub.start < next)..];
+        let own = later.iter().take_while(|stub| stub.start < end);
+        for stub in own.chain([&(end..end)]) {
+            let first = next.aligned(4);
+            if first < stub.start {
+                let offsets = (first - start) as usize..(stub.start - start) as usize;
+                gaps.push((first, &section.data[offsets], padding));
+            }
+            next = next.max(stub.end);
         }
     }
-    let gaps = gaps.into_par_iter();
-    (gaps.flat_map_iter(|(code, range, padding)| other_words(code, range, padding))).collect()
-}
-
-/// The addresses of the whole words in a range that differ from `word`.
-fn other_words(code: &Code, range: Range<New>, word: u32) -> impl Iterator<Item = New> {
-    const LINE: usize = 64;
-    let start = range.start.aligned(4).min(range.end);
-    let (words, _) = code
-        .bytes(start.0..range.end.0.max(start.0))
-        .as_chunks::<4>();
-    let expected = [word.to_le_bytes(); LINE];
-    let lines = words.chunks(LINE).enumerate();
-    let lines = lines.filter(move |(_, line)| **line != expected[..line.len()]);
-    lines.flat_map(move |(number, line)| {
-        let differing = (0..line.len()).filter(move |&index| line[index] != expected[0]);
-        differing.map(move |index| start + 4 * (LINE * number + index) as u64)
-    })
+    gaps.into_par_iter()
+        .find_map_first(|(start, bytes, padding)| {
+            let mut words = bytes.as_chunks().0.iter();
+            let position = words.position(|&word| word != padding.to_le_bytes())?;
+            Some(start + 4 * position as u64)
+        })
 }

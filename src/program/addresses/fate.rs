@@ -1,5 +1,6 @@
 //! Decides from the uses of a program counter whether its addresses follow the code or are kept.
 
+use super::held::Held;
 use super::walk::{COUNTER, Sum, Walk};
 use super::{Fate, Reference, Trace};
 use crate::elf::Object;
@@ -11,8 +12,8 @@ pub(super) fn decide(object: &Object, text: &Text, walk: &Walk) -> (Trace, Optio
         true => per_sum(object, text, walk),
         false => (Vec::from_iter(as_a_whole(text, walk)), None),
     };
-    let is_inside = |target| text.at(target).is_some() && !text.is_start(target);
-    let strays = (walk.jumps.iter()).any(|jump| !jump.is_indexed && is_inside(jump.target));
+    let strays = (walk.jumps.iter())
+        .any(|jump| !jump.is_indexed && text.is_between_instructions(jump.target));
     let reason = reason.or(strays.then_some("the address that it forms is inside an instruction"));
     let trace = Trace {
         get_pc: walk.origin,
@@ -28,8 +29,9 @@ pub(super) fn decide(object: &Object, text: &Text, walk: &Walk) -> (Trace, Optio
 fn fate_of(text: &Text, walk: &Walk, is_meant: impl Fn(usize) -> bool) -> (Fate, Option<u64>) {
     let mut jumps = walk.jumps.iter().filter(|jump| is_meant(jump.sum));
     let first = jumps.clone().next().map(|jump| jump.target);
-    let has_one_target = jumps
-        .all(|jump| Some(jump.target) == first && !jump.is_indexed && text.is_start(jump.target));
+    let has_one_target = jumps.all(|jump| {
+        Some(jump.target) == first && !jump.is_indexed && text.landing(jump.target).is_some()
+    });
     // What was jumped to or prefetched is known to mean code, whoever finds it in a register later.
     let is_passed_on =
         |sum: &Sum| !sum.is_prefetched && sum.left.iter().any(|&address| Some(address) != first);
@@ -98,8 +100,7 @@ fn per_sum(object: &Object, text: &Text, walk: &Walk) -> (Vec<Reference>, Option
 pub(super) fn allow_for_pointers(
     traces: &mut [Trace],
     walks: &[Walk],
-    kept: &[u64],
-    certain: &[u64],
+    Held { kept, certain, .. }: &Held,
     may_be_function: impl Fn(u64) -> bool,
 ) {
     let jumps = walks.iter().flat_map(|walk| &walk.jumps);

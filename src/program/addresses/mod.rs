@@ -6,6 +6,7 @@
 //! a thunk makes it right as code.
 
 mod fate;
+mod held;
 mod leftovers;
 mod relative;
 mod slots;
@@ -21,6 +22,8 @@ use super::findings::Findings;
 use super::functions::Functions;
 use super::{Obstacle, Text};
 use crate::elf::Object;
+use held::Held;
+use relative::RelativePointers;
 pub use relative::relative_pointers;
 pub use slots::TableSlots;
 pub use stored::is_exported;
@@ -109,68 +112,33 @@ impl Addresses {
         findings: &Findings,
     ) -> Self {
         let mut walks = walk::counters(object, text, functions, &findings.get_pcs);
-        let mut obstacles = Vec::new();
-        let traces = walks.iter().map(|walk| {
-            let (trace, obstacle) = fate::decide(object, text, walk);
-            obstacles.extend(obstacle);
-            trace
-        });
-        let mut traces: Vec<Trace> = traces.collect();
+        let decisions = walks.iter().map(|walk| fate::decide(object, text, walk));
+        let (mut traces, of_traces): (Vec<_>, Vec<_>) = decisions.unzip();
 
-        let relative = relative_pointers(
-            object,
-            |address| text.is_start(address) && !object.is_kernel_entry(address),
-            |address, is_likely| match is_likely {
-                true => functions.may_be_entered_at(text, address),
-                false => functions.may_start_at(text, address),
-            },
-        );
+        let relative = relative_tables(object, text, functions);
         let slots = TableSlots::new(object);
-        obstacles.extend(slots.0.iter().filter(|slot| slot.is_ambiguous).filter_map(|slot| {
-            text.at(slot.entry).map(|_| Obstacle {
-                address: functions.at(slot.entry).range.start,
-                reason: "a table of distances leads into this function, and no symbol shows from where they count",
-            })
-        }));
-        let has_relative_tables =
-            !(relative.likely.is_empty() && relative.lookalikes.is_empty() && slots.0.is_empty());
-        let mut pointers = stored::pointers(object);
-        pointers.extend(relative.likely);
-        pointers.extend(slots.0.iter().map(|slot| slot.entry));
-        let mut loaded = Vec::new();
-        for (trace, walk) in traces.iter().zip(&walks) {
-            let is_kept = |reference: &Reference| reference.fate == Fate::Kept;
-            match (trace.references.iter().any(is_kept), walk.loads.is_empty()) {
-                (true, true) => pointers.extend(walk.values()),
-                (true, false) => loaded.extend(walk.values()),
-                (false, _) => {}
-            }
-        }
-        let outside_data = |mut values: Vec<u64>| {
-            values.retain(|&value| !object.is_data(value));
-            values.sort_unstable();
-            values.dedup();
-            values
-        };
-        let mut lookalikes = outside_data(relative.lookalikes);
-        let certain = outside_data([pointers.as_slice(), &loaded].concat());
-        lookalikes.retain(|value| certain.binary_search(value).is_err());
-        let pointers = outside_data([pointers.as_slice(), &lookalikes].concat());
-        let kept = outside_data([certain.as_slice(), &lookalikes].concat());
+        let has_relative_tables = !relative.is_empty() || !slots.0.is_empty();
+        let held = Held::new(object, relative, &slots, &traces, &walks);
         if !object.is_relocatable() {
-            let may_be_function =
-                |at| !object.is_kernel_entry(at) && functions.may_be_entered_at(text, at);
-            fate::allow_for_pointers(&mut traces, &walks, &kept, &certain, may_be_function);
+            let may_be_function = |address| {
+                let landing = text
+                    .landing(address)
+                    .filter(|_| !object.is_kernel_entry(address));
+                landing.is_some_and(|landing| functions.may_be_entered_at(text, landing))
+            };
+            fate::allow_for_pointers(&mut traces, &walks, &held, may_be_function);
         }
 
         let links = walk::links(object, text, functions, &findings.transfers);
+        let mut obstacles: Vec<_> = of_traces.into_iter().flatten().collect();
+        obstacles.extend(ambiguous_tables(text, functions, &slots));
         obstacles.extend(links.iter().filter_map(fate::misused_link));
         walks.extend(links);
         Self {
             traces,
-            kept,
-            pointers,
-            lookalikes,
+            kept: held.kept,
+            pointers: held.pointers,
+            lookalikes: held.lookalikes,
             has_relative_tables,
             slots,
             walks,
@@ -207,4 +175,29 @@ impl Addresses {
         }
         sums
     }
+}
+
+/// Where the relative tables of a linked object lead.
+fn relative_tables(object: &Object, text: &Text, functions: &Functions) -> RelativePointers {
+    let is_instruction = |address| text.may_be_start(address) && !object.is_kernel_entry(address);
+    let is_entry = |address, is_likely| match is_likely {
+        _ if text.thunks.covers(address) => text.thunks.body(address).is_some(),
+        true => functions.may_be_entered_at(text, address),
+        false => functions.may_start_at(text, address),
+    };
+    relative_pointers(object, is_instruction, is_entry)
+}
+
+/// The functions of a relocatable object that a relative table may name in two ways.
+fn ambiguous_tables(
+    text: &Text,
+    functions: &Functions,
+    slots: &TableSlots,
+) -> impl Iterator<Item = Obstacle> {
+    let slots = slots.0.iter();
+    let ambiguous = slots.filter(|slot| slot.is_ambiguous && text.at(slot.entry).is_some());
+    ambiguous.map(|slot| Obstacle {
+        address: functions.at(slot.entry).range.start,
+        reason: "a table of distances leads into this function, and no symbol shows from where they count",
+    })
 }

@@ -21,6 +21,12 @@ pub struct RelativePointers {
     pub lookalikes: Vec<u64>,
 }
 
+impl RelativePointers {
+    pub fn is_empty(&self) -> bool {
+        self.likely.is_empty() && self.lookalikes.is_empty()
+    }
+}
+
 /// A table starts with a word that leads from itself, or from one of the empty slots in front of
 /// it, to a function's entry. It goes on for as long as its words lead from there to instructions.
 ///

@@ -340,7 +340,10 @@ impl Walker<'_> {
     /// `v_writelane_b32`. A function's address is spilled so, often with hundreds of others and for
     /// the whole caller, which is not worth following.
     fn park(&mut self, path: &mut Path, operands: &[Operand]) -> Option<()> {
-        let is_function = |at| self.text.is_start(at) && self.functions.may_start_at(self.text, at);
+        let is_function = |at| {
+            self.text.thunks.body(at).is_some()
+                || (self.text.is_start(at) && self.functions.may_start_at(self.text, at))
+        };
         let word = match read(path, &operands[1], 0) {
             Some(Word::Low(pointer)) if is_function(pointer.address) => return None,
             word => word.filter(|word| !matches!(word, Word::Constant(_))),

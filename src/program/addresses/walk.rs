@@ -441,7 +441,7 @@ impl Walker<'_> {
                 None => self.known_jumps.get(&site).copied(),
             },
         };
-        let target = target.filter(|&target| self.text.is_start(target));
+        let target = target.and_then(|target| self.text.landing(target));
         if let Some(target) = target.filter(|&target| target > site && path.is_exclusive)
             && let Some(is_taken) = outcome(instruction, path.scc)
         {

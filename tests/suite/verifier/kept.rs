@@ -14,11 +14,14 @@ passed: s_add_nc_u64 s[2:3], s[2:3], formed@rel64+4
   s_get_pc_i64 s[2:3]
 called: s_add_nc_u64 s[2:3], s[2:3], stored@rel64+4
   s_swap_pc_i64 s[30:31], s[2:3]
+  s_get_pc_i64 s[2:3]
+followed: s_add_nc_u64 s[2:3], s[2:3], direct@rel64+4
+  s_swap_pc_i64 s[30:31], s[2:3]
   s_cmp_eq_u32 s4, 0
   s_endpgm
 end k
-.globl exported
-.irp name, formed, stored, exported
+.globl exported, constants
+.irp name, direct, formed, stored, exported
 function \\name
   nops 8
   s_set_pc_i64 s[30:31]
@@ -40,6 +43,14 @@ fn distance(output: &Output, function: &str) -> i32 {
     value(function) - value(&format!("{function}.thunk"))
 }
 
+/// The file offset of a symbol in `.dynsym`.
+fn dynamic_symbol(output: &Output, name: &str) -> usize {
+    let elf = output.elf();
+    let mut symbols = elf.dynsyms.iter();
+    let index = symbols.position(|symbol| &elf.dynstrtab[symbol.st_name] == name);
+    output.start_of(".dynsym") + 24 * index.unwrap()
+}
+
 #[test]
 fn values_that_followed_the_code() {
     let faults: [Fault; _] = [
@@ -52,17 +63,15 @@ fn values_that_followed_the_code() {
             "differs from the other pointers to it",
         ),
         (
+            |o| o.add(o.at("followed") + 4, 4),
+            "is not the one it formed",
+        ),
+        (
             |o| o.add(o.start_of(".rela.dyn") + 16, distance(o, "stored")),
             "does not refer to what it did",
         ),
         (
-            |o| {
-                let elf = o.elf();
-                let mut symbols = elf.dynsyms.iter();
-                let index = symbols.position(|s| &elf.dynstrtab[s.st_name] == "exported");
-                let entry = o.start_of(".dynsym") + 24 * index.unwrap();
-                o.add(entry + 8, distance(o, "exported"));
-            },
+            |o| o.add(dynamic_symbol(o, "exported") + 8, distance(o, "exported")),
             "symbol exported does not name",
         ),
     ];
@@ -83,6 +92,14 @@ fn the_old_range() {
         (
             |o| o.add(o.symbol("stored.thunk").0 + 8, 4),
             "neither its kernel's entry nor a thunk",
+        ),
+        (
+            |o| {
+                let thunks = o.elf().section_headers.len() - 1;
+                let entry = dynamic_symbol(o, "constants");
+                o.bytes[entry + 6] = thunks as u8;
+            },
+            "symbol constants does not name",
         ),
     ];
     assert_caught_in(&assemble(SOURCE, &[]), &main_request(), &faults);

@@ -176,7 +176,7 @@ fn references() {
         ),
         (
             |o| o.add(o.at("address") + 4, -4),
-            "is not the one it formed",
+            "the address that it forms",
         ),
         (
             |o| o.add(o.at("address"), 2 << 16),
