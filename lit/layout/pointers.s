@@ -18,7 +18,7 @@
 
 // RUN: held() { %llvm-readelf -x .rela.dyn $1; %llvm-nm -D $1 | grep alias; }
 // RUN: diff <(held %t.elf) <(held %t.out)
-// RUN: grep -c 'thunk' %t.result | grep -x 3
+// RUN: grep -c '@@ thunk' %t.result | grep -x 3
 
 // The result can be stripped, though that renumbers the thunks' section.
 // RUN: %llvm-strip %t.out -o %t.stripped && hotswap-rewrite %t.stripped %b0-to-a0 --check
