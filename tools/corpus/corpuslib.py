@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 LLVM = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin")).absolute()
+TRITON = "triton==3.9.0"
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 # Binary wheels are only unpacked, never run, so one fixed platform serves every host.
 WHEEL_PLATFORM = [
@@ -204,7 +205,7 @@ class Corpus:
 
         self.group(requirement.split("==")[0], make, digest)
 
-    def triton_group(self, name: str, requirement: str, script: Path, arch: str) -> None:
+    def triton_group(self, name: str, arch: str, script: Path, *imports: Path) -> None:
         """Run a kernel script under a pinned Triton; it writes one .hsaco per configuration."""
 
         def make(objects: Path, _: Path) -> None:
@@ -212,20 +213,21 @@ class Corpus:
             work = self.cache / "src" / name
             shutil.rmtree(work, ignore_errors=True)
             work.mkdir(parents=True)
-            shutil.copyfile(script, work / script.name)
+            for source in (script, *imports):
+                shutil.copyfile(source, work / source.name)
             run(
                 sys.executable,
                 work / script.name,
                 objects,
                 arch,
                 cwd=work,
-                PYTHONPATH=str(self.python_package(requirement)),
+                PYTHONPATH=str(self.python_package(TRITON)),
                 PYTHONDONTWRITEBYTECODE="1",
                 TRITON_CACHE_DIR=str(self.cache / "triton"),
                 TRITON_HOME=str(self.cache),
             )
 
-        self.group(name, make, requirement, script, arch)
+        self.group(name, make, arch, script, *imports)
 
     def write_manifest(self) -> None:
         """MANIFEST.tsv: path, size and SHA-256 of every file of the corpus."""

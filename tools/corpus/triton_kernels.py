@@ -140,6 +140,40 @@ def gemm_microscaled(
 
 
 @triton.jit
+def gemm_scaled_weights(
+    a: tl.tensor,
+    b: tl.tensor,
+    sb: tl.tensor,
+    c: tl.tensor,
+    N: tl.tensor,
+    K: tl.tensor,
+    TM: tl.constexpr,
+    TN: tl.constexpr,
+    TK: tl.constexpr,
+    FA: tl.constexpr,
+    FB: tl.constexpr,
+) -> None:
+    PB: tl.constexpr = 2 if FB == "e2m1" else 1
+    m = tl.program_id(0) * TM + tl.arange(0, TM)
+    n = tl.program_id(1) * TN + tl.arange(0, TN)
+    total = tl.zeros((TM, TN), tl.float32)
+    for step in range(K // TK):
+        ka = step * TK + tl.arange(0, TK)
+        kb = step * (TK // PB) + tl.arange(0, TK // PB)
+        ks = step * (TK // 32) + tl.arange(0, TK // 32)
+        total = tl.dot_scaled(
+            tl.load(a + m[:, None] * K + ka[None, :]),
+            None,
+            FA,
+            tl.load(b + n[None, :] * K + kb[:, None]),
+            tl.load(sb + n[:, None] * K + ks[None, :]),
+            FB,
+            total,
+        )
+    tl.store(c + m[:, None] * N + n[None, :], total.to(c.dtype.element_ty))
+
+
+@triton.jit
 def attention(
     q: tl.tensor,
     k: tl.tensor,
@@ -319,6 +353,16 @@ def main() -> None:
             FB=fb,
             GROUP=group,
         )
+    emit(
+        "gemm_bf16_mxfp8",
+        gemm_scaled_weights,
+        "*bf16 *u8 *u8 *bf16 i32 i32",
+        TM=64,
+        TN=64,
+        TK=128,
+        FA="bf16",
+        FB="e4m3",
+    )
     for name, t, rows, cols, causal in [
         ("f16", "fp16", 64, 64, False),
         ("bf16_causal", "bf16", 256, 64, True),
