@@ -1,7 +1,7 @@
 // The sum is made in f32 in eight scratch VGPRs, limited if FP16_OVFL is set, and rounded once.
 
 // RUN: %patch 0 | %check
-// RUN: %refusals 1-3 | %check --check-prefix=REFUSED
+// RUN: %refusals 1 | %check --check-prefix=REFUSED
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -86,18 +86,9 @@ end disagrees
 
 .else
 kernel k, vgprs=128, sgprs=108, workgroup=1024
-.if CASE == 1
-site: v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[8:23], v[24:39], 1
-// REFUSED: k at <site>: `v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[8:23], v[24:39], 1`: its constant C has no equal among the f32 inline constants (M4-k128-f16)
-.elseif CASE == 2
 site: v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[8:23], v[24:39], 0
   read vgpr, 0, 120 // seven are left
 // REFUSED: k at <site>: `v_wmma_f16{{.*}}`: its patch needs scratch VGPRs: {{.*}} (M4-k128-f16)
-.else
-site: v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[8:23], v[24:39], 0
-  read_all_sgprs
-// REFUSED: k at <site>: `v_wmma_f16{{.*}}`: its patch needs a scratch SGPR, and all are in use (M4-k128-f16)
-.endif
   s_endpgm
 end k
 .endif

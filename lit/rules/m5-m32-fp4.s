@@ -30,6 +30,11 @@ kernel k, vgprs=1024, workgroup=128
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 0x5000
 
+  // The lower half would overwrite the upper half of C.
+  v_wmma_f32_32x16x128_f4 v[8:23], v[32:47], v[48:55], v[0:15]
+// CHECK: v_wmma_scale_f32_16x16x128_f8f6f4 v[16:23], v[40:47], v[48:55], v[8:15], 0, 0 FP4 matrix_a_scale:MATRIX_SCALE_ROW1
+// CHECK: v_wmma_scale_f32_16x16x128_f8f6f4 v[8:15], v[32:39], v[48:55], v[0:7], 0, 0 FP4
+
   s_endpgm
 end k
 
@@ -40,14 +45,14 @@ kernel scales, vgprs=512
 // CHECK: v_wmma_scale_f32_16x16x128_f8f6f4 v[8:15], v[24:31], v[32:39], 0, v0, v1 FP4 matrix_a_scale:MATRIX_SCALE_ROW1
 
 .elseif CASE == 1
-site: v_wmma_f32_32x16x128_f4 v[24:39], v[16:31], v[40:47], 0
+site: v_wmma_f32_32x16x128_f4 v[24:39], v[16:31], v[32:39], 0
 .elseif CASE == 2
 site: v_wmma_f32_32x16x128_f4 v[0:15], v[16:31], v[6:13], 0
 .elseif CASE == 3
-site: v_wmma_f32_32x16x128_f4 v[8:23], v[32:47], v[48:55], v[0:15]
+site: v_wmma_f32_32x16x128_f4 v[8:23], v[16:31], v[48:55], v[0:15]
 .elseif CASE == 4
-site: v_wmma_scale_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], 0, v40, v7
-// REFUSED-COUNT-4: k at <site>: `v_wmma_{{.*}}32x16x128_f4 {{.*}}`: the first half of its result would overwrite a source of the second (M5-m32-fp4)
+site: v_wmma_scale_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], 0, v8, v7
+// REFUSED-COUNT-4: k at <site>: `v_wmma_{{.*}}32x16x128_f4 {{.*}}`: each half of its result would overwrite a source of the other (M5-m32-fp4)
 .elseif CASE == 5
 site: .long 0xcc3a0000, 0x04025529, 0xcc884000, 0x1a024110 // v[41:42]
 // REFUSED: k at <site>: `v_wmma_scale16_f32_32x16x128_f4 {{.*}}`: a scale pair starts on an odd VGPR (M5-m32-fp4)

@@ -3,7 +3,7 @@
 // RUN: %patch 0 | %check
 // RUN: %disassemble --disassemble-symbols=variant %t.out | %FileCheck %s --check-prefix=VARIANT
 // RUN: %unchanged 1
-// RUN: %refusals 2-4 | %check --check-prefix=REFUSED
+// RUN: %refusals 2-3 | %check --check-prefix=REFUSED
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -88,13 +88,9 @@ kernel k, sgprs=108
 .if CASE == 2
 site: tensor_load_to_lds s[0:3], ttmp[4:11]
 // REFUSED: k at <site>: `tensor_load_to_lds s[0:3], ttmp[4:11]`: its descriptor group 1 is not in s0 to s105, {{.*}} (R6-tensor-mask)
-.elseif CASE == 3
+.else
 site: tensor_load_to_lds s[4:7], s[4:11]
 // REFUSED: k at <site>: `tensor_load_to_lds s[4:7], s[4:11]`: the register with its mask is part of another descriptor group too (R6-tensor-mask)
-.else
-site: load
-  read_all_sgprs
-// REFUSED: k at <site>: `tensor_load_to_lds s[0:3], s[4:11]`: its patch needs a scratch SGPR, and all are in use (R6-tensor-mask)
 .endif
   s_endpgm
 end k

@@ -3,7 +3,7 @@
 // RUN: export ISAS="gfx1250-b0 gfx1250-b0"
 // RUN: %unchanged 0
 // RUN: %patch 0 --strict-mode | %check
-// RUN: %refusals 1-2 --strict-mode | %check --check-prefix=REFUSED
+// RUN: %refusals 1 --strict-mode | %check --check-prefix=REFUSED
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -122,16 +122,8 @@ end skipped
 
 .else
 kernel k, sgprs=108
-.if CASE == 1
 site: tensor_load_to_lds s[0:3], ttmp[4:11]
 // REFUSED: k at <site>: `tensor_load_to_lds s[0:3], ttmp[4:11]`: its descriptor group 1 is not in s0 to s105, {{.*}} (R7-strict-tensor-mask)
-.else
-  // One SGPR is free, and a live SCC needs a second.
-site: load
-  s_cselect_b32 s105, 1, 0
-  read_all_sgprs
-// REFUSED: k at <site>: `tensor_load_to_lds s[0:3], s[4:11]`: its patch needs a scratch SGPR, and all are in use (R7-strict-tensor-mask)
-.endif
   s_endpgm
 end k
 .endif

@@ -2,7 +2,7 @@
 
 // RUN: %patch 0 | %check
 // RUN: %unchanged 1
-// RUN: %refusals 2-3 | %check --check-prefix=REFUSED
+// RUN: %refusals 2 | %check --check-prefix=REFUSED
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -65,14 +65,6 @@ kernel k, vgprs=256
   s_movk_i32 s2, 0xe7e6
   s_endpgm
 end k
-
-.elseif CASE == 2
-kernel k, sgprs=108
-site: v_dual_add_f64 v[0:1], src_flat_scratch_base_lo, v[2:3] :: v_dual_mov_b32 v7, v5
-  read_all_sgprs
-  s_endpgm
-end k
-// REFUSED: k at <site>: `v_dual_add_f64 {{.*}}`: its patch needs a scratch SGPR, and all are in use (R8-flat-scratch-base)
 
 .else
 kernel k, sgprs=108, vgprs=128, workgroup=1024

@@ -3,7 +3,8 @@
 //! One extra node stands for every pointer. Calls and jumps that do not resolve lead to it, and it
 //! leads to all code whose address is taken.
 
-use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
@@ -11,9 +12,10 @@ use rayon::prelude::*;
 
 use super::convention::{self, LINK_REGISTER};
 use super::flow::Transfer;
+use super::liveness::Effect;
 use super::transfers::TransferSite;
 use super::units::Groups;
-use super::wave_liveness::WaveLiveness;
+use super::wave_liveness::{SgprEffect, WaveLiveness};
 use super::{Analysis, Program, Registers};
 use crate::elf::Symbol;
 use crate::isa::{Value, op};
@@ -93,7 +95,9 @@ struct Component {
     keeps_bank_convention: OnceLock<bool>,
     named: OnceLock<HashMap<usize, Registers>>,
     shares_all_arguments: OnceLock<bool>,
-    liveness: OnceLock<WaveLiveness>,
+    vgprs_of_unseen_callers: OnceLock<HashMap<usize, u16>>,
+    live_sgprs: OnceLock<WaveLiveness<SgprEffect>>,
+    live_after_sites: OnceLock<HashMap<u64, Registers>>,
 }
 
 pub(super) struct Calls {
@@ -269,12 +273,17 @@ impl Program<'_> {
         &calls.components[calls.component_of[unit]]
     }
 
+    fn units_of(&self, component: &Component) -> impl Iterator<Item = usize> {
+        let members = component.members.iter().copied();
+        members.filter(|&node| node != self.pointer_node())
+    }
+
     /// Whether all the code that a unit is connected to by calls has its banks at 0 across them.
     pub(super) fn keeps_bank_convention(&self, unit: usize) -> bool {
         let component = self.component(unit);
         *component.keeps_bank_convention.get_or_init(|| {
-            let mut units = (component.members.iter()).filter(|&&n| n != self.pointer_node());
-            units.all(|&unit| Analysis::new(self, unit).leaves_in_bank_zero())
+            let mut units = self.units_of(component);
+            units.all(|unit| Analysis::new(self, unit).leaves_in_bank_zero())
         })
     }
 
@@ -282,10 +291,9 @@ impl Program<'_> {
     pub fn shared_with_others(&self, unit: usize) -> Registers {
         let component = self.component(unit);
         let shares_all = component.shares_all_arguments.get_or_init(|| {
-            let units = (component.members.iter()).filter(|&&node| node != self.pointer_node());
-            units
-                .filter(|&&unit| self.owners(unit).is_exposed)
-                .any(|&unit| {
+            self.units_of(component)
+                .filter(|&unit| self.owners(unit).is_exposed)
+                .any(|unit| {
                     self.calls().callees[unit].contains(&self.pointer_node())
                         || Analysis::new(self, unit).writes_vgpr(convention::ARGUMENT_VGPRS.end - 1)
                 })
@@ -301,11 +309,47 @@ impl Program<'_> {
     /// The SGPRs that any code of the same wave may read from an instruction on.
     pub fn live_sgprs(&self, address: u64) -> Registers {
         let component = self.component(self.unit_at(address));
-        let liveness = component.liveness.get_or_init(|| {
-            let units = component.members.iter().copied();
-            WaveLiveness::new(self, units.filter(|&node| node != self.pointer_node()))
+        let solve = || WaveLiveness::new(self, self.units_of(component));
+        Registers::of_scalars(component.live_sgprs.get_or_init(solve).before(address))
+    }
+
+    /// The VGPRs whose active lanes any code of the same wave may read after a marked site.
+    pub fn live_vgprs_after(&self, site: u64) -> Registers {
+        let component = self.component(self.unit_at(site));
+        let solve = || WaveLiveness::<Effect>::new(self, self.units_of(component));
+        let sites = (component.live_after_sites).get_or_init(|| solve().after_sites(self));
+        sites.get(&site).unwrap_or(&Registers::ALL).only_vectors()
+    }
+
+    /// The VGPRs that a kernel of another object has if it reaches a unit: enough for every
+    /// function on its way there.
+    pub fn vgprs_of_unseen_callers(&self, unit: usize) -> u16 {
+        let component = self.component(unit);
+        let counts = component.vgprs_of_unseen_callers.get_or_init(|| {
+            let own = |unit| convention::vgprs_to_call(Analysis::new(self, unit).vgpr_count());
+            let units = self.units_of(component);
+            let own: HashMap<usize, u16> = units.map(|unit| (unit, own(unit))).collect();
+            let is_entered = |&unit: &usize| {
+                let exposed = &self.entries.exposed;
+                self.units[unit].ranges.iter().any(|range| {
+                    let first = exposed.partition_point(|&entry| entry < range.start);
+                    exposed.get(first).is_some_and(|&entry| entry < range.end)
+                })
+            };
+            // The ways that need the fewest come first, so each node is settled when first reached.
+            let roots = self.units_of(component).filter(is_entered);
+            let mut pending: BTreeSet<_> = roots.map(|root| (own[&root], root)).collect();
+            let mut reached = HashMap::default();
+            while let Some((count, node)) = pending.pop_first() {
+                if let Entry::Vacant(entry) = reached.entry(node) {
+                    entry.insert(count);
+                    let way = |&callee| (count.max(*own.get(&callee).unwrap_or(&0)), callee);
+                    pending.extend(self.calls().callees[node].iter().map(way));
+                }
+            }
+            own.into_iter().chain(reached).collect()
         });
-        Registers::of_scalars(liveness.before(address))
+        counts[&unit]
     }
 
     /// The SGPRs that may hold a value for somebody: those that some instruction writes, and those
@@ -363,9 +407,14 @@ impl Program<'_> {
 }
 
 impl Analysis<'_> {
-    /// The registers that the unit's instructions name.
-    pub fn named(&self) -> Registers {
-        self.named_and_unknown().0
+    /// One more than the highest VGPR that the unit names. An unknown bank counts as bank 0.
+    fn vgpr_count(&self) -> u16 {
+        let all = (self.blocks().iter()).flat_map(|block| self.instructions(block));
+        let counts = all.filter_map(|(address, instruction)| {
+            let mode = self.modes(address).known().unwrap_or(0);
+            Some(Registers::of(&instruction?, Some(mode), |_| true).vgpr_count())
+        });
+        counts.max().unwrap_or(0)
     }
 
     fn writes_vgpr(&self, number: u16) -> bool {
@@ -379,7 +428,7 @@ impl Analysis<'_> {
         })
     }
 
-    /// Those, and whether it can run an instruction whose registers are not known.
+    /// The registers that the unit names, and whether it can run an instruction whose registers are not known.
     fn named_and_unknown(&self) -> (Registers, bool) {
         *self.named.get_or_init(|| {
             let (mut named, mut has_unknown) = (Registers::default(), false);

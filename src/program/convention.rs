@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Registers, SGPRS, VGPRS};
+use super::{Registers, SGPRS, VGPR_GRANULE, VGPRS};
 use crate::isa::Value;
 
 /// Where the return address is.
@@ -49,6 +49,16 @@ pub fn callee_saved() -> Registers {
         registers.add_vectors(first..first + STRIPE);
     }
     registers
+}
+
+/// The registers that a caller may read after a return. A vector result can fill all argument VGPRs.
+pub fn read_after_return() -> Registers {
+    arguments().only_vectors().with(&callee_saved())
+}
+
+/// The VGPRs that a kernel must have to call a function which names `count` of them.
+pub fn vgprs_to_call(count: u16) -> u16 {
+    count.max(ARGUMENT_VGPRS.end).next_multiple_of(VGPR_GRANULE)
 }
 
 /// The registers through which a function and code that we cannot see may exchange values.

@@ -9,35 +9,48 @@ use std::collections::BTreeSet;
 
 use super::Registers;
 use super::graph::{Analysis, Block};
-use crate::isa::{Instruction, Value, op};
+use crate::isa::{Instruction, Value, field, op};
+
+/// The id of the trap that aborts a program. No wave returns from it.
+const ABORT_TRAP: u32 = 2;
+
+/// Whether an instruction may read registers that its operands do not name, as a debugger does.
+pub(super) fn may_read_anything(instruction: &Instruction) -> bool {
+    instruction.indexes_registers()
+        || instruction.op() == op::S_TRAP && instruction.get(field::SIMM16) % 16 != ABORT_TRAP
+}
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Live {
+pub(super) struct Live {
     /// Read before they are overwritten, as seen by the lanes that are active here.
-    active: Registers,
+    pub active: Registers,
     /// The VGPRs that are read at all from here on.
     any_lane: Registers,
 }
 
-/// What a stretch of instructions does to liveness.
+/// What a sequence of instructions does to liveness.
 #[derive(Default)]
-struct Effect {
+pub(super) struct Effect {
     reads: Live,
     kills: Registers,
     changes_exec: bool,
 }
 
 impl Effect {
-    fn of(instruction: Option<Instruction>, mode: Option<u8>) -> Self {
-        let is_plain = |known: &Instruction| {
-            !known.indexes_registers()
-                && !matches!(known.op(), op::S_CALL_I64 | op::S_SWAP_PC_I64 | op::S_TRAP)
-        };
-        let Some(instruction) = instruction.filter(is_plain) else {
-            return Self {
-                reads: Live::ALL,
-                ..Self::default()
-            };
+    pub fn reading(registers: Registers) -> Self {
+        Self {
+            reads: Live {
+                active: registers,
+                any_lane: registers.only_vectors(),
+            },
+            ..Self::default()
+        }
+    }
+
+    /// That of one instruction, less that of any code which it calls.
+    pub fn of_operands(instruction: Option<Instruction>, mode: Option<u8>) -> Self {
+        let Some(instruction) = instruction.filter(|known| !may_read_anything(known)) else {
+            return Self::reading(Registers::ALL);
         };
         let mut effect = Self::default();
         // It may set SCC or leave it, and it reads no register that liveness is asked about.
@@ -58,7 +71,7 @@ impl Effect {
         effect
     }
 
-    fn live_before(&self, after: &Live) -> Live {
+    pub fn live_before(&self, after: &Live) -> Live {
         let active = match self.changes_exec {
             true => after.active.with(&after.any_lane),
             false => after.active,
@@ -70,7 +83,7 @@ impl Effect {
     }
 
     /// This effect, followed by `later`.
-    fn then(&self, later: &Self) -> Self {
+    pub fn then(&self, later: &Self) -> Self {
         let kills = match self.changes_exec {
             true => later.kills.without(&Registers::ALL.only_vectors()),
             false => later.kills,
@@ -89,7 +102,7 @@ impl Live {
         any_lane: Registers::ALL.only_vectors(),
     };
 
-    fn with(&self, other: &Self) -> Self {
+    pub fn with(&self, other: &Self) -> Self {
         Self {
             active: self.active.with(&other.active),
             any_lane: self.any_lane.with(&other.any_lane),
@@ -136,7 +149,10 @@ impl Analysis<'_> {
     }
 
     fn effect(&self, address: u64, instruction: Option<Instruction>) -> Effect {
-        Effect::of(instruction, self.modes(address).known())
+        match instruction.map(|known| known.op()) {
+            Some(op::S_CALL_I64 | op::S_SWAP_PC_I64) => Effect::reading(Registers::ALL),
+            _ => Effect::of_operands(instruction, self.modes(address).known()),
+        }
     }
 
     fn solve_liveness(&self) -> Liveness {

@@ -1,16 +1,20 @@
-//! Which SGPRs may still be read at a place, by any code of the same wave.
+//! Which registers may still be read at a place, by any code of the same wave.
 //!
 //! The liveness within a unit takes each call and return to read everything. This one follows
 //! them: a call leads to its callee and goes on behind itself, and a return leads behind every call
-//! of its unit. It decodes all code that calls connect, so it is the last resort.
+//! of its unit. Code in other objects reads what the calling convention lets it. The analysis
+//! decodes all code that calls connect, so it is the last resort.
+//!
+//! SGPRs are solved apart from VGPRs, because thunks ask for them and their sets are much smaller.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::flow::Transfer;
+use super::liveness::{Effect, Live, may_read_anything};
 use super::{Analysis, Program, Registers, convention};
-use crate::isa::{Instruction, op};
+use crate::isa::Instruction;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Place {
@@ -24,48 +28,124 @@ enum Place {
     PointerReturn,
 }
 
+/// What some code does to the liveness of one kind of register.
+pub(super) trait Summary: Default {
+    type Live: Copy + Default + PartialEq;
+
+    fn of(analysis: &Analysis, address: u64, instruction: Option<Instruction>) -> Self;
+    fn reading(registers: Registers) -> Self;
+    /// This code, followed by `later`.
+    fn then(&self, later: &Self) -> Self;
+    fn live_before(&self, after: &Self::Live) -> Self::Live;
+    fn union(a: &Self::Live, b: &Self::Live) -> Self::Live;
+}
+
+/// SGPRs, as bits by selector.
 #[derive(Default)]
-struct Node {
+pub(super) struct SgprEffect {
     reads: u128,
     kills: u128,
+}
+
+impl Summary for SgprEffect {
+    type Live = u128;
+
+    fn of(_: &Analysis, _: u64, instruction: Option<Instruction>) -> Self {
+        let Some(instruction) = instruction.filter(|known| !may_read_anything(known)) else {
+            return Self::reading(Registers::ALL);
+        };
+        let scalars = |pick| Registers::of(&instruction, Some(0), pick).scalars();
+        Self {
+            reads: scalars(|o| o.reads),
+            kills: scalars(|o| o.writes && !o.partial),
+        }
+    }
+
+    fn reading(registers: Registers) -> Self {
+        Self {
+            reads: registers.scalars(),
+            kills: 0,
+        }
+    }
+
+    fn then(&self, later: &Self) -> Self {
+        Self {
+            reads: self.live_before(&later.reads),
+            kills: self.kills | later.kills,
+        }
+    }
+
+    fn live_before(&self, after: &u128) -> u128 {
+        after & !self.kills | self.reads
+    }
+
+    fn union(a: &u128, b: &u128) -> u128 {
+        a | b
+    }
+}
+
+impl Summary for Effect {
+    type Live = Live;
+
+    fn of(analysis: &Analysis, address: u64, instruction: Option<Instruction>) -> Self {
+        Self::of_operands(instruction, analysis.modes(address).known())
+    }
+
+    fn reading(registers: Registers) -> Self {
+        Self::reading(registers)
+    }
+
+    fn then(&self, later: &Self) -> Self {
+        self.then(later)
+    }
+
+    fn live_before(&self, after: &Live) -> Live {
+        self.live_before(after)
+    }
+
+    fn union(a: &Live, b: &Live) -> Live {
+        a.with(b)
+    }
+}
+
+#[derive(Default)]
+struct Node<S: Summary> {
+    summary: S,
     successors: Vec<usize>,
-    live: u128,
+    live_after: S::Live,
 }
 
 /// The solution for the units that calls connect.
 #[derive(Default)]
-pub(super) struct WaveLiveness {
-    nodes: Vec<Node>,
+pub(super) struct WaveLiveness<S: Summary> {
+    nodes: Vec<Node<S>>,
     positions: HashMap<Place, usize>,
-    /// The starts of the code nodes.
-    starts: BTreeSet<u64>,
+    /// Where each code node ends, by where it starts.
+    ends: BTreeMap<u64, u64>,
 }
 
-/// The SGPRs that an instruction reads, and those that it overwrites.
-fn effect(instruction: Option<Instruction>) -> (u128, u128) {
-    let is_plain = |known: &Instruction| !known.indexes_registers() && known.op() != op::S_TRAP;
-    instruction.filter(is_plain).map_or((!0, 0), |known| {
-        let scalars = |pick| Registers::of(&known, Some(0), pick).scalars();
-        (scalars(|o| o.reads), scalars(|o| o.writes && !o.partial))
-    })
-}
-
-impl WaveLiveness {
+impl<S: Summary> WaveLiveness<S> {
     pub fn new(program: &Program, units: impl Iterator<Item = usize>) -> Self {
         let mut graph = Self::default();
-        graph.node(Place::Pointer).reads = convention::arguments().scalars();
+        graph.node(Place::Pointer).summary = S::reading(convention::arguments());
         units.for_each(|unit| graph.add_unit(&Analysis::new(program, unit)));
-        let mut predecessors = vec![Vec::new(); graph.nodes.len()];
-        for (index, node) in graph.nodes.iter().enumerate() {
+        let nodes = &mut graph.nodes;
+        let mut predecessors = vec![Vec::new(); nodes.len()];
+        for (index, node) in nodes.iter().enumerate() {
             (node.successors.iter()).for_each(|&next| predecessors[next].push(index));
         }
-        // Each set only grows, so a node passes on what it gained and nothing is summed twice.
-        let mut pending: Vec<_> = (graph.nodes.iter().map(|node| node.reads).enumerate()).collect();
-        while let Some((index, live)) = pending.pop() {
-            let gained = live & !graph.nodes[index].live;
-            graph.nodes[index].live |= gained;
-            let earlier = predecessors[index].iter().filter(|_| gained != 0);
-            pending.extend(earlier.map(|&at| (at, gained & !graph.nodes[at].kills)));
+        let mut pending: Vec<usize> = (0..nodes.len()).collect();
+        let mut is_pending = vec![true; nodes.len()];
+        while let Some(index) = pending.pop() {
+            is_pending[index] = false;
+            let live = nodes[index].summary.live_before(&nodes[index].live_after);
+            for &earlier in &predecessors[index] {
+                let joined = S::union(&nodes[earlier].live_after, &live);
+                let has_grown = std::mem::replace(&mut nodes[earlier].live_after, joined) != joined;
+                if has_grown && !std::mem::replace(&mut is_pending[earlier], true) {
+                    pending.push(earlier);
+                }
+            }
         }
         graph
     }
@@ -77,9 +157,13 @@ impl WaveLiveness {
         })
     }
 
-    fn node(&mut self, place: Place) -> &mut Node {
+    fn node(&mut self, place: Place) -> &mut Node<S> {
         let position = self.position(place);
         &mut self.nodes[position]
+    }
+
+    fn code_node(&self, start: u64) -> &Node<S> {
+        &self.nodes[self.positions[&Place::Code(start)]]
     }
 
     fn link(&mut self, from: Place, to: Place) {
@@ -87,25 +171,26 @@ impl WaveLiveness {
         self.node(from).successors.push(to);
     }
 
+    fn append(&mut self, place: Place, summary: &S) {
+        let node = self.node(place);
+        node.summary = node.summary.then(summary);
+    }
+
     fn add_unit(&mut self, analysis: &Analysis) {
         let (program, returns) = (analysis.program, Place::Return(analysis.unit));
         for block in analysis.blocks() {
-            let start = block.range.start;
+            let mut start = block.range.start;
             if program.entries.pointed.binary_search(&start).is_ok() {
                 self.link(Place::Pointer, Place::Code(start));
                 self.link(returns, Place::PointerReturn);
             }
             if program.entries.exposed.binary_search(&start).is_ok() {
-                self.node(returns).reads = convention::callee_saved().scalars();
+                self.node(returns).summary = S::reading(convention::read_after_return());
             }
-            let mut place = Place::Code(start);
-            self.starts.insert(start);
             let mut last = start;
             for (address, instruction) in analysis.instructions(block) {
-                let (reads, kills) = effect(instruction);
-                let node = self.node(place);
-                node.reads |= reads & !node.kills;
-                node.kills |= kills;
+                let place = Place::Code(start);
+                self.append(place, &S::of(analysis, address, instruction));
                 last = address;
                 let transfer = instruction.map(|known| program.flow(address, &known).transfer);
                 if let (Some(Transfer::Call(callee)), Some(call)) = (transfer, instruction) {
@@ -117,14 +202,16 @@ impl WaveLiveness {
                     self.link(place, entry);
                     self.link(place, Place::Code(next));
                     self.link(exit, Place::Code(next));
-                    place = Place::Code(next);
-                    self.starts.insert(next);
+                    self.ends.insert(start, next);
+                    start = next;
                 }
             }
             // A call that ends its block leads to the next one already.
-            if place == Place::Code(block.range.end) {
+            if start == block.range.end {
                 continue;
             }
+            self.ends.insert(start, block.range.end);
+            let place = Place::Code(start);
             for &next in block.successors.iter().flatten() {
                 self.link(place, Place::Code(analysis.blocks()[next].range.start));
             }
@@ -136,18 +223,51 @@ impl WaveLiveness {
                     self.link(place, returns);
                     self.link(Place::PointerReturn, returns);
                 }
-                _ => self.node(place).reads = !0,
+                _ => self.node(place).live_after = Self::everything(),
             }
         }
     }
 
+    fn everything() -> S::Live {
+        S::reading(Registers::ALL).live_before(&S::Live::default())
+    }
+}
+
+impl WaveLiveness<SgprEffect> {
     /// The SGPRs that may be read from an instruction on, before they are overwritten.
     pub fn before(&self, address: u64) -> u128 {
-        let Some(&start) = self.starts.range(..=address).next_back() else {
-            return !0;
+        let Some((&start, _)) = self.ends.range(..=address).next_back() else {
+            return Self::everything();
         };
-        let node = &self.nodes[self.positions[&Place::Code(start)]];
+        let node = self.code_node(start);
         // Inside a node, whatever it writes may be live too.
-        node.live | (node.kills * u128::from(start < address))
+        let written = node.summary.kills * u128::from(start < address);
+        node.summary.live_before(&node.live_after) | written
+    }
+}
+
+impl WaveLiveness<Effect> {
+    /// By marked site: the registers whose active lanes may be read after it.
+    pub fn after_sites(&self, program: &Program) -> HashMap<u64, Registers> {
+        let mut sites = HashMap::default();
+        let mut analyses = HashMap::default();
+        for (&start, &end) in &self.ends {
+            let code = program.text.of(start);
+            let Some(first) = code.sites.within(start..end).next() else {
+                continue;
+            };
+            let unit = program.unit_at(start);
+            let analysis = (analyses.entry(unit)).or_insert_with(|| Analysis::new(program, unit));
+            let mut live = self.code_node(start).live_after;
+            let addresses: Vec<u64> = code.starts.within(first..end).collect();
+            for &address in addresses.iter().rev() {
+                if code.sites.has(address) {
+                    sites.insert(address, live.active);
+                }
+                live = <Effect as Summary>::of(analysis, address, code.fetch(address))
+                    .live_before(&live);
+            }
+        }
+        sites
     }
 }

@@ -1,36 +1,209 @@
-//! C2: conversions that A0 lacks or may get wrong, and whose B0 behaviour is not known well enough
-//! to emulate. They are refused.
+//! C2: a `v_cvt_scale_pk*` on A0 has only the selectors for scale blocks of 32.
+//!
+//! Lanes n and n + 16 both find their scale in one lane of the scale operand, n or n + 16. The
+//! selector picks that half of the wave, and a byte for each of the two lanes (guide 7.6.3).
+//!
+//! For 8-bit sources, blocks of 16 give the two lanes different bytes, and blocks of 32 cannot. So
+//! the conversion runs twice. The second run is for the half that holds the scales, since the guide
+//! does not say what is read from an inactive lane.
+//!
+//! ```text
+//! v_cvt_scale_pk8_f16_fp8 D, X, v9 scale_sel:8
+//!     ->   s_mov_b32 s8, exec_lo
+//!          v_cvt_scale_pk8_f16_fp8 D, X, v9 scale_sel:4       byte 1
+//!          s_pack_ll_b32_b16 exec_lo, s8, 0
+//!          v_cvt_scale_pk8_f16_fp8 D, X, v9 scale_sel:0       byte 0, for lanes 0 to 15
+//!          s_mov_b32 exec_lo, s8
+//! ```
+//!
+//! For 4- and 6-bit sources, blocks of 16 pair the bytes as 0 with 2 and 1 with 3, and blocks of 32
+//! as 0 with 1 and 2 with 3. So bytes 1 and 2 of the scale change places, in inactive lanes too.
+//!
+//! ```text
+//! v_cvt_scale_pk8_f16_fp4 D, X, v9 scale_sel:4
+//!     ->   s_mov_b32 s8, exec_lo
+//!          s_mov_b32 exec_lo, -1
+//!          v_perm_b32 v10, v9, v9, 0x3010200
+//!          s_mov_b32 exec_lo, s8
+//!          v_cvt_scale_pk8_f16_fp4 D, X, v10 scale_sel:0
+//! ```
+//!
+//! With no VGPR to spare, the bytes change places in the scale's own register, and back again.
+//!
+//! This rule also refuses FP8 conversions from f16 with `clamp`, on which the sources disagree.
 
-use super::{Outcome, Rule, Site};
-use crate::isa::{Family, Op, field, op};
+use super::matrix::FIRST_VGPR;
+use super::site::Arg;
+use super::{Outcome, Rule, Site, waits};
+use crate::isa::{Bank, Field, Instruction, Op, Value, field, op};
+use crate::program::{Registers, constant, physical, with_bank};
 
 pub const RULE: Rule = Rule::new(
     "C2-unsupported-conversions",
-    |op| is_from_f16(op) || first_block16_select(op).is_some(),
+    |op| is_from_f16(op) || is_from_8_bits(op) || is_from_4_or_6_bits(op),
     apply,
 );
+
+const SCALE_SEL: Field = field::VOP3_OPSEL;
+const LITERAL: Field = Field::bits(95, 64);
+/// The selector of `v_perm_b32` that makes bytes 1 and 2 change places.
+const SWAP_MIDDLE_BYTES: u32 = u32::from_le_bytes([0, 2, 1, 3]);
 
 fn is_from_f16(op: Op) -> bool {
     matches!(op, op::V_CVT_PK_FP8_F16 | op::V_CVT_SR_FP8_F16)
 }
 
-/// The lowest `scale_sel` of a `v_cvt_scale_pk*` that means blocks of 16.
-fn first_block16_select(op: Op) -> Option<u32> {
-    match (op.family(), op.code()) {
-        (Family::Vop3, 0x2A8..=0x2AD) => Some(8),
-        (Family::Vop3, 0x29F..=0x2A1 | 0x2C7..=0x2CC) => Some(4),
-        _ => None,
-    }
+fn is_from_8_bits(op: Op) -> bool {
+    matches!(
+        op,
+        op::V_CVT_SCALE_PK8_F16_FP8
+            | op::V_CVT_SCALE_PK8_BF16_FP8
+            | op::V_CVT_SCALE_PK8_F32_FP8
+            | op::V_CVT_SCALE_PK8_F16_BF8
+            | op::V_CVT_SCALE_PK8_BF16_BF8
+            | op::V_CVT_SCALE_PK8_F32_BF8
+    )
+}
+
+fn is_from_4_or_6_bits(op: Op) -> bool {
+    matches!(
+        op,
+        op::V_CVT_SCALE_PK8_F16_FP4
+            | op::V_CVT_SCALE_PK8_BF16_FP4
+            | op::V_CVT_SCALE_PK8_F32_FP4
+            | op::V_CVT_SCALE_PK16_F16_FP6
+            | op::V_CVT_SCALE_PK16_BF16_FP6
+            | op::V_CVT_SCALE_PK16_F32_FP6
+            | op::V_CVT_SCALE_PK16_F16_BF6
+            | op::V_CVT_SCALE_PK16_BF16_BF6
+            | op::V_CVT_SCALE_PK16_F32_BF6
+    )
 }
 
 fn apply(site: &mut Site) -> Outcome {
     let instruction = site.instruction;
-    if is_from_f16(instruction.op()) && instruction.get(field::VOP3_CLAMP) != 0 {
-        return Err("what clamp means on an FP8 conversion from f16 is not known");
+    if is_from_f16(instruction.op()) {
+        return match instruction.get(field::VOP3_CLAMP) {
+            0 => Ok(()),
+            _ => Err("what clamp means on an FP8 conversion from f16 is not known"),
+        };
     }
-    let first = first_block16_select(instruction.op());
-    if first.is_some_and(|first| instruction.get(field::VOP3_OPSEL) >= first) {
-        return Err("A0 has no scale blocks of 16 in conversions");
+    let selector = instruction.get(SCALE_SEL);
+    match (is_from_8_bits(instruction.op()), selector) {
+        (true, ..8) | (false, ..4) => Ok(()),
+        // Bytes 0 and 1 of lanes 0 to 15.
+        (true, 8 | 9) => convert_twice(site, Half::Lower, [4, 0]),
+        // Bytes 2 and 3 of lanes 16 to 31.
+        (true, 10 | 11) => convert_twice(site, Half::Upper, [3, 7]),
+        (true, _) => Err("its scale_sel is reserved"),
+        // These sources ignore bit 3, so this means blocks of 32.
+        (false, 8..12) => {
+            site.replace(instruction.with(SCALE_SEL, selector % 4));
+            Ok(())
+        }
+        (false, _) => convert_with_swapped_bytes(site, instruction.with(SCALE_SEL, selector % 4)),
     }
+}
+
+/// The half of the wave that holds the scales.
+enum Half {
+    Lower,
+    Upper,
+}
+
+/// The guide forbids an overlap, and the patches read the sources after they have written D.
+fn check_no_overlap(site: &Site) -> Outcome {
+    let overlaps = |mode| {
+        let written = Registers::of(&site.instruction, Some(mode), |o| o.writes);
+        written.meets(&Registers::of(&site.instruction, Some(mode), |o| o.reads))
+    };
+    match site.modes().iter().any(overlaps) {
+        true => Err("its result overlaps a source"),
+        false => Ok(()),
+    }
+}
+
+/// Converts with one selector in all active lanes, and then with another in `half` of them.
+fn convert_twice(site: &mut Site, half: Half, selectors: [u32; 2]) -> Outcome {
+    check_no_overlap(site)?;
+    let [first, mut second] = selectors.map(|selector| site.instruction.with(SCALE_SEL, selector));
+    site.clear();
+    let selector = save_exec(site)?;
+    let (exec, saved, zero) = (Value::EXEC_LO, Value::Scalar(selector), Value::int(0));
+    if second.operands()[2].value == exec {
+        second = second.with(field::VOP3_SRC1, selector.into());
+    }
+    site.push(first);
+    match half {
+        Half::Lower => site.scalar(op::S_PACK_LL_B32_B16, &[exec, saved, zero])?,
+        Half::Upper => site.scalar(op::S_PACK_LH_B32_B16, &[exec, zero, saved])?,
+    }
+    site.push(second);
+    site.scalar(op::S_MOV_B32, &[exec, saved])
+}
+
+/// Copies EXEC to a scratch SGPR, and makes it safe to write: a replay would read it again.
+fn save_exec(site: &mut Site) -> Outcome<u8> {
+    let saved = site.scratch_sgprs(1)?;
+    site.wait_once(waits::replays());
+    site.scalar(op::S_MOV_B32, &[Value::Scalar(saved), Value::EXEC_LO])?;
+    Ok(saved)
+}
+
+/// Runs `conversion` on a scale whose bytes 1 and 2 have changed places.
+fn convert_with_swapped_bytes(site: &mut Site, conversion: Instruction) -> Outcome {
+    let scale = conversion.operands()[2];
+    site.clear();
+    if let Some(bits) = constant(scale.value) {
+        // Bytes 1 and 2 of an inline integer are equal.
+        let [a, b, c, d] = (bits as u32).to_le_bytes();
+        site.push(conversion.with(LITERAL, u32::from_le_bytes([a, c, b, d])));
+        return Ok(());
+    }
+    check_no_overlap(site)?;
+    match site.arg(&scale)? {
+        Arg::Vgpr(scale) => convert_with_vector_scale(site, conversion, scale),
+        scale => convert_with_scalar_scale(site, conversion, scale),
+    }
+}
+
+fn swap_middle_bytes(site: &mut Site, to: u16, from: Arg) -> Outcome {
+    let selector = Arg::bits(SWAP_MIDDLE_BYTES);
+    site.emit(op::V_PERM_B32, &[Arg::Vgpr(to), from, from, selector])
+}
+
+/// Scalar shifts would overwrite SCC, so the bytes change places in D, which is still free.
+fn convert_with_scalar_scale(site: &mut Site, conversion: Instruction, scale: Arg) -> Outcome {
+    let d = site.vgpr(&conversion.operands()[0])?;
+    let swapped = site.scratch_sgprs(1)?;
+    swap_middle_bytes(site, d, scale)?;
+    site.emit(op::V_READFIRSTLANE_B32, &[Arg::sgpr(swapped), Arg::Vgpr(d)])?;
+    site.push(conversion.with(field::VOP3_SRC1, swapped.into()));
+    Ok(())
+}
+
+fn convert_with_vector_scale(site: &mut Site, conversion: Instruction, scale: u16) -> Outcome {
+    let mode = site.mode()?;
+    let is_data_too = physical(&conversion.operands()[1], mode).is_some_and(|x| x.contains(&scale));
+    let saved = Value::Scalar(save_exec(site)?);
+    let swap_in_all_lanes = |site: &mut Site, to| {
+        site.scalar(op::S_MOV_B32, &[Value::EXEC_LO, Value::int(-1)])?;
+        swap_middle_bytes(site, to, Arg::Vgpr(scale))?;
+        site.scalar(op::S_MOV_B32, &[Value::EXEC_LO, saved])
+    };
+    if let Some(copy) = site.whole_wave_vgpr(is_data_too) {
+        swap_in_all_lanes(site, copy)?;
+        let mode = with_bank(mode, Bank::Src1, (copy / 256) as u8);
+        let source = FIRST_VGPR + u32::from(copy % 256);
+        return site.push_in(mode, conversion.with(field::VOP3_SRC1, source));
+    }
+    if is_data_too {
+        return Err(super::scratch::NO_VGPRS);
+    }
+    site.wait_once(waits::vector_sources());
+    swap_in_all_lanes(site, scale)?;
+    site.push(conversion);
+    swap_in_all_lanes(site, scale)?;
+    site.push(waits::vector_results());
     Ok(())
 }

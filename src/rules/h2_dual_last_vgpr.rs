@@ -93,9 +93,11 @@ fn apply(site: &mut Site) -> Outcome {
             !written.meets(&Registers::of(second, Some(mode), |o| o.reads))
         })
     };
-    let halves = [[x, y], [y, x]].into_iter().find(keeps_sources);
-    site.splice(position..position + 1, halves.into_iter().flatten());
-    halves.map_or_else(|| with_detour(site, x, y), |_| Ok(()))
+    match [[x, y], [y, x]].into_iter().find(keeps_sources) {
+        Some(halves) => site.splice(position..position + 1, halves),
+        None => site.rebuild(position, |site| with_detour(site, x, y))?,
+    }
+    Ok(())
 }
 
 /// Each half overwrites a source of the other, so the second one's result waits in scratch.

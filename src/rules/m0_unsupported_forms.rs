@@ -2,25 +2,18 @@
 
 use super::matrix::Body;
 use super::{Outcome, Rule, Site};
-use crate::isa::{Family, Op, op};
+use crate::isa::{Family, field, op};
 
 pub const RULE: Rule = Rule::new(
     "M0-unsupported-forms",
-    |op| op.is_matrix() || is_lone_prefix(op),
+    |op| op.is_matrix() || op.is_scale_prefix(),
     apply,
 );
-
-fn is_lone_prefix(op: Op) -> bool {
-    matches!(
-        op,
-        op::V_WMMA_LD_SCALE_PAIRED_B32 | op::V_WMMA_LD_SCALE16_PAIRED_B64
-    )
-}
 
 fn apply(site: &mut Site) -> Outcome {
     let instruction = site.instruction;
     let op = instruction.op();
-    if is_lone_prefix(op) {
+    if op.is_scale_prefix() {
         return Err("this scale prefix has no matrix instruction behind it");
     }
     if matches!(
@@ -29,11 +22,8 @@ fn apply(site: &mut Site) -> Outcome {
     ) {
         return Ok(());
     }
-    if op.mnemonic().contains("_iu") {
-        return Err("the spacing that A0 needs after this gfx12 integer form is not known");
-    }
     let is_scaled = instruction.family() == Family::Vop3px2;
-    if Body::of(&instruction).clamps || instruction.words()[0] >> 15 & 1 != 0 {
+    if Body::of(&instruction).clamps || instruction.get(field::VOP3_CLAMP) != 0 {
         return Err("clamp must not be set on a floating-point matrix instruction");
     }
     if !is_scaled && instruction.size() > 8 {

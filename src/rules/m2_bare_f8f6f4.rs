@@ -5,7 +5,7 @@
 //! v_wmma_f32_16x16x128_f8f6f4 D, A, B, C   ->   v_wmma_scale_f32_16x16x128_f8f6f4 D, A, B, C, 0, 0
 //! ```
 
-use super::matrix::{NEUTRAL_PREFIX, join};
+use super::matrix::{join, neutral_prefix};
 use super::{Outcome, Rule, Site};
 use crate::isa::op;
 
@@ -16,6 +16,6 @@ pub const RULE: Rule = Rule::new(
 );
 
 fn apply(site: &mut Site) -> Outcome {
-    site.replace(join(NEUTRAL_PREFIX, site.instruction.words())?);
+    site.replace(join(neutral_prefix(), site.instruction.words())?);
     Ok(())
 }

@@ -6,12 +6,12 @@
 //!     ->   v_wmma_scale_f32_16x16x128_f8f6f4 D, A, B, C, 0, 0 matrix_b_fmt:MATRIX_FMT_BF8
 //! ```
 
-use super::matrix::{Body, K128_F32, NEUTRAL_PREFIX, has_body};
+use super::matrix::{Body, is_k128_f32, neutral_prefix};
 use super::{Outcome, Rule, Site};
 
-pub const RULE: Rule = Rule::new("M3-k128-f32", |op| has_body(op, K128_F32), apply);
+pub const RULE: Rule = Rule::new("M3-k128-f32", is_k128_f32, apply);
 
 fn apply(site: &mut Site) -> Outcome {
-    site.replace(Body::of_k128(&site.instruction)?.scaled(NEUTRAL_PREFIX)?);
+    site.replace(Body::of_k128(&site.instruction)?.scaled(neutral_prefix())?);
     Ok(())
 }

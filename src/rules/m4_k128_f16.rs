@@ -16,37 +16,36 @@
 //! MODE flushes them, `s_denorm_mode` goes around the patch. Where MODE is not known, integer code
 //! converts instead: restoring it would take an `s_setreg_b32`, which also overwrites the banks.
 
-use super::matrix::{Body, FIRST_VGPR, K128_F16, NEUTRAL_PREFIX, has_body};
+use super::matrix::{Body, FIRST_VGPR, NOT_VALID, is_k128_f16, neutral_prefix};
 use super::site::{Arg, encode};
 use super::small_float::{Encoder, F16, INFINITY, read_fp16_overflow};
 use super::{Outcome, Rule, Site, denormals, m7_spacing, waits};
-use crate::isa::{Bank, Field, Instruction, field, op};
-use crate::program::with_bank;
+use crate::isa::{Bank, Field, Instruction, Value, field, op};
+use crate::program::{constant, with_bank};
 
-pub const RULE: Rule = Rule::new("M4-k128-f16", |op| has_body(op, K128_F16), apply);
+pub const RULE: Rule = Rule::new("M4-k128-f16", is_k128_f16, apply);
 
 const RESULTS: u16 = 8;
 const LARGEST_F16: u32 = 0x477F_E000;
+/// 1 / (2 pi), rounded to f16.
+const F16_INVERSE_TWO_PI: f32 = 1304.0 / 8192.0;
+const F16_SMALLEST: f32 = 1.0 / (1 << 24) as f32;
 const NEGATE_SRC1: Field = Field::bits(62, 62);
 
 fn apply(site: &mut Site) -> Outcome {
     let body = Body::of_k128(&site.instruction)?;
-    // 0, and 0.5, 1, 2 and 4 with either sign, have the same selector as f16 and as f32.
-    if !matches!(body.c, 128 | 240..=247 | FIRST_VGPR..) {
-        return Err("its constant C has no equal among the f32 inline constants");
-    }
     let operands = site.instruction.operands();
     let d = site.vgpr(&operands[0])?;
-    let c = match site.arg(&operands[3])? {
-        Arg::Vgpr(c) => Some(c),
-        Arg::Other(_) => None,
-    };
+    let c = Accumulator::of(site.arg(&operands[3])?)?;
+    if matches!(c, Accumulator::Bits(_)) {
+        return Err("its constant C has no equal among the f32 inline constants");
+    }
     site.clear();
     let sums = site.scratch_vgprs(RESULTS)?;
     let saturates = read_fp16_overflow(site)?;
     let Some(mode) = denormals::mode_at(site) else {
-        c.map_or(Ok(()), |c| widen_as_integers(site, sums, c))?;
-        multiply(site, body, sums)?;
+        c.load(site, sums, widen_as_integers)?;
+        multiply(site, body, c, sums)?;
         return narrow_as_integers(site, d, sums, saturates);
     };
     let flushes = mode & denormals::KEEP_F16 != denormals::KEEP_F16;
@@ -54,8 +53,8 @@ fn apply(site: &mut Site) -> Outcome {
     if flushes {
         site.push(set_mode(mode | denormals::KEEP_F16)?);
     }
-    c.map_or(Ok(()), |c| widen(site, sums, c))?;
-    multiply(site, body, sums)?;
+    c.load(site, sums, widen)?;
+    multiply(site, body, c, sums)?;
     narrow(site, d, sums, saturates)?;
     if flushes {
         site.push(set_mode(mode)?);
@@ -63,17 +62,58 @@ fn apply(site: &mut Site) -> Outcome {
     Ok(())
 }
 
-/// Leaves the product in `sums`, where C is by now unless it is a constant.
-fn multiply(site: &mut Site, mut body: Body, sums: u16) -> Outcome {
+/// The operand C.
+#[derive(Clone, Copy, PartialEq)]
+enum Accumulator {
+    Vgprs(u16),
+    /// An inline constant that means the same as f16 and as f32: 0, ±0.5, ±1, ±2 or ±4.
+    Inline,
+    /// Any other inline constant, with the f32 bits of the f16 that it stands for.
+    Bits(u32),
+}
+
+impl Accumulator {
+    fn of(c: Arg) -> Outcome<Self> {
+        Ok(match c {
+            Arg::Vgpr(first) => Self::Vgprs(first),
+            Arg::Other(Value::Inline(128 | 240..=247)) => Self::Inline,
+            Arg::Other(Value::Inline(248)) => Self::Bits(F16_INVERSE_TWO_PI.to_bits()),
+            // An integer's low 16 bits are read as an f16 (guide 7.7.2): a denormal, or a NaN.
+            Arg::Other(value) => match constant(value).ok_or(NOT_VALID)? {
+                code @ 0.. => Self::Bits((code as f32 * F16_SMALLEST).to_bits()),
+                code => Self::Bits((code << 13) as u32),
+            },
+        })
+    }
+
+    /// Puts it in `sums` as f32, unless the instruction can take it as it is.
+    fn load(
+        self,
+        site: &mut Site,
+        sums: u16,
+        widen: fn(&mut Site, u16, u16) -> Outcome,
+    ) -> Outcome {
+        match self {
+            Self::Vgprs(first) => widen(site, sums, first),
+            Self::Inline => Ok(()),
+            Self::Bits(bits) => (sums..sums + RESULTS).try_for_each(|sum| {
+                site.emit(op::V_MOV_B32_E32, &[Arg::Vgpr(sum), Arg::bits(bits)])
+            }),
+        }
+    }
+}
+
+/// Leaves the product in `sums`.
+fn multiply(site: &mut Site, mut body: Body, c: Accumulator, sums: u16) -> Outcome {
     let bank = (sums / 256) as u8;
     let mut mode = with_bank(site.mode()?, Bank::Dst, bank);
     body.d = u32::from(sums % 256);
-    if body.c >= FIRST_VGPR {
+    if c != Accumulator::Inline {
         site.push(waits::vector_results());
         mode = with_bank(mode, Bank::Src2, bank);
         body.c = FIRST_VGPR + body.d;
     }
-    let multiply = body.scaled(NEUTRAL_PREFIX)?;
+    let multiply = body.scaled(neutral_prefix())?;
     site.push_in(mode, multiply)?;
     site.push(waits::vector_results());
     (0..m7_spacing::slots(&multiply).before_valu).for_each(|_| site.push(waits::v_nop()));

@@ -6,15 +6,15 @@
 //!     ->   v_wmma_scale_f32_16x16x128_f8f6f4 D[0:7], A[0:7], B, C[0:7], sa, sb
 //!          v_wmma_scale_f32_16x16x128_f8f6f4 D[8:15], A[8:15], B, C[8:15], sa, sb ROW1
 //! ```
+//!
+//! The upper half comes first if the lower one would overwrite its sources.
 
-use super::matrix::{
-    Body, FIRST_VGPR, FP4, M32_FP4, NEUTRAL_PREFIX, PREFIX_UNUSED_SOURCE, has_body,
-};
+use super::matrix::{Body, FIRST_VGPR, FP4, PREFIX_UNUSED_SOURCE, is_m32_fp4, neutral_prefix};
 use super::{Outcome, Rule, Site};
-use crate::isa::{Bank, Family, Field, Instruction, Operand, Value};
+use crate::isa::{Bank, Family, Field, Instruction, Operand};
 use crate::program::{Registers, bank_of, physical, with_bank};
 
-pub const RULE: Rule = Rule::new("M5-m32-fp4", |op| has_body(op, M32_FP4..=M32_FP4), apply);
+pub const RULE: Rule = Rule::new("M5-m32-fp4", is_m32_fp4, apply);
 
 const HALF: u32 = 8;
 const A_SCALE_ROW: Field = Field::bits(11, 11);
@@ -25,7 +25,7 @@ fn apply(site: &mut Site) -> Outcome {
     let lower = Body::of(&whole).with_formats([FP4, FP4])?;
     let prefix = match whole.family() {
         Family::Vop3px2 => [whole.words()[0], whole.words()[1]],
-        _ => NEUTRAL_PREFIX,
+        _ => neutral_prefix(),
     };
     let half = |body: Body, row| -> Outcome<Instruction> {
         let (unused, value) = PREFIX_UNUSED_SOURCE;
@@ -62,21 +62,35 @@ fn apply(site: &mut Site) -> Outcome {
     if lower.operands().iter().any(is_odd_pair) {
         return Err("a scale pair starts on an odd VGPR");
     }
+    // Whether, in all modes, each half leaves the sources of the other alone.
+    let (mut lower_may_lead, mut upper_may_lead) = (true, true);
     for mode in site.modes().iter() {
-        let written = Registers::of(&lower, Some(mode), |o| o.writes);
-        let is_vgpr_source = |o: &Operand| o.reads && matches!(o.value, Value::Vector(_));
-        if written.meets(&Registers::of(
-            &upper,
-            Some(upper_mode(mode)?),
-            is_vgpr_source,
-        )) {
-            return Err("the first half of its result would overwrite a source of the second");
+        let (lower, upper) = ((lower, mode), (upper, upper_mode(mode)?));
+        lower_may_lead &= !overwrites_source(lower, upper);
+        upper_may_lead &= !overwrites_source(upper, lower);
+    }
+    let push_upper = |site: &mut Site| {
+        if crossings.is_empty() {
+            site.push(upper);
+            return Ok(());
         }
+        site.push_in(upper_mode(site.mode()?)?, upper)
+    };
+    site.clear();
+    if lower_may_lead {
+        site.push(lower);
+        push_upper(site)
+    } else if upper_may_lead {
+        push_upper(site)?;
+        site.push(lower);
+        Ok(())
+    } else {
+        Err("each half of its result would overwrite a source of the other")
     }
-    site.replace(lower);
-    if crossings.is_empty() {
-        site.push(upper);
-        return Ok(());
-    }
-    site.push_in(upper_mode(site.mode()?)?, upper)
+}
+
+/// Each instruction comes with the bank mode that it runs in.
+fn overwrites_source(first: (Instruction, u8), second: (Instruction, u8)) -> bool {
+    let written = Registers::of(&first.0, Some(first.1), |o| o.writes);
+    written.meets(&Registers::of(&second.0, Some(second.1), |o| o.reads))
 }

@@ -46,7 +46,7 @@ fn apply(site: &mut Site) -> Outcome {
     };
     site.clear();
     if (crosses_data || before(function.end) - before(function.start) > MANY)
-        && let Ok(pair) = site.scratch_sgprs(2).map(Value::Scalar)
+        && let Some(pair) = site.free_sgprs(2).map(Value::Scalar)
     {
         site.scalar(op::S_GET_PC_I64, &[pair])?;
         let add = encode(op::S_ADD_NC_U64, &[pair, pair, ANY_DISTANCE])?;

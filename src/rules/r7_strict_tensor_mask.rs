@@ -16,7 +16,7 @@
 //! Two barrier instructions write SCC late. Where one may still do so, a wait comes first.
 
 use super::r6_tensor_mask::{clear_mask, is_unmasked, mask_register};
-use super::site::encode;
+use super::site::{encode, hwreg};
 use super::{Outcome, Pass, Rule, Site, waits};
 use crate::isa::{Family, Instruction, Value, field, op};
 use crate::program::{Analysis, Code, Entry, Registers, Solution, constant};
@@ -31,8 +31,9 @@ pub const RULE: Rule = Rule {
     )
 };
 
-/// `hwreg(HW_REG_IB_STS2, 6, 4)`, which is 0 outside a cluster.
-const CLUSTER_ID: u32 = 0x199C;
+const HW_REG_IB_STS2: u32 = 28;
+/// It is 0 outside a cluster.
+const CLUSTER_ID: u32 = hwreg(HW_REG_IB_STS2, 6, 4);
 const TEST_LENGTH: usize = 5;
 
 fn apply(site: &mut Site) -> Outcome {

@@ -11,7 +11,7 @@
 //!
 //! With no SGPR pair to spare, two `v_mov_b32` build the base in the destination, or in scratch.
 
-use super::site::{Arg, is_transcendental};
+use super::site::Arg;
 use super::{Outcome, Rule, Site, Trigger, waits};
 use crate::isa::{Bank, Family, Field, Instruction, Operand, Value, field, op};
 use crate::program::{Registers, with_bank};
@@ -63,19 +63,16 @@ fn apply(site: &mut Site) -> Outcome {
     }
     site.clear();
     site.push(waits::all_alu());
-    match site.scratch_sgprs(2) {
-        Ok(pair) => {
-            site.scalar(
-                op::S_MOV_B64,
-                &[Value::Scalar(pair), Value::Inline(BASE_LO)],
-            )?;
-            site.push(reading(instruction, pair.into()));
-            Ok(())
-        }
-        // Its two halves may not read the same VGPR bank port.
-        Err(reason) if matches!(instruction.op(), op::V_DUAL | op::V_DUAL3) => Err(reason),
-        Err(_) => read_from_vgprs(site),
-    }
+    let pair = match site.free_sgprs(2) {
+        Some(pair) => pair,
+        // A copy in VGPRs could make its two halves read the same register bank port.
+        None if matches!(instruction.op(), op::V_DUAL | op::V_DUAL3) => site.scratch_sgprs(2)?,
+        None => return read_from_vgprs(site),
+    };
+    let copy = [Value::Scalar(pair), Value::Inline(BASE_LO)];
+    site.scalar(op::S_MOV_B64, &copy)?;
+    site.push(reading(instruction, pair.into()));
+    Ok(())
 }
 
 fn read_from_vgprs(site: &mut Site) -> Outcome {
@@ -110,7 +107,7 @@ fn read_from_vgprs(site: &mut Site) -> Outcome {
         mode = with_bank(mode, bank, (pair / 256) as u8);
     }
     site.push_in(mode, reading(instruction, 256 + u32::from(pair % 256)))?;
-    if !is_free && is_transcendental(instruction.op()) {
+    if !is_free && instruction.op().is_transcendental() {
         // The next vector instruction may write the scratch registers that it still reads.
         site.push(waits::v_nop());
     }

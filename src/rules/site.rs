@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::scratch::Spills;
 use super::{Edits, FixUp, FixUpKind, Outcome, States, waits};
 use crate::isa::{self, Instruction, Op, Operand, Value, field, op};
 use crate::program::{Analysis, Code, Modes, Needs, Registers, VGPRS, physical, with_bank};
@@ -54,6 +55,7 @@ pub struct Site<'a> {
     fix_up: Option<(usize, FixUpKind, u64)>,
     pub(super) needs: Needs,
     pub(super) has_borrowed_vgpr: bool,
+    pub(super) spills: Option<Spills>,
     notice: Option<&'static str>,
 }
 
@@ -83,12 +85,14 @@ impl<'a> Site<'a> {
             fix_up: None,
             needs: Needs::default(),
             has_borrowed_vgpr: false,
+            spills: None,
             notice: None,
         }
     }
 
     pub(super) fn run(&mut self, apply: fn(&mut Site) -> Outcome, bit: u32) -> Outcome {
         apply(self)?;
+        self.reload_spills()?;
         self.restore_mode();
         if std::mem::take(&mut self.has_borrowed_vgpr) {
             // A load may be the next to write that register.
@@ -194,6 +198,26 @@ impl<'a> Site<'a> {
         self.is_changed = true;
     }
 
+    /// Adds a wait, unless the patch has it already. The patch must not have used memory since.
+    pub fn wait_once(&mut self, wait: Instruction) {
+        if !self.code.contains(&wait) {
+            self.push(wait);
+        }
+    }
+
+    /// Replaces the instruction at `position` of the [patch](Self::patch) by what `build` adds.
+    pub fn rebuild(
+        &mut self,
+        position: usize,
+        build: impl FnOnce(&mut Self) -> Outcome,
+    ) -> Outcome {
+        let rest = self.code.split_off(position);
+        build(self)?;
+        self.restore_mode();
+        self.code.extend(&rest[1..]);
+        Ok(())
+    }
+
     /// Leaves the distance in the instruction that was added last to the layout.
     pub fn fix_up(&mut self, kind: FixUpKind, target: u64) {
         self.fix_up = Some((self.code.len() - 1, kind, target));
@@ -218,7 +242,7 @@ impl<'a> Site<'a> {
     /// beside the next, which must not read its result or write its source; no wait helps.
     fn may_follow_transcendental(&self) -> bool {
         let mut earlier = self.text.straight_before(self.address).take(LOOK_BACK);
-        (earlier.find(|(_, i)| i.op().is_valu())).is_none_or(|(_, i)| is_transcendental(i.op()))
+        (earlier.find(|(_, i)| i.op().is_valu())).is_none_or(|(_, i)| i.op().is_transcendental())
     }
 
     /// Adds an instruction with no VGPR operand.
@@ -257,7 +281,7 @@ impl<'a> Site<'a> {
         self.push_in(mode, instruction)
     }
 
-    fn restore_mode(&mut self) {
+    pub(super) fn restore_mode(&mut self) {
         if let Some(Ok(own)) = self.switched_to.map(|_| self.mode()) {
             self.switch(own, own);
         }
@@ -276,12 +300,9 @@ impl<'a> Site<'a> {
     }
 }
 
-pub fn is_transcendental(op: Op) -> bool {
-    let name = op.mnemonic().trim_start_matches("v_").split('_').next();
-    matches!(
-        name,
-        Some("exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos" | "tanh")
-    )
+/// The operand of `s_getreg_b32` for `size` bits of a hardware register.
+pub const fn hwreg(register: u32, offset: u32, size: u32) -> u32 {
+    register | offset << 6 | (size - 1) << 11
 }
 
 pub fn encode(op: Op, operands: &[Value]) -> Outcome<Instruction> {

@@ -1,12 +1,12 @@
 //! Conversions between f32 and the formats with five exponent bits and a bias of 15, in integer
 //! instructions. They need no VCC or SCC, and do not depend on the rounding or denormal modes.
 
-use super::site::{Arg, encode};
+use super::site::{Arg, encode, hwreg};
 use super::{Outcome, Site};
 use crate::isa::{Value, field, op};
 
-/// `hwreg(HW_REG_WAVE_MODE, 23, 1)`.
-const FP16_OVFL: u32 = 23 << 6 | 1;
+const HW_REG_WAVE_MODE: u32 = 1;
+const FP16_OVFL: u32 = hwreg(HW_REG_WAVE_MODE, 23, 1);
 
 const FRACTION_BITS: u32 = 23;
 pub const INFINITY: u32 = 0x7F80_0000;

@@ -126,7 +126,7 @@ impl<'a> Calls<'a> {
         calls
     }
 
-    fn pointer(&self) -> Node {
+    pub fn pointer(&self) -> Node {
         self.program.functions.len()
     }
 

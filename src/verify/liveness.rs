@@ -4,7 +4,7 @@
 //! forwards instead, through calls and returns, until the input's code writes it again. It must
 //! meet no read on the way, and no other object that the calling convention promises it to.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::calls::{Calls, Node, is_added};
 use super::thunks::Thunk;
@@ -12,7 +12,7 @@ use super::{Check, Pair, ensure};
 use crate::error::printable;
 use crate::isa::{Instruction, Value, op};
 use crate::layout::{New, Old};
-use crate::program::{Analysis, Registers, Transfer, VGPR_GRANULE, convention};
+use crate::program::{Analysis, Registers, Transfer, convention};
 
 /// A patch that leaves other registers changed than its instruction did.
 pub struct Patch {
@@ -21,6 +21,8 @@ pub struct Patch {
     /// Where control goes on.
     pub next: New,
     pub lost: Registers,
+    /// The VGPRs among those whose inactive lanes it changes too.
+    pub any_lane: Registers,
 }
 
 /// The registers that hold a wrong value on a path.
@@ -71,21 +73,24 @@ pub fn check(pair: &Pair, patches: &[Patch], thunks: &[Thunk], kept: &[Old]) -> 
         .next()
         .map(|_| pair.new.occupied_sgprs(|at| is_added(pair, at)));
     let of_thunks = far().filter_map(|(thunk, first)| {
-        let lost = Registers::of_scalars(3 << first).common(&occupied?);
-        (!lost.is_empty()).then_some((thunk.address.unmoved(), thunk.body, lost))
+        let active = Registers::of_scalars(3 << first).common(&occupied?);
+        let any_lane = Registers::default();
+        (!active.is_empty()).then_some((
+            thunk.address.unmoved(),
+            thunk.body,
+            Lost { active, any_lane },
+        ))
     });
-    let of_patches = patches
-        .iter()
-        .map(|patch| (patch.start, patch.next, patch.lost));
+    let of_patches = patches.iter().map(|patch| {
+        let (active, any_lane) = (patch.lost, patch.any_lane);
+        (patch.start, patch.next, Lost { active, any_lane })
+    });
     let paths = of_patches
         .chain(of_thunks)
-        .map(|(culprit, next, active)| Path {
+        .map(|(culprit, next, lost)| Path {
             place: Place::Code(next.0),
             is_in_callee: false,
-            lost: Lost {
-                active,
-                ..Lost::default()
-            },
+            lost,
             culprit,
         });
     let pending: Vec<Path> = paths.collect();
@@ -248,23 +253,20 @@ impl Search<'_> {
         let program = self.pair.new;
         let mut needs = vec![0; self.calls.callers.len()];
         let mut owned = HashMap::default();
+        let mut searched = HashSet::default();
         let mut pending = Vec::new();
         for patch in patches.iter().filter(|patch| patch.lost.vgpr_count() > 0) {
             let (node, count) = (
                 program.functions.position(patch.start.0),
                 patch.lost.vgpr_count(),
             );
-            if self.calls.serves_foreign_kernels[node] {
-                let unit = program.unit_at(patch.start.0);
-                let named = *owned.entry(unit).or_insert_with(|| self.vgprs_named(unit));
-                if count
-                    > named
-                        .max(convention::ARGUMENT_VGPRS.end)
-                        .next_multiple_of(VGPR_GRANULE)
-                {
-                    let flaw = "it uses VGPRs that a caller in another object may lack";
-                    return self.pair.at(patch.start, Err(flaw.to_owned()));
-                }
+            if self.calls.serves_foreign_kernels[node] && !patch.any_lane.is_empty() {
+                let flaw = "it overwrites inactive lanes, which a caller in another object may use";
+                return self.pair.at(patch.start, Err(flaw.to_owned()));
+            }
+            if self.may_be_reached_with_fewer(node, count, &mut owned, &mut searched) {
+                let flaw = "it uses VGPRs that a caller in another object may lack";
+                return self.pair.at(patch.start, Err(flaw.to_owned()));
             }
             pending.push((node, count));
         }
@@ -291,6 +293,36 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// Whether a kernel of another object can reach a node through functions that all do with fewer
+    /// than `count` VGPRs. `owned` has that number by unit, and `searched` the earlier questions.
+    fn may_be_reached_with_fewer(
+        &mut self,
+        node: Node,
+        count: u16,
+        owned: &mut HashMap<usize, u16>,
+        searched: &mut HashSet<(Node, u16)>,
+    ) -> bool {
+        let program = self.pair.new;
+        let mut pending = vec![node];
+        while let Some(node) = pending.pop() {
+            if !self.calls.serves_foreign_kernels[node] || !searched.insert((node, count)) {
+                continue;
+            }
+            if node != self.calls.pointer() {
+                let unit = program.unit_at(program.functions[node].range.start);
+                let named = *owned.entry(unit).or_insert_with(|| self.vgprs_named(unit));
+                if count <= convention::vgprs_to_call(named) {
+                    continue;
+                }
+            }
+            if self.calls.exposed.contains(&node) {
+                return true;
+            }
+            pending.extend(&self.calls.callers[node]);
+        }
+        false
+    }
+
     /// One more than the highest VGPR that the input's instructions of a unit name.
     fn vgprs_named(&mut self, unit: usize) -> u16 {
         let program = self.pair.new;
@@ -300,7 +332,8 @@ impl Search<'_> {
             for address in program.text.of(range.start).starts.within(range.clone()) {
                 if let Some((instruction, end)) = self.original(address).filter(|_| address >= next)
                 {
-                    let named = Registers::of(&instruction, self.mode(address), |_| true);
+                    let named =
+                        Registers::of(&instruction, self.mode(address).or(Some(0)), |_| true);
                     count = count.max(named.vgpr_count());
                     next = if instruction.op() == op::S_ADD_PC_I64 {
                         address

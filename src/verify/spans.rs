@@ -292,15 +292,12 @@ impl Checker<'_, '_> {
                 .and_then(|flow| flow.transfer.target())
                 .map_or(next, New);
         }
-        ensure!(
-            lost.as_ref().is_none_or(|lost| lost.inactive.is_empty()),
-            "its replacement overwrites inactive lanes"
-        );
         Ok(lost.map(|lost| Patch {
             start: new.start,
             original,
             next,
             lost: lost.registers,
+            any_lane: lost.inactive,
         }))
     }
 }

@@ -219,7 +219,7 @@ fn m4_k128_with_f16_result() {
         let mut operands = Operands::choose(site, &form);
         if operands.c.is_none() && site.rng.one_in(6) {
             // These are other numbers as f32 than as f16.
-            let constant = site.rng.pick(&["0.15915494", "64", "-1"]);
+            let constant = site.rng.pick(&["0.15915494", "1", "64", "-1", "-16"]);
             operands.write_with(site, &form, None, constant);
             site.needs.other_operands = true;
         } else {
@@ -265,8 +265,12 @@ fn m5_32_rows() {
     check("M5", |site| {
         let block = site.rng.pick(&[None, Some(32), Some(16)]);
         let Operands { d, a, b, c, scales } = instruction(site, &Form::tall(), block);
-        let second_half = [a.part(8, 8), b].into_iter().chain(c.map(|c| c.part(8, 8)));
-        site.needs.other_operands = second_half.chain(scales).any(|v| v.overlaps(d.part(0, 8)));
+        let overwrites = |first: u32, second: u32| {
+            let halves = [Some(a), c].into_iter().flatten();
+            let mut sources = (halves.map(|v| v.part(second, 8))).chain(scales.iter().copied());
+            b.overlaps(d.part(first, 8)) || sources.any(|v| v.overlaps(d.part(first, 8)))
+        };
+        site.needs.other_operands = overwrites(0, 8) && overwrites(8, 0);
         site.needs.known_banks = true;
     });
 }

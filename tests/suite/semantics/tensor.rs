@@ -2,8 +2,9 @@
 
 use super::Draw;
 use super::site::{Site, sgprs};
-use super::trial::{check, check_for};
-use crate::machine::Silicon;
+use super::trial::{check, check_for, request};
+use crate::machine::{self, Event, Image, Kernel, Launch, Silicon};
+use crate::support::assemble;
 
 #[test]
 fn r6_masks_on_a0() {
@@ -118,5 +119,42 @@ fn tensor_loads(site: &mut Site) {
     }
     if site.rng.one_in(3) {
         emit!(site.code, "s_mov_b32 {mask}, 0");
+    }
+}
+
+/// With every SGPR and SCC live, the patch spills to a VGPR, and does so with no lane active too.
+#[test]
+fn masks_with_no_free_sgpr() {
+    let kernel = Kernel::new("full", 16, 106);
+    let sgprs = (0..106).map(|number| format!("s{number}"));
+    let registers: Vec<_> = sgprs.chain(["vcc_lo".into(), "vcc_hi".into()]).collect();
+    let mut code = kernel.label();
+    for (value, register) in (0x2_0001..).zip(&registers) {
+        emit!(code, "s_mov_b32 {register}, {value:#x}");
+    }
+    code += "s_mov_b32 exec_lo, 0\ns_cmp_eq_u32 0, 1\ntensor_load_to_lds s[8:11], s[12:19]\n";
+    code += "s_cselect_b32 m0, 1, 0\ns_ttracedata\n";
+    for register in &registers {
+        emit!(code, "s_mov_b32 m0, {register}\ns_ttracedata");
+    }
+    let original = assemble(&machine::source(&(code + "s_endpgm"), [&kernel]));
+    let events = |object: &[u8], silicon| {
+        let launch = Launch {
+            silicon,
+            ..Launch::default()
+        };
+        let run = machine::run(&Image::load(object), "full", &launch);
+        run.unwrap().events
+    };
+    let mut expected = events(&original, Silicon::B0);
+    let Event::TensorLoad(groups) = &mut expected[0] else {
+        panic!("the load comes first");
+    };
+    groups[1][0] &= 0xFFFF_0000;
+    for target in [Silicon::A0, Silicon::B0] {
+        let mut request = request(target);
+        request.strict_mode = target == Silicon::B0;
+        let rewritten = hotswap_rewrite::rewrite(&original, &request).result;
+        assert_eq!(events(&rewritten.unwrap().unwrap(), target), expected);
     }
 }

@@ -131,3 +131,56 @@ fn a_restore_that_is_left_out() {
     ];
     assert_caught_in(&assemble(source, &[]), &main_request(), &faults);
 }
+
+#[test]
+fn the_vgprs_of_every_way_into_a_function() {
+    let source = "kernel k
+        s_endpgm
+        .globl large
+        function large
+        v_mov_b32 v64, 0
+        s_call_i64 s[40:41], helper
+        s_set_pc_i64 s[30:31]
+        .globl small
+        function small
+        v_mov_b32 v33, 0
+        s_call_i64 s[40:41], helper
+        s_set_pc_i64 s[30:31]
+        function helper
+        site
+        s_set_pc_i64 s[40:41]";
+    let faults: [Fault; _] = [(clear_vgpr::<48>, "a caller in another object may lack")];
+    assert_judged(source, clear_vgpr::<32>, &faults);
+}
+
+/// Makes the patch of a conversion in front of `next` swap the scale's bytes in v`N`.
+fn swap_bytes_in<const N: u8>(output: &mut Output) {
+    let selector = 0x0301_0200_u32.to_le_bytes();
+    let (site, next) = (output.at("site"), output.at("next"));
+    let is_swap = |&at: &usize| output.bytes[at + 8..].starts_with(&selector);
+    let swaps: Vec<_> = (site..next - 8).step_by(4).filter(is_swap).collect();
+    for &swap in &swaps {
+        output.bytes[swap] = N;
+    }
+    // Past the swap and the write of EXEC, this byte has the scale's register from its bit 1 on.
+    output.bytes[swaps[0] + 21] = N << 1 | 1;
+}
+
+#[test]
+fn inactive_lanes() {
+    let conversion = "site: v_cvt_scale_pk8_f16_fp4 v[0:3], v4, v5 scale_sel:4\nnext:";
+    let in_kernel = format!(
+        "kernel k, vgprs=16
+        {conversion} v_mov_b32 v6, 0
+        s_mov_b32 exec_lo, -1
+        v_mov_b32 v0, v6
+        s_endpgm"
+    );
+    let faults: [Fault; _] = [(swap_bytes_in::<6>, LIVE)];
+    assert_caught_in(&assemble(&in_kernel, &[]), &main_request(), &faults);
+    let in_callback = format!(
+        "kernel k\ns_endpgm\n.globl callback\nfunction callback\n{conversion} s_set_pc_i64 s[30:31]"
+    );
+    let faults: [Fault; _] = [(swap_bytes_in::<20>, "it overwrites inactive lanes")];
+    assert_caught_in(&assemble(&in_callback, &[]), &main_request(), &faults);
+}
