@@ -7,10 +7,11 @@ use super::lanes::{self, Exec};
 use super::state::State;
 use super::terms::{Function, Register, Term, Terms};
 use super::{Check, bytes, dual, ensure, lds, matrix, scaled};
-use crate::isa::{Family, Instruction, Op, Operand, Value, field, op};
+use crate::isa::{Family, Field, Instruction, Op, Operand, Value, field, op};
 
 /// All of a VOP3 instruction but its opcode and its sources.
 const VOP3_MODIFIERS: u128 = !0 << 59 | 0xFFFF;
+const VOP1_OPCODE: u128 = 0xFE01_FE00;
 const LITERAL_64: u32 = 254;
 
 pub fn execute(state: &mut State, instruction: &Instruction) -> Check {
@@ -22,6 +23,12 @@ pub fn execute(state: &mut State, instruction: &Instruction) -> Check {
         _ if lanes::move_lane(state, instruction).is_some() => {}
         _ if lanes::exec(state) != Ok(Exec::Unchanged) => {
             execute_in_other_lanes(state, &Operation::of(instruction))?
+        }
+        op::V_MOV_B32_E64
+            if vop3_modifiers(instruction) == 0
+                && let Some(source) = lanes::dpp_source(state, instruction) =>
+        {
+            state.write(&instruction.operands()[0], [source])
         }
         _ if let Some(access) = lds::Access::plain(instruction, state.banks) => {
             lds::execute(state, &[access])
@@ -137,7 +144,9 @@ fn copied(terms: &Terms, function: Function, arguments: &[Term]) -> Option<Vec<T
         return None;
     };
     match (op, arguments) {
-        (op::V_MOV_B32_E64 | op::S_MOV_B32 | op::S_MOV_B64, _) => Some(arguments.into()),
+        (op::V_MOV_B32_E32 | op::V_MOV_B32_E64 | op::S_MOV_B32 | op::S_MOV_B64, _) => {
+            Some(arguments.into())
+        }
         (op::S_CMP_LG_U32, &[saved, Term::Constant(0)]) => {
             match terms.arguments(saved, op::S_CSELECT_B32)? {
                 [Term::Constant(1), Term::Constant(0), scc] => Some(vec![scc]),
@@ -154,15 +163,19 @@ fn copied(terms: &Terms, function: Function, arguments: &[Term]) -> Option<Vec<T
 
 fn is_pure(instruction: &Instruction, operands: &[Operand]) -> bool {
     let op = instruction.op();
-    let plain_size = match op.family() {
+    match op.family() {
         Family::Sop2 | Family::Sopc => return true,
-        Family::Vop1 | Family::Vop2 | Family::Vopc => 4,
-        Family::Vop3 | Family::Vop3p => 8,
+        Family::Vop1 | Family::Vop2 | Family::Vopc | Family::Vop3 | Family::Vop3p => {}
         _ => return matches!(op, op::S_MOV_B32 | op::S_MOV_B64 | op::S_GETREG_B32),
-    };
-    let has_dpp = instruction.size() > plain_size && instruction.literal().is_none();
-    let crosses_lanes = has_dpp || op.is_matrix() || op.mnemonic().contains("lane");
+    }
+    let crosses_lanes =
+        lanes::has_dpp(instruction) || op.is_matrix() || op.mnemonic().contains("lane");
     !crosses_lanes && !instruction.indexes_registers() && operands.iter().any(|o| o.writes)
+}
+
+/// The bits of a VOP3 instruction beside its opcode, destination and sources.
+pub fn vop3_modifiers(instruction: &Instruction) -> u32 {
+    instruction.get(Field::bits(63, 59)) << 8 | instruction.get(Field::bits(15, 8))
 }
 
 /// The bits of an instruction that its opcode and the values of its operands leave open.
@@ -192,6 +205,7 @@ fn modifiers(instruction: &Instruction, operands: &[Operand]) -> u128 {
     wide_literal
         | match instruction.family() {
             Family::Sop1 | Family::Sop2 | Family::Sopc => 0,
+            Family::Vop1 => bits & !VOP1_OPCODE,
             Family::Sopk => bits & 0xFFFF,
             // Only DPP leaves anything in the first source: which kind it is.
             Family::Vop3 if words.len() > 2 => bits,

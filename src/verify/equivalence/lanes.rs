@@ -7,7 +7,7 @@ use super::Check;
 use super::bytes;
 use super::state::State;
 use super::terms::{Function, Register, Term, Terms};
-use crate::isa::{Instruction, op};
+use crate::isa::{Family, Instruction, field, op};
 
 const EXEC: Register = Register::Scalar(126);
 const LANES: u32 = 32;
@@ -41,6 +41,32 @@ pub fn join_halves(terms: &Terms, halves: [Term; 2]) -> Term {
         None => halves[index],
     };
     terms.apply(Function::Halves, vec![own(0), own(1)]).dword(0)
+}
+
+/// Whether a vector instruction takes its first source from other lanes.
+pub fn has_dpp(instruction: &Instruction) -> bool {
+    let plain_size = match instruction.family() {
+        Family::Vop1 | Family::Vop2 | Family::Vopc => 4,
+        Family::Vop3 | Family::Vop3p => 8,
+        _ => return false,
+    };
+    instruction.size() > plain_size && instruction.literal().is_none()
+}
+
+/// The first source of a VOP3 instruction with DPP, if every active lane gets a value.
+pub fn dpp_source(state: &State, instruction: &Instruction) -> Option<Term> {
+    const DPP16: u32 = 250;
+    /// `row_mask`, `bank_mask` and `bound_ctrl`.
+    const ALL_LANES: u32 = 0xFF08_0000;
+    let selector = instruction.get(field::VOP3_SRC0);
+    let control = instruction.words().get(2)? & !0xFF;
+    if !has_dpp(instruction) || (selector == DPP16 && control & ALL_LANES != ALL_LANES) {
+        return None;
+    }
+    let active = state.registers(&instruction.operands()[1]).next()?;
+    let lanes = vec![state.get(active), state.get(active.inactive()?)];
+    let function = Function::Dpp(selector, control);
+    Some(state.terms.apply(function, lanes).dword(0))
 }
 
 /// Runs a move between an SGPR and one lane, if the proof can follow it.

@@ -87,9 +87,8 @@ impl Product {
     /// An f16 result is the f32 one, rounded once.
     pub fn execute_through_f32(&self, state: &mut State, conversions: Conversions) -> Check {
         let (terms, c) = (state.terms, &self.operands[3]);
-        let exact = inline_float(c.value).filter(|float| float.abs() >= 0.5);
-        let sums = match exact.or((c.value == Value::int(0)).then_some(0.)) {
-            Some(float) => vec![Term::Constant(float.to_bits()); TILE],
+        let sums = match widened_constant(c.value) {
+            Some(bits) => vec![Term::Constant(bits); TILE],
             None => (vectors(state, c)?.into_iter())
                 .flat_map(|packed| templates::widen_f16_pair(terms, conversions, packed))
                 .collect(),
@@ -129,6 +128,20 @@ impl Product {
             results.extend(product.dwords().take(TILE));
         }
         Ok(results)
+    }
+}
+
+/// The f32 bits of an inline constant that is read as an f16. An integer gives the bits of the f16.
+fn widened_constant(value: Value) -> Option<u32> {
+    const DROPPED_BITS: u32 = 13;
+    match (inline_float(value), value) {
+        // Only 1/(2 pi) has more bits than an f16, and it rounds up.
+        (Some(float), _) => Some(float.to_bits().next_multiple_of(1 << DROPPED_BITS)),
+        (_, Value::Inline(_)) => constant(value).map(|code| match code {
+            0.. => (code as f32 / 2f32.powi(24)).to_bits(),
+            _ => (code as u32) << DROPPED_BITS,
+        }),
+        _ => None,
     }
 }
 

@@ -7,7 +7,7 @@ use super::matrix::{K128_F16, Product};
 use super::state::State;
 use super::templates::{self, Conversions};
 use super::terms::{Register, Term};
-use super::{Check, ensure, is_idle, lds};
+use super::{Check, ensure, is_idle, lanes, lds};
 use crate::isa::{Field, Instruction, Op, field, op};
 
 const SLEEP_FOREVER: u32 = 1 << 15;
@@ -97,22 +97,23 @@ fn load_without_multicast(state: &mut State, load: &Instruction, way: Way) -> Ch
 /// UE5M3 has no sign, so the modifiers of the sources change nothing.
 fn convert_ue5m3(state: &mut State, conversion: &Instruction) -> Check {
     let (terms, operands) = (state.terms, conversion.operands());
-    let has_dpp = conversion.size() > 8 && conversion.literal().is_none();
-    ensure!(
-        !has_dpp && conversion.get(OUTPUT_MODIFIER) == 0,
-        "the proof does not know this form of a conversion"
-    );
     let source = |index: usize| -> Term { state.read_as_32_bits(&operands[index])[0] };
+    let first = match lanes::has_dpp(conversion) {
+        true => lanes::dpp_source(state, conversion),
+        false => Some(source(1)),
+    };
+    let first = (first.filter(|_| conversion.get(OUTPUT_MODIFIER) == 0))
+        .ok_or("the proof does not know this form of a conversion")?;
     let select = conversion.get(field::VOP3_OPSEL);
     let result = match conversion.op() {
         op::V_CVT_F32_FP8_E64 => {
             let byte = [0, 2, 1, 3][select as usize % 4];
-            templates::f32_from_ue5m3(terms, source(1), byte)
+            templates::f32_from_ue5m3(terms, first, byte)
         }
         op::V_CVT_PK_FP8_F32 => {
-            templates::ue5m3_pair(terms, source(0), [source(1), source(2)], select / 8)
+            templates::ue5m3_pair(terms, source(0), [first, source(2)], select / 8)
         }
-        _ => templates::stochastic_ue5m3(terms, source(0), source(1), source(2), select / 4),
+        _ => templates::stochastic_ue5m3(terms, source(0), first, source(2), select / 4),
     };
     state.write(&operands[0], [result]);
     Ok(())

@@ -1,6 +1,7 @@
 //! `v_cvt_scale_pk*`: each half of the wave converts its own values, with a scale that `scale_sel`
 //! picks by its byte and by the half of the wave that holds it (the ISA guide, 7.6.3).
 
+use super::execute::vop3_modifiers;
 use super::lanes::{self, Exec};
 use super::state::State;
 use super::terms::{Function, Term};
@@ -8,8 +9,6 @@ use super::{Check, bytes, ensure};
 use crate::isa::{Family, Field, Instruction, Op, Operand, Value, op};
 
 const SCALE_SEL: Field = Field::bits(14, 11);
-/// The modifiers that these opcodes do not have.
-const UNUSED: [Field; 3] = [Field::bits(10, 8), Field::bits(15, 15), Field::bits(63, 59)];
 
 pub fn is_scaled_conversion(op: Op) -> bool {
     op.family() == Family::Vop3 && op.mnemonic().starts_with("v_cvt_scale_pk")
@@ -55,7 +54,7 @@ pub fn execute(state: &mut State, conversion: &Instruction) -> Check {
         "{}",
         lanes::UNKNOWN_EXEC
     );
-    let unused = (UNUSED.iter()).fold(0, |bits, &field| bits << 8 | conversion.get(field));
+    let unused = vop3_modifiers(&conversion.with(SCALE_SEL, 0));
     let function = Function::Instruction(conversion.op(), unused.into());
     let halves = positions.map(|position| {
         let mut arguments = state.read(packed);

@@ -76,6 +76,8 @@ pub enum Function {
     Literal(u64),
     /// Lanes 0 to 15 of its first argument, and the others of its second.
     Halves,
+    /// Each lane's value from another lane, by a DPP selector and control word.
+    Dpp(u32, u32),
     /// An LDS access of some dwords, at an offset from its first argument.
     Lds { kind: Lds, dwords: u8, offset: u32 },
     /// Sixteen rows of a matrix product with K=128, with the bits that configure it.
