@@ -350,6 +350,56 @@ fn ue5m3_conversions() {
 }
 
 #[test]
+fn scaled_conversions() {
+    assert_caught(
+        "v_cvt_scale_pk8_bf16_fp8 v[0:3], v[4:5], v6 scale_sel:10",
+        &[
+            (&[("scale_sel:3", "scale_sel:2")], VALUE),
+            (&[("scale_sel:7", "scale_sel:5")], VALUE),
+            (&[("scale_sel:7", "scale_sel:6")], EXEC),
+            (&[("scale_sel:7", "scale_sel:12")], "reserved"),
+            (&[("s_pack_lh", "s_pack_ll")], EXEC),
+            (&[("s_mov_b32 exec_lo, s0", "s_nop 0")], ALIAS),
+        ],
+    );
+    let of_fp4 = |scale| format!("v_cvt_scale_pk8_bf16_fp4 v[0:3], v4, {scale} scale_sel:5");
+    assert_caught(
+        &of_fp4("v6"),
+        &[
+            (&[("0x3010200", "0x3020100")], VALUE),
+            // The scales of inactive lanes count too.
+            (&[("s_mov_b32 exec_lo, -1", "s_nop 0")], VALUE),
+            (&[("v7", "v3")], "overlaps a source"),
+        ],
+    );
+    assert_caught(&of_fp4("s6"), &[(&[("s6, s6", "s7, s7")], VALUE)]);
+    assert_caught(
+        &of_fp4("0x11223344"),
+        &[(&[("0x11332244", "0x11223344")], VALUE)],
+    );
+}
+
+#[test]
+fn a_spilled_sgpr() {
+    let reads: String = (0..108)
+        .map(|n| format!(".long 0xBF068000 + {n}\n"))
+        .collect();
+    let source = kernel(8, "tensor_load_to_lds s[0:3], s[4:11]") + &reads;
+    let faults: [Fault; _] = [
+        (
+            &[("v_readlane_b32 s12, v0, 0", "v_readlane_b32 s12, v0, 1")],
+            EFFECT,
+        ),
+        (&[("v_readlane_b32 s12, v0, 0", "s_nop 0")], LIVE),
+        (
+            &[("v_writelane_b32 v0, s12", "v_writelane_b32 v0, s13")],
+            LIVE,
+        ),
+    ];
+    assert_caught_for(&main_request(), &source, &faults);
+}
+
+#[test]
 fn a_branch_or_an_insertion_that_passes_for_a_patch() {
     let source = "kernel k
         s_cbranch_scc0 site

@@ -4,6 +4,7 @@ mod debug;
 mod equivalence;
 mod kept;
 mod labels;
+mod mutation;
 mod output;
 mod registers;
 mod special;
