@@ -22,6 +22,7 @@
 
 #![forbid(unsafe_code)]
 
+mod analyses;
 mod codec;
 mod container;
 mod debug;

@@ -39,6 +39,8 @@ pub enum Cause {
     UnknownWord,
     /// A rule applies to the bytes, but they may be data.
     MayBeData,
+    /// Code must move for a patch or a prologue, and this reference to code could not follow it.
+    Obstacle { reason: &'static str },
     /// An earlier rewrite has put a trap here.
     Trapped,
 }
@@ -67,6 +69,7 @@ impl Unpatchable {
             Cause::Rule { name, reason } => (format!("{reason} ({name})"), Some(name)),
             Cause::UnknownWord => (UNKNOWN_WORD.into(), None),
             Cause::MayBeData => (format!("it would be patched, but {MAY_BE_DATA}"), None),
+            Cause::Obstacle { reason } => (format!("{reason}, so the code cannot move"), None),
             Cause::Trapped => ("an earlier rewrite could not patch this site".into(), None),
         };
         Refusal {

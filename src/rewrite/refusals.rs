@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use crate::analyses::Analyses;
 use crate::elf::Object;
 use crate::error::{Error, Refusal};
 use crate::layout::{Layout, Old};
-use crate::program::{Needs, Program, within};
+use crate::program::{Needs, Obstacle, Program, within};
 use crate::report::{Change, ObjectReport, Placement, Status, Trap};
 use crate::rules::RuleSet;
 use crate::source_lines;
@@ -27,6 +28,7 @@ fn next_step(cause: Cause, rules: &RuleSet) -> &'static str {
             "compile this code for the target with a newer compiler; if inline assembly or a \
              builtin asks for the instruction, replace that"
         }
+        Cause::Obstacle { .. } => COMPILE_OBJECT,
         Cause::UnknownWord => {
             "if the word is data, move it to a data section; otherwise compile this code for \
              gfx1250-strict, or try a newer hotswap-rewrite"
@@ -50,10 +52,34 @@ pub fn refuse_sites(
 }
 
 /// Completes a refusal that names a place but comes from no rule, such as one of the layout.
-pub fn refuse_object(program: &Program, mut refusal: Refusal, report: &mut ObjectReport) -> Error {
+pub fn refuse_object(
+    program: &Program,
+    rules: &RuleSet,
+    mut refusal: Refusal,
+    report: &mut ObjectReport,
+) -> Error {
+    // The layout stops at the first obstacle, and the others are in its way just as much.
+    let obstacles = reachable_obstacles(program);
+    if (obstacles.first()).is_some_and(|first| first.0.refusal(program) == refusal) {
+        return refuse_sites(program, rules, &obstacles, report);
+    }
     refusal.next_step = Some(COMPILE_OBJECT);
     let address = refusal.code_address;
     refuse(program, address.as_slice(), vec![refusal], report)
+}
+
+/// None of them can have a trap.
+fn reachable_obstacles(program: &Program) -> Vec<(Unpatchable, bool)> {
+    let mut analyses = Analyses::new(program);
+    let sites = program
+        .obstacles
+        .iter()
+        .filter_map(|&Obstacle { address, reason }| {
+            let cause = Cause::Obstacle { reason };
+            let is_reachable = analyses.at(address).is_reachable(address);
+            is_reachable.then_some((Unpatchable { address, cause }, false))
+        });
+    sites.collect()
 }
 
 /// `listed` describes at least one of the `addresses`.

@@ -4,13 +4,12 @@
 //! rewritten like any other input. So no rule needs to know of traps, and the code around one is
 //! analysed just as a second run will see it.
 
-use foldhash::HashMap;
-
 use super::task::Task;
 use super::{refusals, summary};
+use crate::analyses::Analyses;
 use crate::elf::Object;
 use crate::error::{Error, Result};
-use crate::program::{Analysis, Program, within};
+use crate::program::{Program, within};
 use crate::report::ObjectReport;
 use crate::request::Request;
 use crate::unpatchable::{Cause, Unpatchable, trap_words};
@@ -52,7 +51,7 @@ fn attempt(
     let program = Program::new(object, rules.watch());
     let sites = (rules.survey(&program)).map_or_else(|_| Vec::new(), |survey| survey.unpatchable);
     if sites.is_empty() {
-        return Err(refusals::refuse_object(&program, first, report));
+        return Err(refusals::refuse_object(&program, &rules, first, report));
     }
     let judged = sites.iter().copied().zip(can_trap(&program, &sites));
     let refused: Vec<_> = judged.filter(|site| rounds == 0 || !site.1).collect();
@@ -84,19 +83,15 @@ fn can_trap(program: &Program, sites: &[Unpatchable]) -> Vec<bool> {
     let may_be_read = |address| {
         points_into_code || !within(kept, &program.function_at(address).range, |&at| at).is_empty()
     };
-    let mut analyses = HashMap::default();
-    let mut runs = |address| {
-        let unit = program.unit_at(address);
-        let analysis = analyses.entry(unit);
-        let analysis = analysis.or_insert_with(|| Analysis::new(program, unit));
-        analysis.is_reachable(address)
-    };
+    let mut analyses = Analyses::new(program);
     let verdicts = sites.iter().map(|&Unpatchable { address, cause }| {
         let is_code = match cause {
-            Cause::Rule { .. } => !may_be_read(address) || runs(address),
+            Cause::Rule { .. } => {
+                !may_be_read(address) || analyses.at(address).is_reachable(address)
+            }
             // That a path reaches it proves little: a table may follow a call that never returns.
             Cause::UnknownWord => !may_be_read(address),
-            Cause::MayBeData | Cause::Trapped => false,
+            Cause::MayBeData | Cause::Obstacle { .. } | Cause::Trapped => false,
         };
         let bytes = address..address + 4 * trap_words(program, address).len() as u64;
         is_code && within(&relocated, &bytes, |&place| place).is_empty()

@@ -104,12 +104,7 @@ impl RuleSet {
         self.run(program, true)
     }
 
-    /// The edits that a program needs. Of several refusals, the first in the code is returned.
-    pub fn plan(&self, program: &Program) -> Result<Plan> {
-        self.run(program, true)?.into_plan(program)
-    }
-
-    /// [`plan`](Self::plan) without the rules' `finish` steps.
+    /// The edits of the sites alone, without the rules' `finish` steps, or the first refusal.
     pub fn plan_sites(&self, program: &Program) -> Result<Plan> {
         self.run(program, false)?.into_plan(program)
     }

@@ -1,11 +1,12 @@
 //! Lists each patched site as assembly, before and after.
 
 use super::{instructions, unchanged};
+use crate::analyses::Analyses;
 use crate::elf::Image;
 use crate::error::printable;
 use crate::isa::{Instruction, Value};
 use crate::layout::{Job, Layout, Old, Span, SpanKind};
-use crate::program::{Analysis, Program, mode_after, physical};
+use crate::program::{Program, mode_after, physical};
 use crate::report::{ObjectReport, Patch};
 use crate::unpatchable::trap_words;
 use crate::{rules, source_lines};
@@ -13,13 +14,13 @@ use crate::{rules, source_lines};
 /// Each patched site, prologue, stub and thunk, read back from the written code.
 pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
     let program = job.program;
-    let mut modes = Modes::new(program);
+    let mut analyses = Analyses::new(program);
     let mut patches = Vec::new();
     for section in &layout.map().sections {
         let code = image.section_mut(section.section);
         for span in &section.spans {
             let new = &code[(span.new - section.new.start) as usize..][..span.new_size as usize];
-            patches.extend(of_span(&mut modes, layout, span, new));
+            patches.extend(of_span(&mut analyses, layout, span, new));
         }
     }
     for (position, kernel) in program.object.kernels.iter().enumerate() {
@@ -50,7 +51,7 @@ pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
 
 /// Adds those of the report's traps that were just written at `addresses` to its patches.
 pub fn add_traps(program: &Program, addresses: &[u64], report: &mut ObjectReport) {
-    let mut modes = Modes::new(program);
+    let mut analyses = Analyses::new(program);
     let traps = report.traps.iter().filter_map(|trap| {
         let address = (trap.site.code_address).filter(|at| addresses.binary_search(at).is_ok())?;
         let new = bytemuck::cast_slice(trap_words(program, address));
@@ -58,7 +59,14 @@ pub fn add_traps(program: &Program, addresses: &[u64], report: &mut ObjectReport
             .text
             .of(address)
             .bytes(address..address + new.len() as u64);
-        let mut patch = new_patch(program, "trap", address, old, new, modes.at(address));
+        let mut patch = new_patch(
+            program,
+            "trap",
+            address,
+            old,
+            new,
+            analyses.at(address).modes(address).known(),
+        );
         patch.address.new = trap.new_address;
         patch.source.clone_from(&trap.site.source);
         Some(patch)
@@ -67,12 +75,15 @@ pub fn add_traps(program: &Program, addresses: &[u64], report: &mut ObjectReport
     report.patches.sort_by_key(|patch| patch.code_address);
 }
 
-fn of_span(modes: &mut Modes, layout: &Layout, span: &Span, new: &[u8]) -> Option<Patch> {
-    let (program, address) = (modes.program, span.old.0);
+fn of_span(analyses: &mut Analyses, layout: &Layout, span: &Span, new: &[u8]) -> Option<Patch> {
+    let (program, address) = (analyses.program, span.old.0);
     let (rule, mode) = match span.kind {
         SpanKind::Rules(bits) => {
             let names: Vec<_> = rules::names(bits).collect();
-            (names.join(", "), modes.at(address))
+            (
+                names.join(", "),
+                analyses.at(address).modes(address).known(),
+            )
         }
         SpanKind::Prologue | SpanKind::Repair => ("entry-prologue".to_owned(), None),
         _ => return None,
@@ -113,26 +124,6 @@ fn finish(program: &Program, mut patches: Vec<Patch>) -> Vec<Patch> {
     let lines = source_lines::find(program.object, &addresses);
     (patches.iter_mut().zip(lines)).for_each(|(patch, line)| patch.source = line);
     patches
-}
-
-/// The VGPR bank mode at any address, with each unit analysed once.
-struct Modes<'a> {
-    program: &'a Program<'a>,
-    analyses: foldhash::HashMap<usize, Analysis<'a>>,
-}
-
-impl<'a> Modes<'a> {
-    fn new(program: &'a Program<'a>) -> Self {
-        let analyses = Default::default();
-        Self { program, analyses }
-    }
-
-    fn at(&mut self, address: u64) -> Option<u8> {
-        let unit = self.program.unit_at(address);
-        let analysis = self.analyses.entry(unit);
-        let analysis = analysis.or_insert_with(|| Analysis::new(self.program, unit));
-        analysis.modes(address).known()
-    }
 }
 
 /// Code that starts in a bank mode, as lines of assembly.

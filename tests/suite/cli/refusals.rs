@@ -160,6 +160,19 @@ fn a_refusal_of_the_layout_has_a_line_and_a_next_step_too() {
 }
 
 #[test]
+fn every_reference_that_keeps_code_from_moving_is_listed() {
+    let kernel = |name, code| {
+        format!("kernel {name}\nds_store_addtid_b32 v0\n{code}\ns_endpgm\nend {name}\n")
+    };
+    let stray = "s_cbranch_scc0 0x4000";
+    let source = kernel("one", stray) + &kernel("clean", "") + &kernel("two", stray) + "metadata";
+    let report = report(&with_macros(&source), &with_traps());
+    let holders = report.refusals.iter().map(|r| r.kernel.as_deref().unwrap());
+    assert_eq!(holders.collect::<Vec<_>>(), ["one", "two"]);
+    assert!(report.refusals[1].ends_with("so the code cannot move"));
+}
+
+#[test]
 fn the_report_says_where_each_trap_is_and_which_kernels_can_reach_one() {
     let outcome = rewrite(&compiled(&["-g"]), &with_traps());
     let (output, first) = (outcome.result.unwrap().unwrap(), &outcome.report.objects[0]);
@@ -199,6 +212,17 @@ fn a_trap_may_be_the_only_change() {
     let kernels = outcome.report.objects[0].kernels.iter();
     let statuses: Vec<_> = kernels.map(|kernel| kernel.status).collect();
     assert_eq!(statuses, [Status::Rewritten, Status::Unchanged]);
+}
+
+#[test]
+fn a_site_in_front_of_a_trap_keeps_its_patch() {
+    // The signal can be patched only as long as nothing reads its SCC.
+    let input = with_macros(&format!(
+        "kernel k\ns_barrier_signal_isfirst -3\n{UNPATCHABLE}s_endpgm\nend k\nmetadata"
+    ));
+    let report = report(&input, &with_traps());
+    assert_eq!(report.trap_count.new, 1);
+    assert_eq!(report.sites["R3-barrier-first"], 1);
 }
 
 /// Replaces some vector instruction in each of an object's first kernels, and counts those.
