@@ -31,7 +31,6 @@ mod elf;
 mod error;
 mod file;
 mod guest;
-#[doc(hidden)]
 pub mod isa;
 mod layout;
 mod msgpack;

@@ -31,19 +31,19 @@ impl Allowance {
         }
     }
 
-    /// Asks leave to take `size` more bytes into memory.
+    /// Counts `size` more bytes as taken into memory, and fails past the limit.
     pub(super) fn hold(&self, size: usize) -> Result<()> {
         (self.held).update(Relaxed, Relaxed, |held| held.saturating_add(size as u64));
         self.read(size as u64)
     }
 
-    /// Asks leave to read past `size` more bytes.
+    /// Counts `size` more bytes as read and not kept, and fails past the limit.
     pub(super) fn read(&self, size: u64) -> Result<()> {
         (self.read).update(Relaxed, Relaxed, |read| read.saturating_add(size));
         self.check()
     }
 
-    /// Takes back all that was held, but for `kept` bytes. A crossed limit stays crossed.
+    /// Counts only `kept` bytes as still in memory, unless the limit has been passed already.
     pub(super) fn release(&self, kept: usize) {
         if self.check().is_ok() {
             self.held.store(kept as u64, Relaxed);

@@ -30,7 +30,7 @@ pub(super) fn any_overlap(ranges: impl IntoIterator<Item = Range<usize>>) -> boo
     ranges.windows(2).any(|pair| pair[0].end > pair[1].start)
 }
 
-/// New starts for parts that lay at `old` (ascending) and now have the given sizes.
+/// The new start of each part, given its old start and its new size, in the order of the file.
 ///
 /// A part stays where it was unless the one before it needs the room. No format records its
 /// alignment, so the largest that all the old starts share is kept.
@@ -49,23 +49,4 @@ pub(super) fn place(parts: &[(usize, usize)]) -> Vec<usize> {
 pub(super) fn skip_zeros(bytes: &[u8]) -> &[u8] {
     let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
     &bytes[zeros..]
-}
-
-/// What lies between `ranges` within `0..size`, in ascending order.
-pub(super) fn gaps(
-    ranges: impl IntoIterator<Item = Range<usize>>,
-    size: usize,
-) -> Vec<Range<usize>> {
-    let mut ranges: Vec<_> = ranges.into_iter().filter(|r| !r.is_empty()).collect();
-    ranges.sort_unstable_by_key(|range| range.start);
-    let mut end = 0;
-    let gaps = ranges
-        .into_iter()
-        .chain(std::iter::once(size..size))
-        .map(|range| {
-            let gap = end..range.start.min(size);
-            end = range.end.max(end);
-            gap
-        });
-    gaps.filter(|gap| !gap.is_empty()).collect()
 }

@@ -506,7 +506,7 @@ fn digests_in(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
-            // No run that is long enough fits between two looks.
+            // A digest is longer than this step, so none is skipped.
             at += MD5_DIGITS - 1;
             let (before, after) = text.split_at_checked(at)?;
             let start = at

@@ -12,7 +12,8 @@ use crate::error::{Error, Result, refused};
 /// A part is read in pieces of this size, and its format is told by the first.
 const PIECE: usize = 1 << 20;
 
-/// Reads as far as it can and may: an error ends the data, and is kept for the caller to judge.
+/// A reader that stops at the first error or at the file's limit. It reports that as the end of the
+/// data, and keeps the error for the caller to judge.
 pub(super) struct Salvage<'a, R> {
     pub(super) inner: R,
     allowance: Option<&'a Allowance>,
@@ -40,7 +41,8 @@ impl<'a, R: Read> Salvage<'a, R> {
         }
     }
 
-    /// Reads to the end. Returns the damage that was met, and refuses what may be sound.
+    /// Reads to the end. Returns any damage that was met. Data that the decoder lacks a feature for
+    /// is refused instead, since it may be sound.
     pub(super) fn finish(&mut self) -> Result<Option<io::Error>> {
         io::copy(self, &mut io::sink()).map_err(cannot_search)?;
         self.allowance.map_or(Ok(()), Allowance::check)?;
@@ -108,7 +110,7 @@ pub(super) fn search_compressed(codec: Codec, bytes: &[u8], scope: &mut Scope) -
     let is_sound = plain.fault.is_none();
     drop(plain);
     let size = bytes.len() - rest.len();
-    // What a false start took may hold a true one, and is read again.
+    // If this was no stream, the bytes that the decoder took may hold a real one, and are searched.
     match is_sound {
         true => Ok(size),
         false => scope.admit(size).map(|()| 0),

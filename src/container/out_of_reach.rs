@@ -14,7 +14,7 @@ use crate::error::{Error, Result, invalid, refused};
 const CODE_SUFFIXES: &str = "a aks2 bin bz2 co conda db deb elf fatbin gz hipfb hsaco kdb kpack \
     o out pt2 rpm so tar tgz ukdb whl xz zip zst";
 
-/// Why an image fails that is said to be for the requested processor, but is no code object for it.
+/// The error for an image that is listed under the requested processor, but is no code object for it.
 pub(super) fn wrong_image(image: &[u8]) -> Error {
     let kind = describe(image);
     if is_bitcode(image) {

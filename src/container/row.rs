@@ -1,4 +1,5 @@
-//! Bundles or offload binaries in a row with zeros between them, as a linker gathers them.
+//! A row: bundles or offload binaries that follow one another with zeros between them, as a linker
+//! gathers them in one section.
 
 use std::borrow::Cow;
 use std::ops::Range;

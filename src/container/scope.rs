@@ -43,7 +43,7 @@ pub(super) struct Scope<'a> {
     path: String,
     /// How many containers lie around it.
     depth: usize,
-    /// Where it lies and what to do, if nothing in it can be replaced.
+    /// Set if nothing in it can be replaced: the end of the refusal, with the place and the next step.
     seal: Option<Arc<str>>,
     /// Whether what is made of it goes into a new entry, so that the old one stays too.
     is_copy: bool,
@@ -70,7 +70,7 @@ pub(super) struct Part {
     size: usize,
 }
 
-/// Room for a part before and after, kept from one part to the next to spare the page faults.
+/// Buffers for a part's old and new bytes. They are reused for the next part, which saves page faults.
 #[derive(Default)]
 pub(super) struct Buffers {
     pub(super) old: Vec<u8>,
@@ -159,24 +159,24 @@ impl<'a> Scope<'a> {
         !self.found.failures.is_empty()
     }
 
-    /// Notes that the file holds code for `gpu`, and says whether the request concerns such code
-    /// when nothing stands beside it.
+    /// Notes that the file holds code for `gpu`. Returns whether the request concerns such code,
+    /// as it does generic code unless the container also has the processor's own.
     pub(super) fn meets(&mut self, gpu: &Gpu) -> bool {
         self.found.gpus.insert(gpu.clone());
         gpu.is_covered_by(self.processor()) || gpu.is_generic()
     }
 
-    /// Asks leave to expand data that declares `size` bytes.
+    /// Counts data that declares `size` bytes against the file's limit, before it is expanded.
     pub(super) fn admit(&self, size: usize) -> Result<()> {
         self.job.allowance.hold(size)
     }
 
-    /// Asks leave to keep track of `count` more parts.
+    /// Counts `count` more parts against the file's limit.
     pub(super) fn admit_parts(&self, count: usize) -> Result<()> {
         self.admit(count.saturating_mul(PART_COST))
     }
 
-    /// Says that a member of a stream has left memory, and `kept` bytes stay of all so far.
+    /// Says that a member of a stream has left memory. `kept` bytes remain of all members so far.
     pub(super) fn release_member(&self, kept: usize) {
         // Only the outermost stream has the allowance to itself.
         if self.is_outermost() {
@@ -199,7 +199,8 @@ impl<'a> Scope<'a> {
         if self.is_named() { Err(damage) } else { Ok(()) }
     }
 
-    /// Runs `work` so that code which needs a change is refused as being `place`, such as "in ...".
+    /// Runs `work`, and refuses any code in it that needs a change. The message is "gfx1250 code is
+    /// `place`".
     pub(super) fn sealed<R>(&mut self, place: &str, work: impl FnOnce(&mut Self) -> R) -> R {
         let outer = self.seal.clone();
         self.seal.get_or_insert_with(|| place.into());

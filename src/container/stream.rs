@@ -66,7 +66,8 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     Ok(rewrite_after(input, &[], scope)?.map(|rewritten| rewritten.0))
 }
 
-/// Also updates the digests that it lists of the `earlier` changes, and returns its own changes.
+/// Like [`rewrite`], but also updates any digests of the `earlier` changes that the stream lists.
+/// Returns the new stream and its own changes.
 pub(super) fn rewrite_after(
     input: &[u8],
     earlier: &[Change],

@@ -174,7 +174,7 @@ fn read_kernel<'a>(reader: &mut Reader<'a>, note: usize) -> Option<KernelMetadat
     (!kernel.name.is_empty() || !kernel.symbol.is_empty()).then_some(kernel)
 }
 
-/// `None` if only some of the sizes are 0, which says nothing.
+/// The product of the sizes. `None` if some are 0 and some are not, which has no meaning.
 fn cluster_size(value: Value) -> Option<u64> {
     let sizes: Vec<u64> = value.items()?.map(Value::integer).collect::<Option<_>>()?;
     let product = (sizes.iter()).try_fold(1u64, |product, &size| product.checked_mul(size))?;
@@ -206,7 +206,7 @@ impl MetadataEdits {
     pub fn apply(mut self, draft: &mut Draft) {
         let object = draft.object;
         let notes = &object.metadata.notes;
-        // Of two edits to one count the larger encodes to the later bytes, and wins.
+        // If one count is raised twice, the larger value wins. Its encoding sorts later, byte by byte.
         self.0.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
         self.0.dedup_by_key(|edit| edit.0);
         let section_of = |edit: &(Place, Vec<u8>)| notes[edit.0.note].section;

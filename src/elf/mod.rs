@@ -1,7 +1,7 @@
 //! Code objects: sections, symbols, relocations, descriptors and metadata, read and written back.
 //!
 //! Every later stage works in one address space. A linked object has its own. The sections of a
-//! relocatable object all start at 0, so the reader gives each allocated one a made-up address,
+//! relocatable object all start at 0, so the reader gives each allocated one a synthetic address,
 //! which the writer takes out again.
 
 mod descriptor;
@@ -28,9 +28,11 @@ pub use write::Image;
 
 /// The alignment of new segments.
 pub const PAGE: u64 = 4096;
-/// Alignments and prefetches in a small file could otherwise ask for any amount of padding.
+/// The most padding that a result may gain. A small file's alignments and prefetches could ask for
+/// any amount.
 pub const PADDING_LIMIT: u64 = 256 << 20;
-/// Between made-up addresses: no distance that an instruction holds without a relocation spans it.
+/// The gap between the synthetic addresses of sections. It is wider than any distance that an
+/// instruction can hold without a relocation.
 pub const SECTION_GAP: u64 = 16 << 20;
 
 /// A parsed code object. Addresses and sizes of sections and segments are below 2^48.
@@ -204,7 +206,7 @@ impl<'a> Object<'a> {
         sections.chain(loads).max().unwrap_or(0)
     }
 
-    /// In a relocatable object, a made-up address from which on imports and GOT slots may stand.
+    /// In a relocatable object, the synthetic address at which imports and GOT slots start.
     pub fn imports_address(&self) -> u64 {
         let sections = self
             .sections

@@ -20,7 +20,7 @@ const ALIGNMENT_LIMIT: u64 = 1 << 24;
 /// Sizes inside a code section are held in 32 bits, with room to grow.
 const CODE_SECTION_LIMIT: usize = 1 << 31;
 const SEGMENT_LIMIT: usize = 1024;
-/// Names may share bytes, so a small file could otherwise declare gigabytes of them.
+/// Limits the total length of all names. They may share bytes, so a small file could declare gigabytes.
 const NAME_BYTES_PER_FILE_BYTE: usize = 16;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 /// The ABI version bytes of code objects v4, v5 and v6.
@@ -289,7 +289,9 @@ fn read_sections<'a>(
         let name = names.at(strings, header.sh_name)?;
         let damaged = |what| invalid!("section {index} ({}) {what}", printable(name));
         if (index == 0) != (header.sh_type == elf::SHT_NULL) || (index == 0 && header.sh_size > 0) {
-            return Err(damaged("breaks the rule that only section 0 is null"));
+            return Err(damaged(
+                "must be null if it is section 0, and must not be otherwise",
+            ));
         }
         let data = (raw.data(LE, bytes)).map_err(|_| damaged("lies outside the file"))?;
         if header.sh_addr.saturating_add(header.sh_size) >= ADDRESS_LIMIT {

@@ -10,6 +10,7 @@ use object::write::elf::ProgramHeader;
 
 use super::draft::DraftSection;
 use super::{Draft, PAGE};
+use crate::range::gaps;
 
 pub(super) const FILE_HEADER_SIZE: u64 = 64;
 pub(super) const PROGRAM_HEADER_SIZE: u64 = 56;
@@ -49,7 +50,7 @@ fn new_load(flags: u32, extent: Range<u64>) -> ProgramHeader {
     }
 }
 
-/// Whether a new segment stands for all of an old one.
+/// Whether a new segment starts where an old one did, and holds at least as much.
 fn is_whole(new: &ProgramHeader, old: &ProgramHeader) -> bool {
     new.p_vaddr == old.p_vaddr && new.p_filesz >= old.p_filesz
 }
@@ -284,18 +285,4 @@ impl Draft<'_> {
         }
         loose
     }
-}
-
-/// The parts of `whole` outside all of `taken`.
-fn gaps(whole: Range<u64>, taken: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
-    let mut taken: Vec<_> = taken.filter(|range| !range.is_empty()).collect();
-    taken.sort_by_key(|range| range.start);
-    taken.push(whole.end..whole.end);
-    let mut next = whole.start;
-    let gaps = taken.into_iter().map(|range| {
-        let gap = next..range.start.min(whole.end);
-        next = next.max(range.end);
-        gap
-    });
-    gaps.filter(|gap| !gap.is_empty()).collect()
 }

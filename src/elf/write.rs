@@ -30,7 +30,7 @@ impl Image {
         tail.get_mut(..size)
     }
 
-    /// Threads share the page faults, which cost more than the copying.
+    /// Copies in parallel, since the page faults cost more than the copying.
     fn put(&mut self, offset: u64, bytes: &[u8]) {
         let target = &mut self.bytes[offset as usize..][..bytes.len()];
         (target.par_chunks_mut(COPY_CHUNK))

@@ -1,6 +1,7 @@
 //! Finds an instruction's opcode and length.
 //!
-//! The source fields only feed one branch, which the minority with a suffix take.
+//! Most instructions have no literal or DPP suffix. For speed, all source fields are tested for one
+//! at once, and only an instruction that has one takes the slower path.
 
 use super::instruction::Suffix;
 use super::table::{ENTRIES, Entry, GROUPS, Length, SCALED};

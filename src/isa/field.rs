@@ -38,33 +38,44 @@ impl Field {
     }
 }
 
+/// The constant of a SOPP or SOPK instruction.
 pub const SIMM16: Field = Field::bits(15, 0);
+/// The destination of a scalar ALU instruction.
 pub const SDST: Field = Field::bits(22, 16);
+/// The first source of a scalar ALU instruction.
 pub const SSRC0: Field = Field::bits(7, 0);
-pub const SSRC1: Field = Field::bits(15, 8);
 
+/// The offset of an LDS access with one address.
 pub const DS_OFFSET: Field = Field::bits(15, 0);
+/// The first offset of an LDS access with two addresses.
 pub const DS_OFFSET0: Field = Field::bits(7, 0);
+/// The second offset of an LDS access with two addresses.
 pub const DS_OFFSET1: Field = Field::bits(15, 8);
+/// The VGPR that holds the LDS address.
 pub const DS_ADDR: Field = Field::bits(39, 32);
+/// The first VGPR operand that an LDS access stores.
 pub const DS_DATA0: Field = Field::bits(47, 40);
+/// The second VGPR operand that an LDS access stores.
 pub const DS_DATA1: Field = Field::bits(55, 48);
+/// The destination of an LDS access.
 pub const DS_VDST: Field = Field::bits(63, 56);
 
-/// Half the number of the first base register.
-pub const SMEM_SBASE: Field = Field::bits(5, 0);
-pub const SMEM_SDATA: Field = Field::bits(12, 6);
+/// The constant offset of a scalar memory instruction.
 pub const SMEM_OFFSET: Field = Field::bits(55, 32);
-pub const SMEM_SOFFSET: Field = Field::bits(63, 57);
-
-/// The cache scope and the offset of flat, global, scratch and buffer instructions.
-pub const VMEM_SCOPE: Field = Field::bits(51, 50);
+/// The constant offset of a flat, global, scratch or buffer instruction.
 pub const VMEM_OFFSET: Field = Field::bits(95, 72);
 
+/// The first source of VOP1, VOP2 and VOPC.
 pub const VOP_SRC0: Field = Field::bits(8, 0);
+/// The destination of VOP3 and VOP3P.
 pub const VOP3_VDST: Field = Field::bits(7, 0);
+/// The bits of VOP3 that select halves or bytes of its operands.
 pub const VOP3_OPSEL: Field = Field::bits(14, 11);
+/// The `clamp` bit of VOP3 and VOP3P.
 pub const VOP3_CLAMP: Field = Field::bits(15, 15);
+/// The first source of VOP3 and VOP3P.
 pub const VOP3_SRC0: Field = Field::bits(40, 32);
+/// The second source of VOP3 and VOP3P.
 pub const VOP3_SRC1: Field = Field::bits(49, 41);
+/// The third source of VOP3 and VOP3P.
 pub const VOP3_SRC2: Field = Field::bits(58, 50);

@@ -4,9 +4,10 @@ use super::decode::{LONGEST, decode_bits};
 use super::table::{Row, Side, VOPD_X, VOPD_Y, VOPD3_X, VOPD3_Y, class};
 use super::{Family, Field, Op, op};
 
+/// A decoded instruction of one to four dwords. It prints as assembly.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Instruction {
-    /// Those past `length` are 0.
+    /// The words past `length` are 0.
     words: [u32; 4],
     op: Op,
     length: u8,
@@ -71,27 +72,31 @@ impl Instruction {
         decode_bits(bits, words.len())
     }
 
+    /// Its opcode.
     #[inline]
     pub fn op(&self) -> Op {
         self.op
     }
 
+    /// Its encoding format.
     #[inline]
     pub fn family(&self) -> Family {
         self.op.family()
     }
 
-    /// In bytes.
+    /// Its length in bytes.
     #[inline]
     pub fn size(&self) -> usize {
         4 * usize::from(self.length)
     }
 
+    /// Its dwords, with any literal or DPP suffix.
     #[inline]
     pub fn words(&self) -> &[u32] {
         &self.words[..self.length.into()]
     }
 
+    /// The value of a field.
     #[inline]
     pub fn get(&self, field: Field) -> u32 {
         // Two adjacent words hold any field, and are quicker to shift than all four.
@@ -112,6 +117,9 @@ impl Instruction {
     }
 
     /// Changes the opcode field alone, to another opcode of the same family.
+    ///
+    /// # Panics
+    /// If `op` is of another family.
     #[inline]
     #[must_use]
     pub fn with_op(self, op: Op) -> Instruction {
@@ -133,10 +141,16 @@ impl Instruction {
         self.op.is_in(class::INDEXED)
     }
 
+    /// Whether a DPP suffix makes it read its first source from other lanes.
+    #[inline]
+    pub fn has_dpp(&self) -> bool {
+        self.suffix.is_dpp()
+    }
+
     /// Whether it is the DPP form of a 64-bit or full-width operation, which only gfx1251 has.
     #[inline]
     pub fn has_wide_dpp(&self) -> bool {
-        self.suffix.is_dpp() && self.op.is_in(class::WIDE_DPP)
+        self.has_dpp() && self.op.is_in(class::WIDE_DPP)
     }
 
     #[inline]

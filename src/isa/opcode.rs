@@ -5,28 +5,48 @@ use std::fmt;
 use super::table::{self, Place, ROWS, Row, class, on};
 use crate::Processor;
 
+/// An encoding format, under its name in the ISA guide.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Family {
+    /// Vector ALU with one source.
     Vop1,
+    /// Vector comparison.
     Vopc,
+    /// Vector ALU with two sources.
     Vop2,
+    /// Scalar ALU with one source.
     Sop1,
+    /// Scalar comparison.
     Sopc,
+    /// Program control: branches, waits and messages.
     Sopp,
+    /// Scalar ALU with a 16-bit constant.
     Sopk,
+    /// Scalar ALU with two sources.
     Sop2,
+    /// Memory access through a buffer descriptor.
     Vbuffer,
+    /// Two vector operations in one instruction.
     Vopd,
     /// A scale prefix and a matrix instruction, which nothing may separate.
     Vop3px2,
+    /// Packed and matrix arithmetic.
     Vop3p,
+    /// Two vector operations with up to three sources each.
     Vopd3,
+    /// Tensor loads and stores.
     Vimage,
+    /// Vector ALU with up to three sources and modifiers.
     Vop3,
+    /// LDS access.
     Vds,
+    /// Memory access through a flat address.
     Vflat,
+    /// Access to a wave's private memory.
     Vscratch,
+    /// Access to global memory.
     Vglobal,
+    /// Scalar memory access.
     Smem,
 }
 
@@ -42,6 +62,7 @@ pub mod op {
 }
 
 impl Op {
+    /// The number of opcodes.
     pub const COUNT: usize = table::OP_COUNT;
 
     /// A number below `COUNT`, for tables indexed by opcode.
@@ -50,15 +71,12 @@ impl Op {
         self.0.into()
     }
 
+    /// Every opcode, in the order of [`index`](Self::index).
     pub fn all() -> impl Iterator<Item = Op> {
         (0..Self::COUNT as u16).map(Op)
     }
 
-    /// Of the two scaled forms of a matrix opcode, this finds the one with 32-bit scales.
-    pub fn find(family: Family, code: u16) -> Option<Op> {
-        Self::all().find(|op| op.family() == family && op.code() == code)
-    }
-
+    /// Its encoding format.
     #[inline]
     pub fn family(self) -> Family {
         table::FAMILIES[self.index()]
@@ -70,10 +88,12 @@ impl Op {
         self.row().code
     }
 
+    /// LLVM's name for it, such as `v_add_f32_e64`.
     pub fn mnemonic(self) -> &'static str {
         self.row().mnemonic
     }
 
+    /// Whether it runs in the vector ALU, matrix instructions included.
     #[inline]
     pub fn is_valu(self) -> bool {
         use Family::*;
@@ -83,6 +103,7 @@ impl Op {
         )
     }
 
+    /// Whether it is a buffer, tensor, flat, scratch or global access. LDS access is not.
     #[inline]
     pub fn is_vector_memory(self) -> bool {
         use Family::*;
@@ -115,6 +136,23 @@ impl Op {
     /// Whether it runs in the transcendental unit, beside the other vector instructions.
     pub fn is_transcendental(self) -> bool {
         self.is_in(class::TRANSCENDENTAL)
+    }
+
+    /// Whether it is one of the `v_cvt_scale_pk*`, which widen packed floats and scale them.
+    pub fn is_scaled_conversion(self) -> bool {
+        self.is_in(class::SCALED_CONVERSION)
+    }
+
+    /// Whether it reads, writes or permutes chosen lanes, as `v_readlane_b32` does.
+    pub fn selects_lanes(self) -> bool {
+        self.is_in(class::SELECTS_LANES)
+    }
+
+    /// Whether some operand reads a constant as 16 bits, or as a pair of those.
+    pub fn has_16_bit_constants(self) -> bool {
+        use table::Constant::*;
+        let mut slots = self.row().explicit.iter();
+        slots.any(|slot| matches!(slot.constant, I16 | F16 | Bf16 | V2i16 | V2f16 | V2bf16))
     }
 
     /// Whether a processor has this opcode. `Gfx1250` stands for B0, and `Gfx1250Strict` for A0.

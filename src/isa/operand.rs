@@ -6,6 +6,7 @@ use super::instruction::Suffix;
 use super::table::{Form, Place, Slot};
 use super::{Field, Instruction, Op, field, op};
 
+/// What an operand names: a register or a constant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Value {
     /// A selector below 128: s0-s105, VCC, the trap temporaries, null, M0 or EXEC.
@@ -14,7 +15,9 @@ pub enum Value {
     Vector(u8),
     /// Any other selector: constants, apertures, the flat-scratch base.
     Inline(u8),
+    /// A constant in the words behind the instruction.
     Literal(u64),
+    /// The scalar condition code.
     Scc,
 }
 
@@ -28,11 +31,15 @@ pub(super) const FIRST_VGPR: u32 = 256;
 const FIRST_DESTINATION_PARITY: u8 = 56;
 
 impl Value {
+    /// The low half of VCC, which is all of it in a wave of 32 lanes.
     pub const VCC_LO: Value = Value::Scalar(106);
+    /// The high half of VCC.
     pub const VCC_HI: Value = Value::Scalar(107);
     /// Reads as 0 and discards writes. It also stands for an address operand that is `off`.
     pub const NULL: Value = Value::Scalar(124);
+    /// The M0 register.
     pub const M0: Value = Value::Scalar(125);
+    /// The mask of active lanes.
     pub const EXEC_LO: Value = Value::Scalar(126);
 
     /// An inline constant if there is one, or else a 32-bit literal.
@@ -48,18 +55,27 @@ impl Value {
 /// A field of `s_set_vgpr_msb`; `as u8` gives its position in the immediate, in units of two bits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Bank {
+    /// The bank of the first source.
     Src0,
+    /// The bank of the second source.
     Src1,
+    /// The bank of the third source.
     Src2,
+    /// The bank of the destination.
     Dst,
 }
 
+/// One register range or constant that an instruction uses.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Operand {
+    /// The first register, or the constant.
     pub value: Value,
-    /// How many registers it spans. Lane masks span one, and so does null, whose neighbour is M0.
+    /// How many registers it spans. A lane mask spans one. So does null, even in a 64-bit
+    /// operand, since the register behind it is M0.
     pub dwords: u8,
+    /// Whether the instruction reads it.
     pub reads: bool,
+    /// Whether the instruction writes it.
     pub writes: bool,
     /// The write may keep some old bits, even in active lanes.
     pub partial: bool,
@@ -119,6 +135,7 @@ impl Deref for Operands {
 }
 
 impl Instruction {
+    /// All that it reads and writes, apart from memory.
     pub fn operands(&self) -> Operands {
         let mut operands = Operands {
             list: [Operand::implied_read(Value::NULL); _],
@@ -175,7 +192,7 @@ impl Instruction {
     }
 
     /// Each operation with its share of the instruction's `operands`: one, or the two halves of a
-    /// dual instruction. Of those, only a move and a selection have an opcode to stand for them.
+    /// dual instruction. A half comes with an opcode only if it is a move or a `v_cndmask`.
     pub fn halves<'a>(
         &self,
         operands: &'a Operands,

@@ -1,8 +1,9 @@
-//! Finds where instructions start and sorts them by opcode, several times faster than decoding.
+//! A length decoder: it finds where instructions start, and gives each the class of its opcode,
+//! several times faster than a full decode.
 //!
 //! Each start depends on the length of the instruction before, and following that chain leaves the
-//! processor waiting. So four chains are followed side by side, three of them from a guess. A wrong
-//! guess soon falls in with the true chain, and what it marked until then is taken back.
+//! CPU waiting. So four chains are followed side by side, three of them from a guessed start. A chain
+//! that starts inside an instruction soon meets the true one, and its marks up to there are cleared.
 
 use std::ops::Range;
 
@@ -40,7 +41,7 @@ pub struct Skimmer {
     summaries: [u32; SUMMARIES],
 }
 
-/// A copy of some code, and the classes found in it. The fixed size spares checks of indices.
+/// A copy of some code, and the classes found in it. Its fixed size saves bounds checks.
 pub struct Block {
     code: [[u8; 4]; SKIM_BLOCK + LONGEST],
     /// The dwords of `code` that are real.
@@ -59,7 +60,8 @@ impl Default for Block {
     }
 }
 
-/// The unusual selectors are those of rare suffixes, and the flat-scratch base.
+/// The bits of a summary that stay possible when the byte at `position` has this value. A selector
+/// is unusual, and calls for a full decode, if it means DPP, a 64-bit literal or the flat-scratch base.
 fn allowed_by(position: usize, byte: usize) -> u32 {
     let unusual = [230, 231, 233, 234, 250, 254];
     let mut allowed = UNUSUAL;
@@ -170,7 +172,7 @@ impl Skimmer {
         self.follow(block, at, places.end, closely)
     }
 
-    /// Follows the true chain to `end`, or to a mark, and takes back the marks that it steps over.
+    /// Follows the true chain to `end`, or to a mark, and clears the marks inside its instructions.
     fn follow(&self, block: &mut Block, mut at: usize, end: usize, closely: Closely) -> usize {
         while at < end && block.classes[at] == 0 {
             let words = match at + LONGEST <= block.length {

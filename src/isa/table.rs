@@ -29,6 +29,8 @@ pub mod class {
     pub const SCALE_PREFIX: u8 = 8;
     pub const TRANSCENDENTAL: u8 = 16;
     pub const WIDE_DPP: u8 = 32;
+    pub const SCALED_CONVERSION: u8 = 64;
+    pub const SELECTS_LANES: u8 = 128;
 }
 
 pub mod on {
@@ -84,7 +86,7 @@ pub enum Place {
     Vcc,
 }
 
-/// What the rest of the instruction does to an operand.
+/// How other fields of the instruction change an operand's width or access.
 #[derive(Clone, Copy)]
 pub enum Form {
     Constant,
@@ -163,7 +165,8 @@ pub enum Modifier {
     Table(&'static str, &'static [u8]),
 }
 
-/// All that share the top nine bits of the first word: their length, and where their entries are.
+/// The instructions whose first word has the same top nine bits: their length, and where their
+/// entries are.
 #[derive(Clone, Copy)]
 #[repr(align(8))]
 pub struct Group {

@@ -1,9 +1,11 @@
-//! An ELF file as `goblin` reads it, so that the writer's mistakes meet another parser.
+//! An ELF file as `goblin` reads it, so that a writer's mistakes meet another parser. The checks of
+//! code objects and of host files both use it.
 //!
 //! Only its table readers are used: names are bytes to us, and need not be UTF-8.
 
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::header::ET_REL;
+use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
 use goblin::elf::section_header::SHT_NOBITS;
 use goblin::elf::{Elf, Header, ProgramHeader, RelocSection, SectionHeader, Symtab};
 
@@ -19,7 +21,7 @@ pub struct File<'a> {
     pub sections: Vec<SectionHeader>,
 }
 
-fn context() -> Ctx {
+pub fn context() -> Ctx {
     Ctx::new(Container::Big, Endian::Little)
 }
 
@@ -27,10 +29,19 @@ fn unreadable(error: goblin::error::Error) -> String {
     format!("it cannot be read: {error}")
 }
 
+/// Whether a segment maps these bytes of the file to this address.
+pub fn maps(segment: &ProgramHeader, offset: u64, address: u64, size: u64) -> bool {
+    let within = offset.checked_sub(segment.p_offset);
+    within.is_some_and(|within| within.saturating_add(size) <= segment.p_filesz)
+        && within == address.checked_sub(segment.p_vaddr)
+}
+
 impl<'a> File<'a> {
     pub fn parse(bytes: &'a [u8]) -> Check<Self> {
         let header = Elf::parse_header(bytes).map_err(unreadable)?;
-        let (segments, sections) = (header.e_phnum.into(), header.e_shnum.into());
+        // A linker ignores the program headers of an object file.
+        let segments = usize::from(header.e_phnum) * usize::from(header.e_type != ET_REL);
+        let sections = header.e_shnum.into();
         let segments = ProgramHeader::parse(bytes, header.e_phoff as usize, segments, context());
         let sections = SectionHeader::parse(bytes, header.e_shoff as usize, sections, context());
         Ok(Self {
@@ -43,6 +54,34 @@ impl<'a> File<'a> {
 
     pub fn is_relocatable(&self) -> bool {
         self.header.e_type == ET_REL
+    }
+
+    pub fn segments_of(&self, kind: u32) -> impl Iterator<Item = &ProgramHeader> {
+        self.segments
+            .iter()
+            .filter(move |segment| segment.p_type == kind)
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
+        self.segments_of(PT_LOAD)
+    }
+
+    /// Whether the loaded segments are in the order of their addresses, and do not overlap.
+    pub fn has_loads_in_order(&self) -> bool {
+        (self.loads().zip(self.loads().skip(1)))
+            .all(|(a, b)| a.p_vaddr.saturating_add(a.p_memsz) <= b.p_vaddr)
+    }
+
+    /// Whether `PT_PHDR`, if there is one, describes the program header table where it is loaded.
+    pub fn has_true_phdr(&self) -> bool {
+        let offset = self.header.e_phoff;
+        let size = (self.segments.len() * ProgramHeader::size(context())) as u64;
+        self.segments_of(PT_PHDR).all(|table| {
+            (table.p_offset, table.p_filesz) == (offset, size)
+                && self
+                    .loads()
+                    .any(|load| maps(load, offset, table.p_vaddr, size))
+        })
     }
 
     /// A section's bytes; none if it has none or they are not in the file.

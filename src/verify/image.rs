@@ -2,30 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_NOTE, PT_PHDR};
+use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_NOTE};
 use goblin::elf::section_header::{
     SHT_DYNAMIC, SHT_DYNSYM, SHT_NOBITS, SHT_NOTE, SHT_RELA, SHT_STRTAB, SHT_SYMTAB,
 };
 use goblin::elf::{ProgramHeader, SectionHeader};
 
-use super::file::File;
+use super::file::{File, maps};
 use super::tables::Fields;
 use super::{Check, Pair, ensure};
 
-const PROGRAM_HEADER_SIZE: u64 = 56;
 const SECTION_HEADER_SIZE: u64 = 64;
-
-/// Whether a segment maps these bytes of the file to this address.
-fn maps(segment: &ProgramHeader, offset: u64, address: u64, size: u64) -> bool {
-    let within = offset.checked_sub(segment.p_offset);
-    within.is_some_and(|within| within.saturating_add(size) <= segment.p_filesz)
-        && within == address.checked_sub(segment.p_vaddr)
-}
 
 /// The rules of the ELF specification and of the ROCm loader that a file breaks.
 fn flaws(file: &File) -> BTreeSet<&'static str> {
-    let of_type = |kind| file.segments.iter().filter(move |s| s.p_type == kind);
-    let loads = || of_type(PT_LOAD);
+    let loads = || file.loads();
     let stored = || (file.sections.iter()).filter(|s| s.sh_type != SHT_NOBITS && s.sh_size > 0);
     let loaded = || stored().filter(|section| section.is_alloc() && !file.is_relocatable());
     let holds = |segment: &ProgramHeader, section: &SectionHeader| {
@@ -33,16 +24,14 @@ fn flaws(file: &File) -> BTreeSet<&'static str> {
     };
     let is_covered = |kind, by| {
         let mut sections = loaded().filter(|section| section.sh_type == kind);
-        sections.all(|section| of_type(by).any(|segment| holds(segment, section)))
+        sections.all(|section| file.segments_of(by).any(|segment| holds(segment, section)))
     };
     let header = &file.header;
-    let table_size = u64::from(header.e_phnum) * PROGRAM_HEADER_SIZE;
     let end = (header.e_shoff).saturating_add(u64::from(header.e_shnum) * SECTION_HEADER_SIZE);
     let rules = [
         (
             "PT_LOAD segments are out of order or overlap",
-            (loads().zip(loads().skip(1)))
-                .all(|(a, b)| a.p_vaddr.saturating_add(a.p_memsz) <= b.p_vaddr),
+            file.has_loads_in_order(),
         ),
         (
             "a segment's offset and address disagree modulo its alignment",
@@ -72,10 +61,7 @@ fn flaws(file: &File) -> BTreeSet<&'static str> {
         ),
         (
             "PT_PHDR does not describe the loaded program header table",
-            of_type(PT_PHDR).all(|table| {
-                (table.p_offset, table.p_filesz) == (header.e_phoff, table_size)
-                    && loads().any(|load| maps(load, table.p_offset, table.p_vaddr, table_size))
-            }),
+            file.has_true_phdr(),
         ),
         (
             "a segment lies past the section header table, where the loader stops reading",

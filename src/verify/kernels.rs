@@ -21,7 +21,7 @@ fn counterparts<'a>(pair: &Pair<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a
     ensure!(old.len() == new.len(), "the number of kernels changed");
     let by_address: HashMap<u64, _> = new.iter().map(|kernel| (kernel.address, kernel)).collect();
     let pairs = old.iter().map(|before| {
-        // Data never moves, but the made-up addresses of a relocatable object do.
+        // Data never moves, but the synthetic addresses of a relocatable object do.
         let address = match pair.old.is_relocatable() {
             true => {
                 (pair

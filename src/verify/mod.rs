@@ -11,7 +11,7 @@ mod branches;
 mod calls;
 mod debug;
 mod equivalence;
-mod file;
+pub(crate) mod file;
 mod image;
 mod kernels;
 mod liveness;

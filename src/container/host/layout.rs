@@ -42,6 +42,8 @@ pub(super) struct Written {
     pub(super) kept: BTreeSet<usize>,
     /// Where the input stores each pair of pointers that bounds an image.
     pub(super) bounds: Vec<usize>,
+    /// Where the input stores each 64-bit word that was given a new value, in ascending order.
+    pub(super) repaired: Vec<usize>,
 }
 
 pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Written> {
@@ -67,7 +69,10 @@ pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Written> {
     moved.sort_by_key(|moved| moved.section.address);
     let repairs = pointers::repairs(elf, &segments, &moved)?;
     references.check(&moved)?;
+    let mut repaired: Vec<_> = repairs.words.iter().map(|word| word.0).collect();
+    repaired.sort_unstable();
     Ok(Written {
+        repaired,
         bytes: layout.finish(&repairs.words)?,
         kept: references.doubted,
         bounds: repairs.bounds,

@@ -16,7 +16,6 @@ mod verify;
 
 use object::elf::{EM_AMDGPU, EM_BPF, EM_CUDA, EM_X86_64, ET_REL};
 
-use super::bytes::gaps;
 use super::formats::{describe, elf_machine};
 use super::gpu::Gpu;
 use super::out_of_reach::wrong_image;
@@ -25,6 +24,7 @@ use super::row::Row;
 use super::scope::{Part, Scope};
 use super::{bundle, embedded, fatbin, offload};
 use crate::error::{Result, invalid, printable, refused};
+use crate::range::gaps;
 use elf::{Elf, Section};
 
 const FATBIN: &[u8] = b".hip_fatbin";
@@ -165,7 +165,7 @@ fn search_the_rest(elf: &Elf, has_carrier: bool, scope: &mut Scope) -> Result<()
         .unwrap_or_default();
     let known =
         (elf.sections.iter().map(Section::in_file)).chain(loaded.iter().map(elf::Segment::in_file));
-    for gap in gaps(known, elf.bytes.len()) {
+    for gap in gaps(0..elf.bytes.len(), known) {
         let place = format!("{}, outside its sections", describe(elf.bytes));
         embedded::search(&elf.bytes[gap.clone()], gap.start, &place, scope)?;
     }

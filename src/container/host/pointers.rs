@@ -95,7 +95,7 @@ impl<'a> Moved<'a> {
         address == self.section.address || self.span_at(address).is_some()
     }
 
-    /// Whether one of those started there, or an image ended there.
+    /// Whether the section, a bundle or an image started at the old `address`, or an image ended there.
     pub(super) fn is_bounded_by(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.section.address);
         let ends = |row: &Row| {
@@ -403,7 +403,7 @@ impl<'a> Search<'a> {
         let (new, name) = (moved.follow(old, false), printable(moved.section.name));
         let in_wrapper = place.is_some_and(|at| self.elf.bytes[..at].ends_with(WRAPPER_HEAD));
         match pointer.source {
-            // Other words in the middle keep the old bytes loaded.
+            // For a word that points into the middle, the old bytes stay loaded.
             Source::Word { .. } if !moved.starts_at(old) || new == Some(old) => Ok(None),
             Source::Word { section } if !in_wrapper => Err(refused!(
                 "what lies at {old:#x} must move, but a word in {} may point to it: \

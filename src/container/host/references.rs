@@ -154,7 +154,8 @@ impl Scan<'_> {
         }
     }
 
-    /// Words that bound a bundle or an image are pointers that can be repaired, and raise no doubt.
+    /// Finds words that may be addresses. One at the start or end of a bundle or image does not
+    /// count, since it is repaired as a pointer.
     fn data(&self, section: &Section, start: usize) -> References {
         let first = start + section.address.wrapping_neg() % 4;
         let bytes = section.bytes.get(first..).unwrap_or_default();

@@ -102,7 +102,7 @@ fn planted_faults_are_caught() {
         elf.segment_table(index.unwrap()).end
     };
     type Place<'a> = &'a dyn Fn(&Elf, &Elf) -> usize;
-    let faults: [(&str, &[u8], Place, &str); 10] = [
+    let faults: [(&str, &[u8], Place, &str); 11] = [
         (
             "",
             FATBIN,
@@ -133,7 +133,13 @@ fn planted_faults_are_caught() {
             &|_, new| named(new, FATBIN).offset + 8000,
             "each bundle",
         ),
-        ("", FATBIN, &|_, new| added(new) + 8, "askew"),
+        ("", FATBIN, &|_, new| added(new) + 8, "misaligned"),
+        (
+            "",
+            FATBIN,
+            &|_, new| named(new, WRAPPERS).offset + 16,
+            "keep their bytes",
+        ),
         (
             "",
             FATBIN,

@@ -3,26 +3,22 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use goblin::container::{Container, Ctx, Endian};
-use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_PHDR};
+use goblin::elf::program_header::PT_DYNAMIC;
 use goblin::elf::section_header::{
     SHN_LORESERVE, SHN_XINDEX, SHT_DYNAMIC, SHT_DYNSYM, SHT_NOBITS, SHT_NULL, SHT_PROGBITS,
     SHT_RELA, SHT_SYMTAB,
 };
 use goblin::elf::sym::sym64::SIZEOF_SYM;
-use goblin::elf::{Dynamic, ProgramHeader, Reloc, RelocSection, SectionHeader, Sym, Symtab};
+use goblin::elf::{Dynamic, Reloc, RelocSection, SectionHeader, Sym, Symtab};
 
-use super::elf::Elf;
+use super::elf::{Elf, Section};
 use super::layout::Written;
 use super::{Rewritten, WRAPPER_HEAD, WRAPPERS};
 use crate::container::bytes::{PAGE, integer, span};
 use crate::container::{confirm, unreadable};
 use crate::error::Result;
-
-const CONTEXT: Ctx = Ctx {
-    container: Container::Big,
-    le: Endian::Little,
-};
+use crate::range::gaps;
+use crate::verify::file::{File, context, maps};
 
 type Reading<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -34,10 +30,7 @@ type Extent = (usize, Range<usize>);
 
 /// A host file whose sections are all loaded where their headers say.
 pub(super) struct Image<'a> {
-    bytes: &'a [u8],
-    is_linked: bool,
-    segments: Vec<ProgramHeader>,
-    sections: Vec<SectionHeader>,
+    file: File<'a>,
     /// Where each wrapper leads, unless that is outside the file.
     wrappers: Vec<Option<Place>>,
 }
@@ -51,7 +44,7 @@ pub(super) fn check(
 ) -> Result<()> {
     let after = Image::read(old, &written.bytes).map_err(unreadable)?;
     let rows: HashMap<_, _> = (rewritten.iter().map(|(old, new)| (old.index, new))).collect();
-    for (old, new) in old.sections.iter().zip(&after.sections).skip(1) {
+    for (old, new) in old.sections.iter().zip(&after.file.sections).skip(1) {
         let content = after.content(new).map_err(unreadable)?;
         if let Some(row) = rows.get(&old.index) {
             row.verify(content)?;
@@ -62,13 +55,14 @@ pub(super) fn check(
             )?;
         } else if old.is_code() {
             confirm(
-                new.sh_addr == before.sections[old.index].sh_addr && content == old.bytes,
+                new.sh_addr == before.file.sections[old.index].sh_addr && content == old.bytes,
                 "host code keeps its address and its bytes",
             )?;
         } else {
             confirm(
-                new.sh_size as usize == old.size,
-                "other sections keep their size",
+                new.sh_size as usize == old.size
+                    && differs_only_in(&written.repaired, old, content),
+                "other sections keep their bytes, but for the pointers that were repaired",
             )?;
         }
     }
@@ -101,45 +95,41 @@ pub(super) fn check(
     confirm(meant.eq(found), "each pair of pointers bounds its image")
 }
 
+/// Whether `new` is the content of `old`, apart from the 64-bit words at some sorted file offsets.
+fn differs_only_in(words: &[usize], old: &Section, new: &[u8]) -> bool {
+    let [first, end] =
+        [old.offset, old.in_file().end].map(|at| words.partition_point(|&word| word < at));
+    let words = words[first..end]
+        .iter()
+        .map(|word| word - old.offset..word - old.offset + 8);
+    let mut kept = gaps(0..old.bytes.len(), words).into_iter();
+    kept.all(|range| new.get(range.clone()) == Some(&old.bytes[range]))
+}
+
 impl<'a> Image<'a> {
     /// Reads `bytes`, whose sections have the names of those of `named`.
     pub(super) fn read(named: &Elf, bytes: &'a [u8]) -> Reading<Self> {
-        let header = goblin::elf::Elf::parse_header(bytes)?;
-        let is_linked = header.e_type != goblin::elf::header::ET_REL;
-        let (offset, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
         let mut image = Self {
-            bytes,
-            is_linked,
-            segments: ProgramHeader::parse(
-                bytes,
-                offset,
-                if is_linked { count } else { 0 },
-                CONTEXT,
-            )?,
-            sections: SectionHeader::parse(
-                bytes,
-                header.e_shoff as usize,
-                header.e_shnum.into(),
-                CONTEXT,
-            )?,
+            file: File::parse(bytes)?,
             wrappers: Vec::new(),
         };
-        if image.sections.len() != named.sections.len() {
+        if image.file.sections.len() != named.sections.len() {
             return Err("the number of sections is unclear".into());
         }
         let places = image.wrapper_pointers(named)?;
-        if is_linked {
-            image.check_mapping(header.e_phoff)?;
+        if !image.file.is_relocatable() {
+            image.check_mapping()?;
         }
         image.wrappers = image.follow(&places, 0)?;
         Ok(image)
     }
 
-    /// Where the pointers at `places` lead. With `back` at 1, they point behind their section's bytes.
+    /// Where the pointers at `places` lead. `back` is 1 for pointers to the end of something, which
+    /// belong to the section of the byte before them, and otherwise 0.
     fn follow(&self, places: &[Place], back: u64) -> Reading<Vec<Option<Place>>> {
-        match self.is_linked {
-            true => self.load(places, back),
-            false => self.link(places),
+        match self.file.is_relocatable() {
+            true => self.link(places),
+            false => self.load(places, back),
         }
     }
 
@@ -159,10 +149,14 @@ impl<'a> Image<'a> {
 
     /// The `size` bytes that are loaded at `address`.
     fn loaded(&self, address: usize, size: usize) -> Option<&'a [u8]> {
-        self.loads().find_map(|load| {
-            let segment = span(self.bytes, load.p_offset as usize, load.p_filesz as usize)?;
+        self.file.loads().find_map(|load| {
+            let segment = span(
+                self.file.bytes,
+                load.p_offset as usize,
+                load.p_filesz as usize,
+            )?;
             let within = address.checked_sub(load.p_vaddr as usize)?;
-            self.bytes[segment].get(within..)?.get(..size)
+            self.file.bytes[segment].get(within..)?.get(..size)
         })
     }
 
@@ -171,11 +165,11 @@ impl<'a> Image<'a> {
             return Ok(&[]);
         }
         let range = span(
-            self.bytes,
+            self.file.bytes,
             section.sh_offset as usize,
             section.sh_size as usize,
         );
-        Ok(&self.bytes[range.ok_or("a section lies outside the file")?])
+        Ok(&self.file.bytes[range.ok_or("a section lies outside the file")?])
     }
 
     /// The pointer field of each wrapper.
@@ -186,7 +180,7 @@ impl<'a> Image<'a> {
             .iter()
             .filter(|section| section.name == WRAPPERS)
         {
-            let header = &self.sections[section.index];
+            let header = &self.file.sections[section.index];
             if header.sh_type != SHT_PROGBITS || !header.is_alloc() || header.is_executable() {
                 return Err("the section of wrappers is not one of data".into());
             }
@@ -199,41 +193,24 @@ impl<'a> Image<'a> {
         Ok(places)
     }
 
-    fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
-        self.segments.iter().filter(|s| s.p_type == PT_LOAD)
-    }
-
-    fn check_mapping(&self, table_offset: u64) -> Reading<()> {
-        let mut end = 0;
-        for load in self.loads() {
-            let is_congruent = load.p_vaddr.wrapping_sub(load.p_offset) % PAGE as u64 == 0;
-            if load.p_vaddr < end || load.p_filesz > load.p_memsz || !is_congruent {
-                return Err("its loadable segments overlap, or are out of order or askew".into());
-            }
-            end = load.p_vaddr.saturating_add(load.p_memsz);
+    fn check_mapping(&self) -> Reading<()> {
+        let file = &self.file;
+        let is_sound = file.loads().all(|load| {
+            load.p_filesz <= load.p_memsz
+                && load.p_vaddr.wrapping_sub(load.p_offset) % PAGE as u64 == 0
+        });
+        if !is_sound || !file.has_loads_in_order() {
+            return Err("its loadable segments overlap, or are out of order or misaligned".into());
         }
-        let is_loaded = |address: u64, offset: u64, size: u64| {
-            size == 0
-                || self.loads().any(|load| {
-                    address.checked_sub(load.p_vaddr).is_some_and(|within| {
-                        within.saturating_add(size) <= load.p_filesz
-                            && load.p_offset.wrapping_add(within) == offset
-                    })
-                })
-        };
-        let mut sections =
-            (self.sections.iter()).filter(|s| s.is_alloc() && s.sh_type != SHT_NOBITS);
-        if !sections.all(|s| is_loaded(s.sh_addr, s.sh_offset, s.sh_size)) {
+        let mut sections = (file.sections.iter())
+            .filter(|s| s.is_alloc() && s.sh_type != SHT_NOBITS && s.sh_size > 0);
+        if !sections.all(|s| {
+            file.loads()
+                .any(|load| maps(load, s.sh_offset, s.sh_addr, s.sh_size))
+        }) {
             return Err("a section is not loaded at its address".into());
         }
-        let table = (
-            table_offset,
-            (self.segments.len() * ProgramHeader::size(CONTEXT)) as u64,
-        );
-        let mut tables = self.segments.iter().filter(|s| s.p_type == PT_PHDR);
-        if !tables
-            .all(|s| (s.p_offset, s.p_filesz) == table && is_loaded(s.p_vaddr, table.0, table.1))
-        {
+        if !file.has_true_phdr() {
             return Err("PT_PHDR does not describe the program headers".into());
         }
         Ok(())
@@ -241,18 +218,22 @@ impl<'a> Image<'a> {
 
     /// Follows the pointers at `places` as the dynamic loader would, by the program headers alone.
     fn load(&self, places: &[Place], back: u64) -> Reading<Vec<Option<Place>>> {
-        let address = |&(section, offset): &Place| self.sections[section].sh_addr + offset as u64;
+        let address =
+            |&(section, offset): &Place| self.file.sections[section].sh_addr + offset as u64;
         let field = |&(section, offset): &Place| {
-            let at = self.sections[section].sh_offset as usize + offset;
-            integer(self.bytes, at, 8).map(|value| value as u64)
+            let at = self.file.sections[section].sh_offset as usize + offset;
+            integer(self.file.bytes, at, 8).map(|value| value as u64)
         };
         let mut values: HashMap<_, _> = places.iter().map(|p| (address(p), field(p))).collect();
-        if let Some(Dynamic { info, .. }) = Dynamic::parse(self.bytes, &self.segments, CONTEXT)? {
+        if let Some(Dynamic { info, .. }) =
+            Dynamic::parse(self.file.bytes, &self.file.segments, context())?
+        {
             // The repair finds these tables by their sections.
             let is_section = |kind, offset: usize| {
-                (self.sections.iter()).any(|s| (s.sh_type, s.sh_offset) == (kind, offset as u64))
+                (self.file.sections.iter())
+                    .any(|s| (s.sh_type, s.sh_offset) == (kind, offset as u64))
             };
-            let mut tags = self.segments.iter().filter(|s| s.p_type == PT_DYNAMIC);
+            let mut tags = self.file.segments.iter().filter(|s| s.p_type == PT_DYNAMIC);
             if !tags.all(|tags| is_section(SHT_DYNAMIC, tags.p_offset as usize)) {
                 return Err("PT_DYNAMIC names no dynamic section".into());
             }
@@ -263,7 +244,7 @@ impl<'a> Image<'a> {
                 return Err("DT_SYMTAB names no section of symbols".into());
             }
             let relocations =
-                RelocSection::parse(self.bytes, info.rela, info.relasz, true, CONTEXT)?;
+                RelocSection::parse(self.file.bytes, info.rela, info.relasz, true, context())?;
             for relocation in &relocations {
                 if let Some(value) = values.get_mut(&relocation.r_offset) {
                     let addend = relocation.r_addend.map(|addend| addend as u64);
@@ -276,7 +257,7 @@ impl<'a> Image<'a> {
                 }
             }
         }
-        let mut loaded: Vec<_> = (self.sections.iter().enumerate())
+        let mut loaded: Vec<_> = (self.file.sections.iter().enumerate())
             .filter(|(_, s)| s.is_alloc() && s.sh_type != SHT_NOBITS && s.sh_size > 0)
             .collect();
         loaded.sort_by_key(|(_, section)| section.sh_addr);
@@ -293,18 +274,19 @@ impl<'a> Image<'a> {
     /// Follows the pointers at `places` in an object file, as a linker would.
     fn link(&self, places: &[Place]) -> Reading<Vec<Option<Place>>> {
         let mut targets: HashMap<_, _> = places.iter().map(|&place| (place, None)).collect();
-        for section in self.sections.iter().filter(|s| s.sh_type == SHT_RELA) {
+        for section in self.file.sections.iter().filter(|s| s.sh_type == SHT_RELA) {
             let (offset, size) = (section.sh_offset as usize, section.sh_size as usize);
-            for relocation in &RelocSection::parse(self.bytes, offset, size, true, CONTEXT)? {
+            for relocation in &RelocSection::parse(self.file.bytes, offset, size, true, context())?
+            {
                 let place = (section.sh_info as usize, relocation.r_offset as usize);
                 if let Some(target) = targets.get_mut(&place) {
-                    let table = self.sections.get(section.sh_link as usize);
+                    let table = self.file.sections.get(section.sh_link as usize);
                     let table = table.filter(|table| table.sh_type == SHT_SYMTAB);
                     let table = table.ok_or("relocations have no symbol table")?;
                     let symbol = self.symbol(table.sh_offset as usize, &relocation)?;
                     let offset =
                         (symbol.st_value).wrapping_add_signed(relocation.r_addend.unwrap_or(0));
-                    let home = self.sections.get(symbol.st_shndx);
+                    let home = self.file.sections.get(symbol.st_shndx);
                     let home =
                         home.filter(|_| ![0, SHN_XINDEX as usize].contains(&symbol.st_shndx));
                     if relocation.r_sym as u64 >= table.sh_size / SIZEOF_SYM as u64
@@ -323,11 +305,15 @@ impl<'a> Image<'a> {
     fn is_out_of_range(&self, symbol: &Sym) -> bool {
         let holds_it = |s: &SectionHeader| symbol.st_value.wrapping_sub(s.sh_addr) <= s.sh_size;
         (1..SHN_LORESERVE as usize).contains(&symbol.st_shndx)
-            && !self.sections.get(symbol.st_shndx).is_some_and(holds_it)
+            && !self
+                .file
+                .sections
+                .get(symbol.st_shndx)
+                .is_some_and(holds_it)
     }
 
     fn symbol(&self, table: usize, relocation: &Reloc) -> Reading<Sym> {
-        let symbols = Symtab::parse(self.bytes, table, relocation.r_sym + 1, CONTEXT)?;
+        let symbols = Symtab::parse(self.file.bytes, table, relocation.r_sym + 1, context())?;
         Ok(symbols.get(relocation.r_sym).ok_or("a symbol is missing")?)
     }
 }

@@ -17,7 +17,7 @@ mod write;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::bytes::{any_overlap, gaps, integer, span};
+use super::bytes::{any_overlap, integer, span};
 use super::gpu::Gpu;
 use super::roles::{Role, choose_copies, result_name, rewrite_image, roles};
 use super::scope::{Part, Scope};
@@ -25,6 +25,7 @@ use super::{confirm, embedded, unreadable};
 use crate::codec::Codec;
 use crate::error::{Error, Result, invalid, printable, refused};
 use crate::msgpack::{Reader, Value};
+use crate::range::gaps;
 use crate::splice::make_room;
 use crate::target::strict_id;
 pub use name::second_name;
@@ -108,7 +109,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         ));
     }
     let known = kpack.payloads.iter().map(|payload| payload.stored.clone());
-    for gap in gaps(known.chain([kpack.table.range()]), input.len()) {
+    for gap in gaps(0..input.len(), known.chain([kpack.table.range()])) {
         embedded::search(&input[gap.clone()], gap.start, "a kpack archive", scope)?;
     }
     let Some(payloads) = scope.each(

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 
 use flate2::CrcReader;
 
-use super::bytes::{gaps, integer};
+use super::bytes::integer;
 use super::digests::{self, Change};
 use super::kpack::second_name;
 use super::member::{self, Salvage, cannot_search};
@@ -17,6 +17,7 @@ use super::scope::{Part, Scope};
 use super::{confirm, embedded, unreadable};
 use crate::codec::Codec;
 use crate::error::{Result, refused};
+use crate::range::gaps;
 use directory::{Member, Zip, damaged, decode};
 use write::{Duplicate, Packed};
 
@@ -62,7 +63,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         .members
         .iter()
         .map(|member| member.header..member.data.end);
-    for gap in gaps(known.chain([zip.directory.clone()]), input.len()) {
+    for gap in gaps(0..input.len(), known.chain([zip.directory.clone()])) {
         embedded::search(&input[gap.clone()], gap.start, "a zip file", scope)?;
     }
     let is_named = scope.is_named();

@@ -92,6 +92,7 @@ impl Output {
 
     fn add_op(&mut self, family: &Family, row: &Row) -> usize {
         let (op, name) = (self.rows.len(), row.mnemonic.to_uppercase());
+        writeln!(self.names, "/// `{}`", row.mnemonic).unwrap();
         writeln!(self.names, "pub const {name}: Op = Op({op});").unwrap();
         let source = self.row(family, row);
         self.rows.push(source);

@@ -199,7 +199,4 @@ fn fields_and_opcodes_can_be_edited() {
     assert_eq!(moved.with(field::DS_OFFSET1, u32::MAX), edited);
     assert_eq!(store.with_op(op::DS_STORE_2ADDR_STRIDE64_B32), strided);
     assert_eq!(scaled.with_op(scaled16.op()), scaled16);
-    assert_eq!(Op::find(Family::Vds, 0x0f), Some(strided.op()));
-    assert_eq!(Op::find(Family::Vop3px2, 0x33), Some(scaled.op()));
-    assert_eq!(Op::find(Family::Vimage, 0), None);
 }
