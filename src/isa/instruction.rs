@@ -147,6 +147,16 @@ impl Instruction {
         self.suffix.is_dpp()
     }
 
+    /// Whether a lane may read a VGPR of another lane, or the instruction chooses a lane itself, as
+    /// `v_writelane_b32` does.
+    #[inline]
+    pub fn reads_other_lanes(&self) -> bool {
+        self.has_dpp()
+            || self
+                .op
+                .is_in(class::CROSS_LANE | class::MATRIX | class::SCALE_PREFIX)
+    }
+
     /// Whether it is the DPP form of a 64-bit or full-width operation, which only gfx1251 has.
     #[inline]
     pub fn has_wide_dpp(&self) -> bool {

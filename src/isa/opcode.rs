@@ -143,11 +143,6 @@ impl Op {
         self.is_in(class::SCALED_CONVERSION)
     }
 
-    /// Whether it reads, writes or permutes chosen lanes, as `v_readlane_b32` does.
-    pub fn selects_lanes(self) -> bool {
-        self.is_in(class::SELECTS_LANES)
-    }
-
     /// Whether some operand reads a constant as 16 bits, or as a pair of those.
     pub fn has_16_bit_constants(self) -> bool {
         use table::Constant::*;

@@ -30,7 +30,7 @@ pub mod class {
     pub const TRANSCENDENTAL: u8 = 16;
     pub const WIDE_DPP: u8 = 32;
     pub const SCALED_CONVERSION: u8 = 64;
-    pub const SELECTS_LANES: u8 = 128;
+    pub const CROSS_LANE: u8 = 128;
 }
 
 pub mod on {
