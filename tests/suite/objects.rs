@@ -34,10 +34,10 @@ fn is_trigger(line: &str) -> bool {
     let mnemonic = line.split_whitespace().next().unwrap_or_default();
     let is_matrix = mnemonic.starts_with("v_wmma");
     (mnemonic.starts_with("ds_") && (mnemonic.contains("2addr") || mnemonic.contains("addtid")))
-        || matches!(
-            mnemonic,
-            "s_clause" | "s_add_pc_i64" | "v_wmma_f32_16x16x128_f8f6f4"
-        )
+        || matches!(mnemonic, "s_add_pc_i64" | "v_wmma_f32_16x16x128_f8f6f4")
+        // LLVM 22 decodes a scale prefix only if its unused source is as M1 leaves it.
+        || line.contains(".long 0xcc35") || line.contains(".long 0xcc3a")
+        || (mnemonic.starts_with("v_") && mnemonic.trim_end_matches("_e64").ends_with("64") && line.contains("src_flat_scratch_base"))
         || mnemonic.starts_with("cluster_load")
         || (is_matrix
             && ["x128_fp8", "x128_bf8", "32x16x128"]
@@ -45,6 +45,35 @@ fn is_trigger(line: &str) -> bool {
                 .any(|f| mnemonic.contains(f)))
         || (!is_matrix && mnemonic.contains("fp8") && line.contains(" clamp"))
         || line.contains("s_barrier_signal_isfirst -3")
+}
+
+/// The first write of MODE that lacks its two `v_nop`, or low-precision matrix instruction whose
+/// whole result is named again before a wait.
+fn first_hazard(listing: &str) -> Option<&str> {
+    let lines: Vec<_> = listing.lines().map(str::trim_start).collect();
+    let lacks_nops = |at: usize| {
+        lines[at].starts_with("s_setreg")
+            && lines[at].contains("HW_REG_WAVE_MODE")
+            && !lines[at - 2..at]
+                .iter()
+                .all(|line| line.starts_with("v_nop"))
+    };
+    let lacks_wait = |at: usize| {
+        let (name, operands) = lines[at].split_once(' ')?;
+        let is_late = name.starts_with("v_wmma")
+            && ["fp8", "bf8", "f4"].iter().any(|end| name.ends_with(end));
+        let result = operands.split(',').next().filter(|_| is_late)?;
+        let ends_search = |line: &&&str| {
+            ["va_vdst(0)", "s_branch", "s_endpgm"]
+                .iter()
+                .any(|end| line.contains(end))
+        };
+        let mut later = lines[at + 1..].iter().take_while(|line| !ends_search(line));
+        later.find(|line| line.contains(&format!(" {result},")))
+    };
+    (0..lines.len())
+        .find(|&at| lacks_nops(at) || lacks_wait(at).is_some())
+        .map(|at| lines[at])
 }
 
 fn assert_conforms(object: &[u8]) {
@@ -85,7 +114,10 @@ fn the_main_command_leaves_no_trigger() {
         }
         let listing = dump("llvm-objdump", &["-d", "--mattr=+real-true16"], &output);
         assert_eq!(listing.lines().find(|line| is_trigger(line)), None);
-        input.len() < 100_000 && dump("llvm-objdump", &["-d"], input).lines().any(is_trigger)
+        assert_eq!(first_hazard(&listing), None);
+        let before = (input.len() < 100_000).then(|| dump("llvm-objdump", &["-d"], input));
+        before
+            .is_some_and(|before| before.lines().any(is_trigger) && first_hazard(&before).is_some())
     });
     assert!(had_trigger.contains(&true));
 }
@@ -134,7 +166,7 @@ fn the_number_of_threads_changes_nothing() {
     let pools = pools.map(Result::unwrap);
     check_each_object(|_, input| {
         let request = main_request();
-        let rewrite = || hotswap_rewrite::rewrite(input, &request).result;
+        let rewrite = || hotswap_rewrite::rewrite(input, &request).result.unwrap();
         assert!(pools[0].install(rewrite) == pools[1].install(rewrite));
     });
 }

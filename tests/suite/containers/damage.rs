@@ -120,5 +120,14 @@ fn no_damage_causes_a_panic_or_a_wrong_result() {
         wheel(&[("p/a.co", &OBJECT)], "zip64"),
         wheel(&[("p/a.co", &OBJECT)], "descriptors"),
     ];
-    crate::fuzz::run("containers", &files, 1500);
+    // Whatever became of the layers around it, a code object that needs work must not pass.
+    crate::fuzz::run_with("containers", &files, 1500, |damaged| {
+        if let Ok(result) =
+            hotswap_rewrite::rewrite(damaged, &crate::support::main_request()).result
+        {
+            let result = result.as_deref().unwrap_or(damaged);
+            let is_left = |object: &[u8]| memchr::memmem::find(result, object).is_some();
+            assert!(!is_left(&OBJECT), "an unpatched code object is left");
+        }
+    });
 }

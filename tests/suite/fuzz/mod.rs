@@ -11,6 +11,11 @@ use crate::support::{SOURCES, compile};
 
 /// Damages the part's bytes in each file in turn. Some must still be accepted, and some not.
 pub fn run(part: &str, files: &[Vec<u8>], rounds: usize) {
+    run_with(part, files, rounds, |_| {});
+}
+
+/// [`run`], with a further check of each damaged file.
+pub fn run_with(part: &str, files: &[Vec<u8>], rounds: usize, check: fn(&[u8])) {
     let (mut random, mut accepted) = (Rng::with_seed(1250), 0);
     for (round, file) in files.iter().cycle().take(rounds).enumerate() {
         let mut damaged = file.clone();
@@ -37,7 +42,11 @@ pub fn run(part: &str, files: &[Vec<u8>], rounds: usize) {
         }
         let damaged = parts::sealed(part, &damaged);
         accepted += usize::from(
-            catch_unwind(|| parts::check_rewrite(&damaged).unwrap()).unwrap_or_else(|_| {
+            catch_unwind(|| {
+                check(&damaged);
+                parts::check_rewrite(&damaged).unwrap()
+            })
+            .unwrap_or_else(|_| {
                 let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fuzz-{part}"));
                 std::fs::write(&path, &damaged).unwrap();
                 panic!("round {round} fails on {}", path.display())

@@ -97,7 +97,11 @@ pub fn check_decoder(bytes: &[u8]) {
         if let Some(instruction) = isa::decode(&bytes[start..]) {
             let own = &bytes[start..start + instruction.size()];
             assert_eq!(isa::decode(own), Some(instruction));
-            assert!(!instruction.to_string().is_empty() && instruction.operands().len() <= 12);
+            assert!(!instruction.to_string().is_empty());
+            assert!(
+                instruction.operands().iter().all(|o| o.reads || o.writes),
+                "{instruction}"
+            );
         }
     }
 }
@@ -131,6 +135,8 @@ pub fn check_rewrite(file: &[u8]) -> Result<bool, String> {
         }
         Ok(None) => Ok(true),
         Err(Error::Verification(why)) => Err(why),
+        // The library turns a panic into this.
+        Err(Error::Internal(why)) => panic!("{why}"),
         Err(_) => Ok(false),
     }
 }
