@@ -14,7 +14,7 @@
 
 use foldhash::HashMap;
 
-use super::matrix::{BF8, Body, F8F6F4};
+use super::matrix::{BF8, Body, is_f8f6f4};
 use super::{Edits, Rule, waits};
 use crate::isa::{Instruction, Op, op};
 use crate::program::{Analysis, Registers, Transfer, mode_after};
@@ -41,7 +41,7 @@ pub fn slots(producer: &Instruction) -> Slots {
         op::V_WMMA_I32_16X16X64_IU8 => (8, 9),
         op::V_SWMMAC_I32_16X16X128_IU8 => (8, 5),
         op if op.is_sparse() => (2, 3),
-        op if op.code() == F8F6F4 && formats.iter().any(|&format| format <= BF8) => (8, 9),
+        op if is_f8f6f4(op) && formats.iter().any(|&format| format <= BF8) => (8, 9),
         _ => (4, 5),
     };
     Slots {

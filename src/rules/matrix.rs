@@ -11,9 +11,6 @@ use crate::isa::{self, Family, Field, Instruction, Op, Value, field, op};
 /// The source that a prefix does not use, and the value in it that stalls nothing.
 pub const PREFIX_UNUSED_SOURCE: (Field, u32) = (field::VOP3_SRC2, FIRST_VGPR);
 
-/// The code of the f8f6f4 body, with or without a prefix.
-pub const F8F6F4: u16 = 0x33;
-
 pub const NOT_VALID: &str = "A and B must be VGPRs, and C a VGPR or an inline constant";
 
 /// A source field from this value on names a VGPR, and from half of it a constant.

@@ -88,17 +88,17 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
     let (old_file, new_file) = (File::parse(old.bytes)?, File::parse(output)?);
     image::check_headers(&old_file, &new_file)?;
     let object = Object::parse(output).map_err(|error| format!("it cannot be read: {error}"))?;
-    let read = || match !demand.rules.is_empty() || map.moves_code() {
-        true => Program::new(&object, demand.rules.watch()),
+    let moves = Moves::new(old, &object, map)?;
+    let new = match !demand.rules.is_empty() || map.moves_code() {
+        true => Program::with_thunks(&object, demand.rules.watch(), moves.known_thunks()),
         false => Program::undecoded(&object),
     };
-    let (new, moves) = rayon::join(read, || Moves::new(old, &object, map));
     let pair = &Pair {
         old,
         new: &new,
         old_file,
         new_file,
-        moves: moves?,
+        moves,
         slots: TableSlots::new(old),
     };
     let (stubs, (tables, islands)) = rayon::join(
@@ -119,7 +119,7 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
     // These take for granted that the spans hold the code.
     let references = || {
         let values = addresses::check(pair, relocated)?;
-        let thunks = thunks::check(pair, &islands, &values.entered, stubs)?;
+        let thunks = thunks::check(pair, &values.entered, stubs)?;
         let (symbols, registers) = rayon::join(
             || symbols::check(pair, &thunks),
             || liveness::check(pair, &patches, &thunks, &values.kept),

@@ -287,12 +287,7 @@ impl State {
 }
 
 /// Returns the thunks, by address. `entered` is sorted, and `stubs` holds the new stubs' code.
-pub fn check(
-    pair: &Pair,
-    _: &Islands,
-    entered: &[Old],
-    mut stubs: Vec<Range<New>>,
-) -> Check<Vec<Thunk>> {
+pub fn check(pair: &Pair, entered: &[Old], mut stubs: Vec<Range<New>>) -> Check<Vec<Thunk>> {
     let thunks = &pair.moves.thunks;
     check_data(pair)?;
     if !pair.old.is_relocatable() {
