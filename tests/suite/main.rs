@@ -8,6 +8,7 @@ mod debug;
 mod fuzz;
 mod guest;
 mod isa;
+mod kernels;
 mod machine;
 mod objects;
 mod semantics;

@@ -4,6 +4,8 @@
 //! looks at an f32's bits: it finds a number's two neighbours in the format and compares distances.
 //! All of those are binary fractions that an f64 holds exactly.
 
+use super::Lanes;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Specials {
     None,
@@ -31,6 +33,12 @@ pub const UE5M3: Format = Format::new(false, 5, 3, Specials::LastIsNan);
 
 pub fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
+/// 32 bits from `bit` on, of a lane's registers taken as one string.
+pub fn bits_at(registers: &[Lanes], lane: usize, bit: usize) -> u32 {
+    let dword = |index: usize| registers.get(index).map_or(0, |r| u64::from(r[lane]));
+    ((dword(bit / 32) | dword(bit / 32 + 1) << 32) >> (bit % 32)) as u32
 }
 
 /// The scale in the low byte of `bits`.
@@ -155,6 +163,6 @@ impl Format {
         let (low, high) = (self.magnitude(below), self.magnitude(above));
         let code = below + u32::from(rounds_up(below, (value.abs() - low) / (high - low)));
         let sign = u32::from(self.signed && value.is_sign_negative()) * self.sign_bit();
-        sign | code.min(self.overflow() - u32::from(saturate))
+        sign | code.min(self.overflow() - u32::from(saturate || self.specials == Specials::None))
     }
 }

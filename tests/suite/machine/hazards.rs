@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 
+use super::instruction::{Counter, Unit};
 use super::scoreboard::Scoreboard;
-use super::step::{MatrixUse, Register, Step, Unit};
-use super::wave::{FLAT_SCRATCH_HI, FLAT_SCRATCH_LO};
-use super::{Launch, Silicon};
+use super::step::{MatrixUse, Register, Step};
+use super::wave::{FLAT_SCRATCH_HI, FLAT_SCRATCH_LO, SCC};
+use super::{Model, Silicon};
 
 type Verdict = Result<(), String>;
 
@@ -26,6 +27,7 @@ struct Running {
 pub struct Checker {
     is_a0: bool,
     has_shared_hazards: bool,
+    needs_explicit_drains: bool,
     // Destinations of loads.
     global_loads: Scoreboard,
     lds_loads: Scoreboard,
@@ -74,12 +76,13 @@ fn is_vector(register: &Register) -> bool {
 }
 
 impl Checker {
-    pub fn new(launch: &Launch) -> Self {
+    pub fn new(model: Model) -> Self {
         Self {
-            is_a0: launch.silicon == Silicon::A0,
-            has_shared_hazards: launch.has_shared_hazards,
-            needs_prologue: launch.needs_prologue,
-            awaits_entry_v_nop: launch.needs_prologue,
+            is_a0: model.silicon == Silicon::A0,
+            has_shared_hazards: model.has_shared_hazards,
+            needs_explicit_drains: model.needs_explicit_drains,
+            needs_prologue: model.needs_prologue,
+            awaits_entry_v_nop: model.needs_prologue,
             ..Self::default()
         }
     }
@@ -107,7 +110,7 @@ impl Checker {
 
     fn entry(&mut self, step: &Step) -> Verdict {
         match step.unit {
-            Unit::Global | Unit::Tensor
+            Unit::Global | Unit::Flat | Unit::Tensor
                 if !std::mem::replace(&mut self.has_used_vector_memory, true) =>
             {
                 let is_prologue = matches!(step.name, "global_prefetch_b8" | "global_wb");
@@ -131,9 +134,11 @@ impl Checker {
     fn clause(&mut self, step: &Step) -> Verdict {
         if self.clause_members_left > 0 {
             self.clause_members_left -= 1;
+            // Compilers switch banks between the members, and count that as one.
+            let switches_banks = step.name == "s_set_vgpr_msb" && self.clause_unit.is_some();
             let unit = *self.clause_unit.get_or_insert(step.unit);
             require(
-                unit == step.unit && unit != Unit::Scalar,
+                switches_banks || unit == step.unit && unit != Unit::Scalar,
                 "this breaks a clause",
             )?;
         } else if step.name == "s_clause" {
@@ -143,19 +148,22 @@ impl Checker {
     }
 
     fn loads(&mut self, step: &Step) -> Verdict {
-        for (board, unit) in [
-            (&mut self.global_loads, Unit::Global),
-            (&mut self.lds_loads, Unit::Lds),
-            (&mut self.scalar_loads, Unit::ScalarMemory),
+        for (board, counter) in [
+            (&mut self.global_loads, Counter::Load),
+            (&mut self.lds_loads, Counter::Ds),
+            (&mut self.scalar_loads, Counter::Km),
         ] {
             board.forbid(&step.reads, "is read while a load to it is in flight")?;
             // Vector loads of one kind return in order.
-            if step.unit != unit || unit == Unit::ScalarMemory {
+            if step.counters.contains(&counter) {
+                board.issue(&step.writes);
+                board.wait(Counter::MOST);
+            } else {
                 board.forbid(&step.writes, "is written while a load to it is in flight")?;
             }
-            if step.unit == unit && (unit == Unit::Lds || !step.writes.is_empty()) {
-                board.issue(&step.writes);
-            }
+        }
+        if step.unit == Unit::ScalarMemory {
+            self.scalar_loads.issue(&step.writes);
         }
         Ok(())
     }
@@ -165,16 +173,25 @@ impl Checker {
         match step.unit {
             // A prefetch is a hint, which is dropped rather than replayed.
             _ if step.name.contains("prefetch") => {}
-            Unit::Global => {
+            Unit::Global | Unit::Flat => {
                 scalar.wait(0);
-                global.issue(&step.reads);
+                // Compilers overwrite the sources of an asynchronous copy at once.
+                if self.needs_explicit_drains || step.counters != [Counter::Async] {
+                    global.issue(&step.reads);
+                    global.count_on(&step.counters);
+                }
             }
             Unit::ScalarMemory => {
                 global.wait(0);
                 scalar.issue(&step.reads);
             }
             _ => {
-                let drains = step.jumped || step.name.starts_with("s_barrier_");
+                let is_trusted = step.name == "s_set_vgpr_msb"
+                    || step.name.starts_with("s_setreg")
+                    || step.frees_vgprs();
+                let drains = step.jumped
+                    || step.name.starts_with("s_barrier_")
+                    || is_trusted && !self.needs_explicit_drains;
                 for board in [global, scalar] {
                     if drains || step.mode & MODE_REPLAY == 0 {
                         board.wait(0);
@@ -198,7 +215,7 @@ impl Checker {
                 self.vector_results
                     .issue(step.writes.iter().filter(|r| is_vector(r)));
             }
-            Unit::Global | Unit::Lds => {
+            Unit::Global | Unit::Flat | Unit::Lds => {
                 for registers in [&step.reads, &step.writes] {
                     self.vector_results
                         .forbid(registers, "is used without a wait for VA_VDST")?;
@@ -210,6 +227,7 @@ impl Checker {
                     &mut self.global_sources
                 };
                 board.issue(step.reads.iter().filter(|r| is_vector(r)));
+                board.count_on(&step.counters);
             }
             _ => {}
         }
@@ -248,7 +266,11 @@ impl Checker {
     }
 
     fn late_scc(&mut self, step: &Step) -> Verdict {
-        const USE_SCC: [&str; 6] = ["cmp_", "cselect", "cbranch_scc", "cmov", "or_", "and_"];
+        let scc = Register::Scalar(SCC);
+        require(
+            self.late_scc.is_none() || !step.reads.contains(&scc) && !step.writes.contains(&scc),
+            "a barrier's SCC is still on its way",
+        )?;
         let name = step.name.strip_prefix("s_").unwrap_or_default();
         match name {
             "barrier_signal_isfirst" => self.late_scc = Some(step.field(7, 0)),
@@ -260,11 +282,7 @@ impl Checker {
             }
             _ => {}
         }
-        let uses_scc = USE_SCC.iter().any(|start| name.starts_with(start));
-        require(
-            !uses_scc || self.late_scc.is_none(),
-            "a barrier's SCC is still on its way",
-        )
+        Ok(())
     }
 
     fn permute_follower(&mut self, step: &Step) -> Verdict {
@@ -349,56 +367,50 @@ impl Checker {
     }
 
     fn waits(&mut self, step: &Step) {
-        let Some(counter) = step.name.strip_prefix("s_wait_") else {
-            return;
-        };
-        let count = step.field(15, 0);
-        match counter {
-            "idle" => {
-                for counter in ["loadcnt", "dscnt", "kmcnt", "xcnt"] {
-                    self.wait(counter, 0);
-                }
+        for &(counter, count) in &step.waits {
+            self.wait(counter, count);
+        }
+        if step.name == "s_wait_alu" {
+            // The largest value of a field waits for nothing.
+            let (results, sources) = (step.field(15, 12), step.field(4, 2));
+            if results < 15 {
+                self.vector_results.wait(results);
             }
-            "loadcnt_dscnt" => {
-                self.wait("loadcnt", count >> 8);
-                self.wait("dscnt", count & 0xFF);
+            if results == 0 {
+                self.late_results.clear();
+                self.late_sources.clear();
             }
-            "alu" => {
-                if step.field(15, 12) == 0 {
-                    self.vector_results.wait(0);
-                    self.late_results.clear();
-                    self.late_sources.clear();
-                }
-                if step.field(4, 2) == 0 {
-                    self.global_sources.wait(0);
-                    self.lds_sources.wait(0);
-                }
-                self.flat_scratch_is_busy &= step.bit(0) || step.field(11, 9) != 0;
+            if sources < 7 {
+                self.global_sources.wait(sources);
+                self.lds_sources.wait(sources);
             }
-            _ => self.wait(counter, count),
+            self.flat_scratch_is_busy &= step.bit(0) || step.field(11, 9) != 0;
         }
     }
 
-    fn wait(&mut self, counter: &str, count: u32) {
+    fn wait(&mut self, counter: Counter, count: u32) {
         // Scalar memory finishes out of order, so only a count of zero says anything about it.
         let unordered = if count == 0 { 0 } else { u32::MAX };
+        // A flat instruction's global half may outlast its LDS half.
+        if counter != Counter::Ds {
+            self.global_replays.wait_on(counter, count);
+            self.global_sources.wait_on(counter, count);
+        }
+        self.lds_sources.wait_on(counter, count);
         match counter {
-            "loadcnt" => self.global_loads.wait(count),
-            "dscnt" => {
-                self.lds_loads.wait(count);
-                self.lds_sources.wait(count);
-            }
-            "kmcnt" => {
+            Counter::Load => self.global_loads.wait(count),
+            Counter::Ds => self.lds_loads.wait(count),
+            Counter::Km => {
                 self.late_scc.take_if(|_| count == 0);
                 self.scalar_loads.wait(unordered);
                 self.scalar_replays.wait(unordered);
             }
-            "tensorcnt" => self.tensors_in_flight = self.tensors_in_flight.min(count),
-            "xcnt" => {
+            Counter::Tensor => self.tensors_in_flight = self.tensors_in_flight.min(count),
+            Counter::X => {
                 self.global_replays.wait(count);
                 self.scalar_replays.wait(unordered);
             }
-            _ => {}
+            Counter::Store | Counter::Async => {}
         }
     }
 }

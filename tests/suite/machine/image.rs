@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use goblin::elf::Elf;
-use goblin::elf::program_header::PT_LOAD;
+use goblin::elf::program_header::{PT_LOAD, ProgramHeader};
 use rmpv::Value;
 
 const R_AMDGPU_ABS64: u32 = 3;
@@ -12,8 +12,10 @@ const R_AMDGPU_RELATIVE64: u32 = 13;
 const NT_AMDGPU_METADATA: u32 = 32;
 
 pub struct Image {
-    bytes: Vec<u8>,
-    code: Vec<Range<u64>>,
+    pub(super) base: u64,
+    pub(super) bytes: Vec<u8>,
+    pub(super) executable: Vec<Range<u64>>,
+    pub(super) writable: Vec<Range<u64>>,
     symbols: HashMap<String, u64>,
     metadata: Value,
 }
@@ -30,6 +32,10 @@ impl Image {
     pub const BASE: u64 = 0x7F12_FFFF_0000;
 
     pub fn load(file: &[u8]) -> Self {
+        Self::load_at(file, Self::BASE)
+    }
+
+    pub fn load_at(file: &[u8], base: u64) -> Self {
         let elf = Elf::parse(file).unwrap();
         let segments = || elf.program_headers.iter().filter(|s| s.p_type == PT_LOAD);
         let mut bytes = vec![0; segments().next_back().unwrap().vm_range().end];
@@ -45,16 +51,23 @@ impl Image {
                 R_AMDGPU_RELATIVE64 => 0,
                 other => panic!("the interpreter does not know relocation type {other}"),
             };
-            let value = (Self::BASE + symbol).wrapping_add_signed(relocation.r_addend.unwrap());
+            let value = (base + symbol).wrapping_add_signed(relocation.r_addend.unwrap());
             bytes[relocation.r_offset as usize..][..8].copy_from_slice(&value.to_le_bytes());
         }
-        let code = segments().filter(|segment| segment.is_executable());
+        let ranges = |is_wanted: fn(&ProgramHeader) -> bool| {
+            let wanted = segments().filter(|segment| is_wanted(segment));
+            wanted
+                .map(|s| base + s.p_vaddr..base + s.p_vaddr + s.p_memsz)
+                .collect()
+        };
         let symbols = elf.dynsyms.iter();
         let notes = elf.iter_note_headers(file).into_iter().flatten();
         let note = notes.flatten().find(|n| n.n_type == NT_AMDGPU_METADATA);
         Self {
             bytes,
-            code: code.map(|s| s.p_vaddr..s.p_vaddr + s.p_filesz).collect(),
+            base,
+            executable: ranges(ProgramHeader::is_executable),
+            writable: ranges(ProgramHeader::is_write),
             symbols: symbols
                 .map(|symbol| (elf.dynstrtab[symbol.st_name].into(), symbol.st_value))
                 .collect(),
@@ -64,34 +77,44 @@ impl Image {
         }
     }
 
+    pub fn has_kernel(&self, kernel: &str) -> bool {
+        self.symbols.contains_key(&format!("{kernel}.kd"))
+    }
+
     pub fn descriptor(&self, kernel: &str) -> Descriptor {
-        let address = Self::BASE + self.symbols[&format!("{kernel}.kd")];
-        let bytes = self.read(address, 64).unwrap().try_into().unwrap();
+        let address = self.base + self.symbols[&format!("{kernel}.kd")];
+        let bytes = *self.bytes[(address - self.base) as usize..]
+            .first_chunk()
+            .unwrap();
         Descriptor { address, bytes }
+    }
+
+    fn entry(&self, kernel: &str) -> &Value {
+        let mut entries = self.metadata["amdhsa.kernels"].as_array().unwrap().iter();
+        entries
+            .find(|entry| entry[".name"].as_str() == Some(kernel))
+            .unwrap()
     }
 
     /// A number from the kernel's metadata entry.
     pub fn metadata(&self, kernel: &str, key: &str) -> u32 {
-        let mut entries = self.metadata["amdhsa.kernels"].as_array().unwrap().iter();
-        let entry = entries.find(|entry| entry[".name"].as_str() == Some(kernel));
-        entry.unwrap()[key].as_u64().unwrap() as u32
+        self.entry(kernel)[key].as_u64().unwrap() as u32
     }
 
-    /// `None` unless all of the bytes are in the loader's allocation.
-    pub(super) fn read(&self, address: u64, size: usize) -> Option<&[u8]> {
-        let offset = address.checked_sub(Self::BASE)? as usize;
-        self.bytes.get(offset..)?.get(..size)
-    }
-
-    /// The rest of the executable segment that holds `address`, if one does.
-    pub(super) fn code_at(&self, address: u64) -> &[u8] {
-        let offset = address.wrapping_sub(Self::BASE);
-        match self.code.iter().find(|code| code.contains(&offset)) {
-            Some(code) if offset.is_multiple_of(4) => {
-                &self.bytes[offset as usize..code.end as usize]
-            }
-            _ => &[],
-        }
+    /// The kind and the place of each argument.
+    pub(super) fn arguments(&self, kernel: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+        self.entry(kernel)[".args"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|argument| {
+                let [offset, size] =
+                    [".offset", ".size"].map(|key| argument[key].as_u64().unwrap() as usize);
+                (
+                    argument[".value_kind"].as_str().unwrap(),
+                    offset..offset + size,
+                )
+            })
     }
 }
 
@@ -118,6 +141,25 @@ impl Descriptor {
     /// MODE at entry: the rounding and denormal modes, and FP16_OVFL.
     pub(super) fn mode(&self) -> u32 {
         self.field(48, 12, 8) | self.field(48, 26, 1) << 23
+    }
+
+    pub(super) fn scratch_bytes(&self) -> u32 {
+        self.field(4, 0, 24)
+    }
+
+    /// A bit of `kernel_code_properties`, the first of which enable user SGPRs.
+    pub(super) fn has_property(&self, bit: u32) -> bool {
+        self.field(56, bit, 1) == 1
+    }
+
+    pub(super) fn has_dynamic_stack(&self) -> bool {
+        self.has_property(11)
+    }
+
+    /// The dwords of the arguments that arrive in SGPRs.
+    pub(super) fn preloaded_dwords(&self) -> Range<usize> {
+        let first = self.field(56, 23, 9) as usize;
+        first..first + self.field(56, 16, 7) as usize
     }
 
     /// How many of the dispatch, queue and argument pointers arrive in the first SGPRs.

@@ -1,5 +1,8 @@
 //! Which registers are still in use by instructions that a counter tracks.
 
+use std::collections::VecDeque;
+
+use super::instruction::Counter;
 use super::step::Register;
 
 pub struct Scoreboard {
@@ -7,6 +10,8 @@ pub struct Scoreboard {
     last_use: Vec<u32>,
     issued: u32,
     finished: u32,
+    /// By counter, the numbers of the instructions that other counters track too.
+    also_counted: [VecDeque<u32>; Counter::ALL.len()],
 }
 
 fn index(register: Register) -> usize {
@@ -22,6 +27,7 @@ impl Default for Scoreboard {
             last_use: vec![0; 256 + 1024],
             issued: 0,
             finished: 0,
+            also_counted: Default::default(),
         }
     }
 }
@@ -37,6 +43,20 @@ impl Scoreboard {
     /// Lets all but the latest `count` instructions finish.
     pub fn wait(&mut self, count: u32) {
         self.finished = self.finished.max(self.issued.saturating_sub(count));
+    }
+
+    /// Notes the memory counters that the latest instruction raised.
+    pub fn count_on(&mut self, counters: &[Counter]) {
+        for &counter in counters {
+            self.also_counted[counter as usize].push_back(self.issued);
+        }
+    }
+
+    /// An instruction that a memory counter shows to be complete has finished here too.
+    pub fn wait_on(&mut self, counter: Counter, count: u32) {
+        let numbers = &mut self.also_counted[counter as usize];
+        let complete = numbers.len().saturating_sub(count as usize);
+        self.finished = numbers.drain(..complete).fold(self.finished, u32::max);
     }
 
     pub fn is_idle(&self) -> bool {

@@ -58,6 +58,78 @@ const VALUES: &[(&str, u32)] = &[
         "s_mov_b32 exec_lo, 12; v_readfirstlane_b32 s2, v0; v_mov_b32 v1, s2",
         2,
     ),
+    ("v_mov_b32 v1, 77; v_mov_b32_dpp v1, v0 row_shr:4", 77),
+    (
+        "v_mov_b32 v1, 77; v_mov_b32_e64_dpp v1, v0 row_shr:4 bound_ctrl:1",
+        0,
+    ),
+    (
+        "v_mov_b32 v1, 77; v_mov_b32_dpp v1, v0 row_xmask:9 bank_mask:0xe",
+        77,
+    ),
+    ("v_mov_b32_dpp v1, v0 row_ror:5", 14),
+    (
+        "s_mov_b32 exec_lo, 8; v_mov_b32_dpp v1, v0 quad_perm:[0,0,0,2] fi:1",
+        2,
+    ),
+    (
+        "s_mov_b32 exec_lo, 8; v_mov_b32_dpp v1, v0 dpp8:[0,0,0,6,0,0,0,0]",
+        0,
+    ),
+    (
+        "v_lshlrev_b32 v2, 3, v0; v_cvt_f32_fp8_e64_dpp v1, v2 dpp8:[0,0,0,7,0,0,0,0]",
+        0x3F80_0000,
+    ),
+    (
+        "ds_swizzle_b32 v1, v0 offset:swizzle(SWAP,16); s_wait_dscnt 0",
+        19,
+    ),
+    // The exact sum lies just below a tie, and would reach it if it were rounded to an f64 first.
+    (
+        "v_mov_b32 v2, 0x3F800001; v_mov_b32 v3, 0x337FFFFE; v_fma_f32 v1, v2, v3, v2",
+        0x3F80_0001,
+    ),
+    ("v_mul_f32 v1, 0x00800000, 0.5", 0),
+    (
+        "s_denorm_mode 15; v_mul_f32 v1, 0x00800000, 0.5",
+        0x0040_0000,
+    ),
+    ("v_add_f32_e64 v1, -|0.5|, 2.0 div:2", 0x3F40_0000),
+    ("v_sub_nc_u32_e64 v1, 2, v0 clamp", 0),
+    ("v_cvt_i32_f32 v1, 0xCF800000", 0x8000_0000),
+    (
+        "v_mov_b32 v1, 0x10002; v_add_nc_u16 v1, v1, v0 op_sel:[1,0,1]",
+        0x4_0002,
+    ),
+    (
+        "v_mov_b32 v2, 0x40003C00; v_pk_add_f16 v1, v2, v2 op_sel:[1,0] neg_hi:[0,1]",
+        0x4200,
+    ),
+    ("v_bfe_i32 v1, 0xABCD, 4, 8", 0xFFFF_FFBC),
+    ("v_cls_i32 v1, 0xFFFF0000", 16),
+    (
+        "v_cmp_class_f32_e64 s2, 0x80000001, 16; v_cndmask_b32 v1, 5, 6, s2",
+        6,
+    ),
+    (
+        "v_mov_b32 v2, 0; v_mov_b32 v3, 9; ds_store_b32 v2, v3; ds_add_rtn_u32 v1, v2, v0; s_wait_dscnt 0",
+        12,
+    ),
+    (
+        "v_mov_b32 v2, 0x80; ds_store_b8 v0, v2; ds_load_i8_d16_hi v2, v0; s_wait_dscnt 0; v_mov_b32 v1, v2",
+        0xFF80_0080,
+    ),
+    (
+        "global_store_b8 v0, v0, s[0:1] offset:64; global_load_u8 v1, v0, s[0:1] offset:65; s_wait_loadcnt 0",
+        4,
+    ),
+    ("s_round_mode 1; v_add_f32 v1, 0x0C000000, 1.0", 0x3F80_0001),
+    ("s_round_mode 3; v_sub_f32 v1, 0x0C000000, 1.0", 0xBF7F_FFFF),
+    ("s_round_mode 2; v_sub_f32 v1, 1.0, 1.0", 0x8000_0000),
+    (
+        "s_round_mode 12; v_mov_b32 v1, 0; v_cvt_f16_f32 v1, 0x48000000",
+        0x7BFF,
+    ),
     ("v_mbcnt_lo_u32_b32 v1, -1, 16", 19),
     ("v_bfe_u32 v1, 0xABCD, 4, 8", 0xBC),
     (
@@ -222,6 +294,23 @@ fn scaled_conversions_select_the_documented_scale() {
     }
 }
 
+/// A[9][k] = 2 is the second of its pair, and its index makes it meet B[k][5] = 3 for k = 3.
+#[test]
+fn a_sparse_matrix_is_expanded_by_its_index() {
+    let zeros: String = (0..33)
+        .map(|register| format!("v_mov_b32 v{register}, 0;"))
+        .collect();
+    for (index, value) in [(0b1100, 6_f32), (0b1000, 0.)] {
+        let code = format!(
+            "{zeros} v_writelane_b32 v8, 0x40000000, 9; v_writelane_b32 v17, 0x42000000, 5
+            v_writelane_b32 v32, {index}, 9; v_swmmac_f32_16x16x64_f16 v[0:7], v[8:15], v[16:31], v32
+            v_readlane_b32 s2, v1, 21; s_mov_b32 m0, s2; s_ttracedata"
+        );
+        let run = runs(&[&code], &on(Silicon::B0)).remove(0).unwrap();
+        assert_eq!(run.events, [Event::Marker(value.to_bits())]);
+    }
+}
+
 const REPLAY: &str = "s_setreg_imm32_b32 hwreg(1, 25, 1), 1";
 const EXPERT: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
 const LOAD: &str = "global_load_b32 v1, v0, s[0:1]";
@@ -259,6 +348,9 @@ fn reports_each_hazard_and_accepts_its_cure() {
             "s_wait_xcnt 0",
             "XCNT",
         ),
+(format!("{replay}; {LOAD}; ?; s_mov_b32 exec_lo, 1"), "s_wait_loadcnt 0", "replay"),
+("v_mov_b64 v[2:3], s[0:1]; flat_load_b32 v1, v[2:3]; s_wait_loadcnt 0; ?; v_mov_b32 v4, v1".into(), "s_wait_dscnt 0", "read while"),
+(format!("{EXPERT}; v_mov_b32 v1, 0; v_mov_b32 v3, 0; s_wait_alu 0x2F9F; ?; ds_load_b32 v2, v1"), "s_wait_alu 0x1F9F", "VA_VDST"),
         (format!("{replay}; ?; s_set_vgpr_msb 1"), "s_nop 0", "lost"),
         (
             "s_barrier_signal_isfirst -1; s_barrier_wait -3; ?; s_cmp_eq_u32 0, 0".into(),
@@ -400,7 +492,7 @@ fn checks_the_entry_prologue() {
 }
 
 #[test]
-#[should_panic(expected = "does not know v_sqrt_f32")]
+#[should_panic(expected = "does not know v_prng_b32")]
 fn an_unknown_instruction_fails_loudly() {
-    runs(&["v_sqrt_f32 v1, v0"], &on(Silicon::B0));
+    runs(&["v_prng_b32 v1, v0"], &on(Silicon::B0));
 }
