@@ -8,6 +8,17 @@
 .include "kernel.inc"
 .include "registers.inc"
 .if CASE == 0
+kernel across
+  v_cvt_f32_fp8_e64_dpp v0, v1 clamp row_shr:1 bound_ctrl:1
+  v_cvt_pk_fp8_f32_e64_dpp v0.l, v1, v2 clamp dpp8:[1,0,3,2,5,4,7,6]
+  s_endpgm
+end across
+// CHECK-LABEL: <across>:
+// CHECK: v_mov_b32_e64_dpp v0, v1 row_shr:1 row_mask:0xf bank_mask:0xf bound_ctrl:1
+// CHECK: v_bfe_u32 v0, v0, 0, 8
+// CHECK: v_mov_b32_e64_dpp v6, v1 dpp8:[1,0,3,2,5,4,7,6]
+// CHECK-NEXT: v_bfe_u32 v3, v6, 0, 31
+
 kernel unpack
   v_cvt_f32_fp8 v0, v1 clamp
   v_cvt_f32_fp8 v0, s2 byte_sel:1 clamp
@@ -68,10 +79,11 @@ kernel k, vgprs=128, workgroup=1024
 .elseif CASE == 2
 site: v_cvt_f32_fp8_e64_dpp v0, v1 clamp quad_perm:[1,0,3,2]
 .elseif CASE == 3
-site: v_cvt_sr_fp8_f32_e64_dpp v0, v1, v2 clamp dpp8:[1,0,3,2,5,4,7,6]
+site: v_cvt_sr_fp8_f32_e64_dpp v0, v1, v2 clamp row_shr:1 bank_mask:7 bound_ctrl:1
+// REFUSED-COUNT-2: k at <site>: `v_cvt_{{.*}}`: its DPP form may leave active lanes unwritten, {{.*}} (C1-ue5m3)
 .elseif CASE == 4
-site: .long 0xd7698000, 0x0201fd01, 1, 1 // the second source is a 64-bit literal
-// REFUSED-COUNT-3: k at <site>: `v_cvt_{{.*}}`: its DPP or 64-bit literal form is not emulated (C1-ue5m3)
+site: .long 0xd7698000, 0x0201fd01, 1, 1
+// REFUSED: k at <site>: `v_cvt_{{.*}}`: a 32-bit source cannot be a 64-bit literal (C1-ue5m3)
 .elseif CASE == 5
 site: .long 0xd5ec8000, 0x08000101 // mul:2
 // REFUSED: k at <site>: `v_cvt_f32_fp8{{.*}}`: its output modifier is not emulated (C1-ue5m3)

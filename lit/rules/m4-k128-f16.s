@@ -55,6 +55,15 @@ end constant
 // CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_set_vgpr_msb 0x4500
 
+// As an f16, the integer 1 is 2^-24.
+kernel denormal, vgprs=48
+  v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[8:23], v[24:39], 1
+  s_endpgm
+end denormal
+// CHECK-LABEL: <denormal>:
+// CHECK-COUNT-8: v_mov_b32_e32 v4{{[0-7]}}, 0x33800000
+// CHECK: v_wmma_scale_f32_16x16x128_f8f6f4 v[40:47], v[8:23], v[24:39], v[40:47], 0, 0
+
 // The conversions keep f16 denormals whatever MODE says.
 .macro product
   v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[8:23], v[24:39], v[0:3]

@@ -37,9 +37,6 @@ fn apply(site: &mut Site) -> Outcome {
     let operands = site.instruction.operands();
     let d = site.vgpr(&operands[0])?;
     let c = Accumulator::of(site.arg(&operands[3])?)?;
-    if matches!(c, Accumulator::Bits(_)) {
-        return Err("its constant C has no equal among the f32 inline constants");
-    }
     site.clear();
     let sums = site.scratch_vgprs(RESULTS)?;
     let saturates = read_fp16_overflow(site)?;

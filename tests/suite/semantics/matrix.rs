@@ -217,11 +217,10 @@ fn m4_k128_with_f16_result() {
     check("M4", |site| {
         let form = Form::bytes(&mut site.rng, "f16", 128);
         let mut operands = Operands::choose(site, &form);
-        if operands.c.is_none() && site.rng.one_in(6) {
+        if operands.c.is_none() && site.rng.bool() {
             // These are other numbers as f32 than as f16.
             let constant = site.rng.pick(&["0.15915494", "1", "64", "-1", "-16"]);
             operands.write_with(site, &form, None, constant);
-            site.needs.other_operands = true;
         } else {
             operands.write(site, &form, None);
         }
