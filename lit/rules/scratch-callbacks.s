@@ -11,6 +11,9 @@
 // RUN: %patch 3 | grep 'ds_store_b32 v33, v0'
 // A write under another EXEC mask does not end a value's life.
 // RUN: %patch 4 | grep 'ds_store_b32 v33, v0'
+// But it serves the reads under that mask, unless they can reach other lanes.
+// RUN: %patch 6 | grep 'ds_store_b32 v32, v0'
+// RUN: %patch 7 | grep 'ds_store_b32 v33, v0'
 // The first 32 may all be results.
 // RUN: %refusals 5 | %check
 
@@ -27,6 +30,14 @@ kernel k, vgprs=48, sgprs=34
     s_mov_b32 exec_lo, -1
   .endif
   read vgpr, 32, 32
+.elseif CASE >= 6
+  s_swap_pc_i64 s[30:31], s[0:1]
+  s_mov_b32 exec_lo, 1
+  v_mov_b32 v32, 0
+  read vgpr, 32, 32
+  .if CASE == 7
+    v_readlane_b32 s2, v32, 1
+  .endif
 .endif
   s_endpgm
 end k
@@ -39,7 +50,7 @@ function callback
   s_set_pc_i64 s[2:3]
 .else
   read vgpr, 0, 31
-  .if CASE < 5
+  .if CASE != 5
     read vgpr, 32, 47
   .endif
 site: ds_store_addtid_b32 v0

@@ -1,8 +1,10 @@
 //! Which registers may still be read after an instruction.
 //!
 //! Nothing is inferred from a calling convention: a call, a return or an unknown word reads
-//! everything. A vector write only ends the life of the lanes that are active, so it counts only
-//! for places from which it is reached with EXEC unchanged.
+//! everything.
+//!
+//! A vector write reaches only the active lanes. So it ends the life of a value only for places
+//! from which it is reached with EXEC unchanged, and serves a later read only under the same EXEC.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -24,7 +26,9 @@ pub(super) fn may_read_anything(instruction: &Instruction) -> bool {
 pub(super) struct Live {
     /// Read before they are overwritten, as seen by the lanes that are active here.
     pub active: Registers,
-    /// The VGPRs that are read at all from here on.
+    /// The VGPRs that are read before they are overwritten and before EXEC changes.
+    same_exec: Registers,
+    /// The VGPRs that may be read in a lane which is not active here.
     any_lane: Registers,
 }
 
@@ -32,7 +36,10 @@ pub(super) struct Live {
 #[derive(Default)]
 pub(super) struct Effect {
     reads: Live,
+    /// All SGPRs that it overwrites, and the VGPRs that it overwrites before it changes EXEC.
     kills: Registers,
+    /// The VGPRs that it overwrites under the EXEC with which it ends.
+    last_kills: Registers,
     changes_exec: bool,
 }
 
@@ -41,6 +48,7 @@ impl Effect {
         Self {
             reads: Live {
                 active: registers,
+                same_exec: Registers::default(),
                 any_lane: registers.only_vectors(),
             },
             ..Self::default()
@@ -67,19 +75,24 @@ impl Effect {
             }
             effect.changes_exec |= operand.writes && operand.value == Value::EXEC_LO;
         }
-        effect.reads.any_lane = effect.reads.active.only_vectors();
+        match instruction.reads_other_lanes() {
+            true => effect.reads.any_lane = effect.reads.active.only_vectors(),
+            false => effect.reads.same_exec = effect.reads.active.only_vectors(),
+        }
+        effect.last_kills = effect.kills.only_vectors();
         effect
     }
 
     pub fn live_before(&self, after: &Live) -> Live {
-        let active = match self.changes_exec {
-            true => after.active.with(&after.any_lane),
-            false => after.active,
-        };
-        Live {
-            active: active.without(&self.kills).with(&self.reads.active),
-            any_lane: after.any_lane.with(&self.reads.any_lane),
+        let mut through = *after;
+        through.same_exec = after.same_exec.without(&self.last_kills);
+        if self.changes_exec {
+            through.any_lane = after.any_lane.with(&std::mem::take(&mut through.same_exec));
+            let scalars = after.active.without(&Registers::ALL.only_vectors());
+            through.active = scalars.with(&through.any_lane);
         }
+        through.active = through.active.without(&self.kills);
+        through.with(&self.reads)
     }
 
     /// This effect, followed by `later`.
@@ -91,6 +104,10 @@ impl Effect {
         Self {
             reads: self.live_before(&later.reads),
             kills: kills.with(&self.kills),
+            last_kills: match later.changes_exec {
+                true => later.last_kills,
+                false => later.last_kills.with(&self.last_kills),
+            },
             changes_exec: self.changes_exec || later.changes_exec,
         }
     }
@@ -99,12 +116,14 @@ impl Effect {
 impl Live {
     const ALL: Self = Self {
         active: Registers::ALL,
+        same_exec: Registers::ALL.only_vectors(),
         any_lane: Registers::ALL.only_vectors(),
     };
 
     pub fn with(&self, other: &Self) -> Self {
         Self {
             active: self.active.with(&other.active),
+            same_exec: self.same_exec.with(&other.same_exec),
             any_lane: self.any_lane.with(&other.any_lane),
         }
     }

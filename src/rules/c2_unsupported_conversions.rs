@@ -40,7 +40,7 @@ use crate::program::{Registers, constant, physical, with_bank};
 
 pub const RULE: Rule = Rule::new(
     "C2-unsupported-conversions",
-    |op| is_from_f16(op) || is_from_8_bits(op) || is_from_4_or_6_bits(op),
+    |op| is_from_f16(op) || op.is_scaled_conversion(),
     apply,
 );
 
@@ -62,21 +62,6 @@ fn is_from_8_bits(op: Op) -> bool {
             | op::V_CVT_SCALE_PK8_F16_BF8
             | op::V_CVT_SCALE_PK8_BF16_BF8
             | op::V_CVT_SCALE_PK8_F32_BF8
-    )
-}
-
-fn is_from_4_or_6_bits(op: Op) -> bool {
-    matches!(
-        op,
-        op::V_CVT_SCALE_PK8_F16_FP4
-            | op::V_CVT_SCALE_PK8_BF16_FP4
-            | op::V_CVT_SCALE_PK8_F32_FP4
-            | op::V_CVT_SCALE_PK16_F16_FP6
-            | op::V_CVT_SCALE_PK16_BF16_FP6
-            | op::V_CVT_SCALE_PK16_F32_FP6
-            | op::V_CVT_SCALE_PK16_F16_BF6
-            | op::V_CVT_SCALE_PK16_BF16_BF6
-            | op::V_CVT_SCALE_PK16_F32_BF6
     )
 }
 

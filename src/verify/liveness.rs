@@ -28,9 +28,9 @@ pub struct Patch {
 /// The registers that hold a wrong value on a path.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Lost {
-    /// A write makes these right again.
+    /// Those that may be wrong in the active lanes. A write makes these lanes right again.
     active: Registers,
-    /// The VGPRs whose wrong lanes may be inactive by now, so that no write is sure to reach them.
+    /// The VGPRs that may be wrong in inactive lanes, which no write is sure to reach.
     any_lane: Registers,
 }
 
@@ -118,7 +118,7 @@ impl Search<'_> {
             .visited
             .entry((path.place, path.is_in_callee))
             .or_default();
-        path.lost.active = path.lost.active.without(&known.all());
+        path.lost.active = path.lost.active.without(&known.active);
         path.lost.any_lane = path.lost.any_lane.without(&known.any_lane);
         known.active = known.active.with(&path.lost.active);
         known.any_lane = known.any_lane.with(&path.lost.any_lane);
@@ -364,12 +364,17 @@ fn step(lost: &mut Lost, instruction: &Instruction, mode: Option<u8>) -> Result<
         }
         changes_exec |= operand.writes && operand.value == Value::EXEC_LO;
     }
-    if reads.meets(&lost.all()) {
+    let visible = match instruction.reads_other_lanes() {
+        true => lost.all(),
+        false => lost.active,
+    };
+    if reads.meets(&visible) {
         return Err(());
     }
     lost.active = lost.active.without(&overwritten);
     if changes_exec {
-        lost.any_lane = lost.all().only_vectors();
+        lost.active = lost.all();
+        lost.any_lane = lost.active.only_vectors();
     }
     Ok(())
 }

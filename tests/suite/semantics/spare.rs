@@ -220,6 +220,7 @@ impl Registers {
             Fate::PartlyOverwritten => rng.pick(&[
                 (other_exec.as_str(), "v_mov_b32 @, 7"),
                 (other_exec.as_str(), "global_load_addtid_b32 @, s[0:1]"),
+                (other_exec.as_str(), "v_mov_b32 @, 7\nv_add_nc_u32 @, 1, @"),
                 ("", "v_writelane_b32 @, 7, 5"),
                 ("", "v_cvt_pk_fp8_f32 @, 1.0, 2.0"),
                 ("s_mov_b32 m0, 0\n", "v_fmac_f32_e64 @, m0, 0"),

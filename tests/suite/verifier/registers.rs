@@ -71,6 +71,23 @@ fn lanes_that_a_later_write_leaves_out() {
 }
 
 #[test]
+fn lanes_that_are_written_again_before_each_read() {
+    let source = "kernel k
+        s_nop 1
+        site
+        s_mov_b32 exec_lo, 2
+        v_mov_b32 v1, 1
+        v_mov_b32 v2, 1
+        v_mov_b32 v3, 1
+        v_add_nc_u32 v0, v1, v1
+        v_readlane_b32 s0, v2, 0
+        v_mov_b32_dpp v0, v3 row_shr:1 fi:1
+        s_endpgm";
+    let faults: [Fault; _] = [(clear_vgpr::<2>, LIVE), (clear_vgpr::<3>, LIVE)];
+    assert_judged(source, clear_vgpr::<1>, &faults);
+}
+
+#[test]
 fn registers_of_callers_and_callees() {
     let source = "kernel k, sgprs=34
         s_call_i64 s[30:31], outer
