@@ -50,6 +50,7 @@ pub struct Object<'a> {
     pub metadata: Metadata<'a>,
     /// The allocated sections that are not empty, by address.
     by_address: Vec<usize>,
+    kernel_entries: HashSet<u64>,
 }
 
 #[derive(Clone)]
@@ -172,10 +173,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn is_kernel_entry(&self, address: u64) -> bool {
-        (self
-            .kernels
-            .binary_search_by_key(&address, |kernel| kernel.entry))
-        .is_ok()
+        self.kernel_entries.contains(&address)
     }
 
     /// Where the kernels' own symbols are. That is not the entry if a kernel has a stub.

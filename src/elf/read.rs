@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, Rela64, Sym64};
 use object::read::elf::{FileHeader as _, SectionHeader as _};
@@ -52,6 +53,7 @@ impl<'a> Object<'a> {
             kernels: Vec::new(),
             metadata: Metadata::default(),
             by_address: Vec::new(),
+            kernel_entries: HashSet::default(),
         };
         object.check_headers_are_apart()?;
         object.index_addresses()?;
@@ -66,6 +68,7 @@ impl<'a> Object<'a> {
         let kernels = kernels?;
         object.metadata = metadata?;
         object.kernels = kernels.with_metadata(&object.metadata);
+        object.kernel_entries = object.kernels.iter().map(|kernel| kernel.entry).collect();
         Ok(object)
     }
 
@@ -165,7 +168,7 @@ impl<'a> Object<'a> {
             });
             tables.push(SymbolTable {
                 section: index,
-                symbols: symbols.collect::<Result<_>>()?,
+                symbols: collect_all(symbols)?,
             });
         }
         Ok(tables)
@@ -230,7 +233,7 @@ impl<'a> Object<'a> {
             section: index,
             applies_to,
             symbols,
-            entries: entries.collect::<Result<_>>()?,
+            entries: collect_all(entries)?,
         })
     }
 }
@@ -380,6 +383,15 @@ fn sorted_apart(
 fn entries<'a, T: object::Pod>(section: &Section<'a>) -> Result<&'a [T]> {
     object::pod::slice_from_all_bytes(section.data)
         .map_err(|()| invalid!("{} ends inside an entry", printable(section.name)))
+}
+
+/// `collect` through a `Result` does not know the length, and would copy a large table many times.
+fn collect_all<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut all = Vec::with_capacity(items.len());
+    for item in items {
+        all.push(item?);
+    }
+    Ok(all)
 }
 
 struct Names {

@@ -83,7 +83,8 @@ impl Draft<'_> {
     fn encode_tables(&mut self, encoder: Encoder<LE>) {
         let object = self.object;
         for (index, table) in object.symbol_tables.iter().enumerate() {
-            let mut data = Vec::new();
+            let size = self.symbols[index].len() * size_of::<elf::Sym64<LE>>();
+            let mut data = Vec::with_capacity(size);
             for symbol in &self.symbols[index] {
                 let section = symbol.st_shndx.0;
                 let section = (1..elf::SHN_LORESERVE)
@@ -100,7 +101,8 @@ impl Draft<'_> {
         }
         for (index, table) in object.relocation_tables.iter().enumerate() {
             let base = self.stored_base(table.applies_to);
-            let mut data = Vec::new();
+            let size = self.relocations[index].len() * size_of::<elf::Rela64<LE>>();
+            let mut data = Vec::with_capacity(size);
             for entry in self.relocations[index].iter() {
                 let entry = Rel {
                     r_offset: base + entry.offset,

@@ -290,6 +290,40 @@ fn an_object_in_no_bundle_is_replaced_with_a_notice() {
 }
 
 #[test]
+fn a_damaged_table_gives_a_clean_error_or_a_fixed_point() {
+    let inputs = [
+        pack(SAMPLE, "kpack"),
+        pack(SAMPLE, "kpack-zstd"),
+        pack(SAMPLE, "offload-1"),
+        pack(SAMPLE, "offload-2"),
+        bundle(&[(OURS, SAMPLE)], ""),
+    ];
+    let mut results = 0;
+    for seed in support::seeds(100) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut input = random.choice(&inputs).unwrap().clone();
+        // A kpack archive ends with its table, and the others start with theirs.
+        let table = match input.starts_with(b"KPAK") {
+            true => input.len() - 400..input.len(),
+            false => 4..find(&input, b"\x7fELF").unwrap(),
+        };
+        let at = random.usize(table);
+        input[at] = random
+            .choice([0, 1, input[at] ^ 1, input[at] ^ 8, 0xff])
+            .unwrap();
+        match retarget(&input).result {
+            Ok(Some(output)) => {
+                assert_eq!(retarget(&output).result, Ok(None), "seed {seed}");
+                results += 1;
+            }
+            Ok(None) | Err(Error::Invalid(_) | Error::Refused(_)) => {}
+            Err(error) => panic!("seed {seed}: {error}"),
+        }
+    }
+    assert!(results > 20, "only {results} were rewritten");
+}
+
+#[test]
 #[ignore = "needs the corpus"]
 fn every_object_of_the_corpus_is_retargeted() {
     check_each_object(|_, input| {
