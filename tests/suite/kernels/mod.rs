@@ -58,18 +58,9 @@ fn check_together(objects: &[&[u8]], needed: &[&str], test: impl Test) {
     };
     assert_eq!(run(B0, &<[u8]>::to_vec), Ok(()), "as compiled, on B0");
     assert_eq!(run(A0, &rewritten), Ok(()), "as rewritten, on A0");
-    if !needed.is_empty() {
-        // A missing prologue would hide whether the erratum shows.
-        let lenient = Model {
-            needs_prologue: false,
-            ..A0
-        };
-        assert!(
-            run(lenient, &<[u8]>::to_vec).is_err(),
-            "it needs no rewrite"
-        );
-    }
-    for rule in needed {
+    assert!(run(A0, &<[u8]>::to_vec).is_err(), "it needs no rewrite");
+    // Every compiled kernel writes MODE as it starts.
+    for rule in needed.iter().chain(&["R9"]) {
         let without = |object: &[u8]| {
             let result = rewrite_without(object, &main_request(), rule);
             result.unwrap().unwrap_or_else(|| object.to_vec())

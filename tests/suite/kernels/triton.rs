@@ -1,5 +1,7 @@
 //! The corpus's Triton and Gluon kernels; `tools/corpus/triton_kernels.py` is their source.
 
+use fastrand::Rng;
+
 use super::gpu::{Gpu, Verdict};
 use super::host::{
     Array, BF16, E2M1, E4M3, E5M2, F16, F32, Format, I8, I32, dot, product, rng, transposed,
@@ -81,36 +83,46 @@ pub fn tensor_gemm([input, result]: [Format; 2], [m, n, k]: [usize; 3], tile: us
     }
 }
 
-/// Blocks of 32 have E8M0 scales, and blocks of 16 have E4M3 scales.
+/// The K of GEMMs with scales. Each row of small floats or scales has K bytes, whatever it needs.
+const K: usize = 768;
+
+/// Elements, their scales, and the rows that the two stand for. Blocks of 32 have E8M0 scales, and
+/// blocks of 16 have E4M3 scales.
+fn scaled_rows(
+    format: Format,
+    block: usize,
+    count: usize,
+    rng: &mut Rng,
+) -> (Array, Array, Vec<Vec<f64>>) {
+    let length = 8 * K / format.bits();
+    let elements = Array::random(format, count * length, rng);
+    let scales = match block {
+        32 => Array::drawn_from(I8, count * K, &[125., 126., 127.], rng),
+        _ => Array::drawn_from(E4M3, count * K, &[0.5, 0.75, 1., 1.5], rng),
+    };
+    let factor = |scale: f64| {
+        if block == 32 {
+            (scale - 127.).exp2()
+        } else {
+            scale
+        }
+    };
+    let scaled = |(row, scales): (&[f64], &[f64])| {
+        (0..K).map(|k| row[k] * factor(scales[k / block])).collect()
+    };
+    let rows = elements
+        .rows(length)
+        .into_iter()
+        .zip(scales.rows(K))
+        .map(scaled)
+        .collect();
+    (elements, scales, rows)
+}
+
 fn microscaled_gemm(formats: [Format; 2], block: usize, tile: usize) -> impl Test {
-    // Each row of elements and each row of scales is K bytes long, whatever is used of it.
-    const K: usize = 768;
     let rng = &mut rng();
-    let [(a, a_scales, rows), (b, b_scales, columns)] = formats.map(|format| {
-        let length = 8 * K / format.bits();
-        let elements = Array::random(format, tile * length, rng);
-        let scales = match block {
-            32 => Array::drawn_from(I8, tile * K, &[125., 126., 127.], rng),
-            _ => Array::drawn_from(E4M3, tile * K, &[0.5, 0.75, 1., 1.5], rng),
-        };
-        let factor = |scale: f64| {
-            if block == 32 {
-                (scale - 127.).exp2()
-            } else {
-                scale
-            }
-        };
-        let scaled = |(row, scales): (&[f64], &[f64])| {
-            (0..K).map(|k| row[k] * factor(scales[k / block])).collect()
-        };
-        let vectors: Vec<Vec<_>> = elements
-            .rows(length)
-            .into_iter()
-            .zip(scales.rows(K))
-            .map(scaled)
-            .collect();
-        (elements, scales, vectors)
-    });
+    let [(a, a_scales, rows), (b, b_scales, columns)] =
+        formats.map(|format| scaled_rows(format, block, tile, rng));
     let expected = product(&rows, &columns);
     move |gpu: &mut Gpu| {
         let c = gpu.output(BF16, expected.clone());
@@ -125,6 +137,28 @@ fn microscaled_gemm(formats: [Format; 2], block: usize, tile: usize) -> impl Tes
         )?;
         gpu.expect(&c)
     }
+}
+
+/// It widens its MXFP8 weights to bf16 with scaled conversions.
+fn gemm_with_scaled_weights(gpu: &mut Gpu) -> Verdict {
+    let (rng, size) = (&mut rng(), 64);
+    let a = Array::random(BF16, size * K, rng);
+    let (b, scales, columns) = scaled_rows(E4M3, 32, size, rng);
+    let c = gpu.output(BF16, product(&a.rows(K), &columns));
+    let pointers = [
+        gpu.upload(&a),
+        gpu.upload(&b),
+        gpu.upload(&scales),
+        c.address,
+    ];
+    launch(
+        gpu,
+        "gemm_scaled_weights",
+        Grid::new([1, 1], 128),
+        &pointers,
+        &[size, K],
+    )?;
+    gpu.expect(&c)
 }
 
 /// The scores are small integers, so the weights are powers of two, which every format holds.
@@ -313,6 +347,7 @@ kernels! {
     gemm_mxfp8: ["M1", "M8"], microscaled_gemm([E4M3; 2], 32, 128);
     gemm_mxfp8_mxfp4_256: ["M1", "M8"], microscaled_gemm([E4M3, E2M1], 32, 256);
     gemm_nvfp4: ["M1", "M8"], microscaled_gemm([E2M1; 2], 16, 128);
+    gemm_bf16_mxfp8: ["C2"], gemm_with_scaled_weights;
     attention_f16: [], attention(F16, 192, 64, false);
     attention_bf16_causal: [], attention(BF16, 256, 256, true);
     attention_e4m3_causal: ["M3", "M8"], attention(E4M3, 384, 128, true);
