@@ -5,10 +5,10 @@
 
 use fastrand::Rng;
 
-use super::Draw;
-use super::site::{DST, SRC0, SRC1, Site};
-use super::trial::{check, request};
 use crate::machine::{self, Image, Kernel, Launch, Silicon};
+use crate::semantics::Draw;
+use crate::semantics::site::{DST, SRC0, SRC1, Site};
+use crate::semantics::trial::{check, request};
 use crate::support::assemble;
 
 /// The f32 bits of a code's value; 0xFF stands for the first step beyond the largest number.
@@ -113,6 +113,33 @@ fn c1_operands_and_surroundings() {
             "{instruction} {}",
             if site.rng.one_in(16) { "" } else { "clamp" }
         );
+        (site.needs.vgprs, site.needs.sgprs, site.needs.known_banks) = (true, 2, true);
+    });
+}
+
+#[test]
+fn c1_sources_from_other_lanes() {
+    check("C1", |site| {
+        let d = site.fresh_vgprs(1);
+        let [x, y] = [(); 2].map(|()| site.any_vgprs(1));
+        for source in [x, y] {
+            site.fill(source, interesting_float);
+        }
+        site.select(&[(DST, d), (SRC0, x), (SRC1, y)]);
+        let byte = site.rng.u32(..4);
+        let instruction = match site.rng.u32(..3) {
+            0 => format!("v_cvt_pk_fp8_f32_e64_dpp {d}, -{x}, {y}"),
+            1 => format!("v_cvt_sr_fp8_f32_e64_dpp {d}, {x}, {y} byte_sel:{byte}"),
+            _ => format!("v_cvt_f32_fp8_e64_dpp {d}, {x} byte_sel:{byte}"),
+        };
+        let lanes = site.rng.pick(&[
+            "quad_perm:[1,0,3,2] bound_ctrl:1",
+            "row_shr:3 bound_ctrl:1",
+            "row_xmask:5 bound_ctrl:1 fi:1",
+            "dpp8:[7,0,3,3,5,4,1,6]",
+            "dpp8:[1,2,3,4,5,6,7,0] fi:1",
+        ]);
+        emit!(site.code, "{instruction} clamp {lanes}");
         (site.needs.vgprs, site.needs.sgprs, site.needs.known_banks) = (true, 2, true);
     });
 }
