@@ -17,7 +17,7 @@ const EXPANSION_FOR_ANY_FILE: u64 = 64 << 20;
 /// GNU's header is this, and then the size as a big-endian number of 8 bytes.
 const GNU_MAGIC: &[u8] = b"ZLIB";
 
-enum Header {
+enum CompressionHeader {
     None,
     Elf(CompressionHeader64<LE>),
     Gnu,
@@ -26,7 +26,7 @@ enum Header {
 /// A section as the file stores it.
 pub struct Stored<'a> {
     name: &'a [u8],
-    header: Header,
+    header: CompressionHeader,
     codec: Codec,
     stream: &'a [u8],
     /// The size that the header declares for the plain bytes.
@@ -57,12 +57,27 @@ impl<'a> Stored<'a> {
                     return Err(cannot_follow(name, why));
                 }
             };
-            (Header::Elf(*header), codec, header.ch_size.get(LE), stream)
+            (
+                CompressionHeader::Elf(*header),
+                codec,
+                header.ch_size.get(LE),
+                stream,
+            )
         } else if let Some(rest) = gnu.filter(|_| name.starts_with(b".zdebug_")) {
             let (size, stream) = rest.split_first_chunk().ok_or_else(cut_short)?;
-            (Header::Gnu, Codec::Zlib, u64::from_be_bytes(*size), stream)
+            (
+                CompressionHeader::Gnu,
+                Codec::Zlib,
+                u64::from_be_bytes(*size),
+                stream,
+            )
         } else {
-            (Header::None, Codec::Stored, data.len() as u64, data)
+            (
+                CompressionHeader::None,
+                Codec::Stored,
+                data.len() as u64,
+                data,
+            )
         };
         Ok(Self {
             name,
@@ -98,9 +113,9 @@ impl<'a> Stored<'a> {
     pub fn pack(&self, plain: Vec<u8>) -> io::Result<Vec<u8>> {
         let size = plain.len() as u64;
         let mut output = match self.header {
-            Header::None => return Ok(plain),
-            Header::Gnu => [GNU_MAGIC, &size.to_be_bytes()].concat(),
-            Header::Elf(old) => {
+            CompressionHeader::None => return Ok(plain),
+            CompressionHeader::Gnu => [GNU_MAGIC, &size.to_be_bytes()].concat(),
+            CompressionHeader::Elf(old) => {
                 let ch_size = U64::new(LE, size);
                 pod::bytes_of(&CompressionHeader64 { ch_size, ..old }).to_vec()
             }

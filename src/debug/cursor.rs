@@ -22,14 +22,14 @@ pub fn cannot_follow(section: &[u8], why: impl Display) -> Error {
 
 /// A number of the input, and its place in its section.
 #[derive(Debug, Clone, Copy)]
-pub struct Field {
+pub struct NumberField {
     pub value: u64,
     pub at: usize,
     pub size: u8,
     pub is_leb: bool,
 }
 
-impl Field {
+impl NumberField {
     pub fn end(&self) -> usize {
         self.at + usize::from(self.size)
     }
@@ -53,7 +53,7 @@ pub struct Cursor<'a> {
 /// One of the length-prefixed pieces that most debug sections are made of.
 pub struct Contribution<'a> {
     pub start: usize,
-    pub length: Field,
+    pub length: NumberField,
     pub body: Cursor<'a>,
 }
 
@@ -128,10 +128,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// A little-endian number of 1 to 8 bytes.
-    pub fn fixed(&mut self, size: u8) -> Result<Field> {
+    pub fn fixed(&mut self, size: u8) -> Result<NumberField> {
         let at = self.at;
         let bytes = self.take(size.into())?.rest().iter();
-        Ok(Field {
+        Ok(NumberField {
             value: bytes.rfold(0, |value, &byte| value << 8 | u64::from(byte)),
             at,
             size,
@@ -140,14 +140,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// A LEB128 number, read as unsigned.
-    pub fn leb(&mut self) -> Result<Field> {
+    pub fn leb(&mut self) -> Result<NumberField> {
         let (at, mut value) = (self.at, 0);
         for size in 1..=u8::MAX {
             let byte = self.byte()?;
             let bits = u64::from(byte & 0x7f).checked_shl(7 * u32::from(size - 1));
             value |= bits.unwrap_or(0);
             if byte < 0x80 {
-                return Ok(Field {
+                return Ok(NumberField {
                     value,
                     at,
                     size,

@@ -1,15 +1,15 @@
 //! The changes to one debug section, all given in the input's offsets.
 //!
 //! Most numbers are overwritten where they are. One that outgrows its encoding is spliced, and
-//! [`Edits::moved`] then tells everything that holds an offset into the section where that went.
+//! [`SectionEdits::moved`] then tells everything that holds an offset into the section where that went.
 
 use std::ops::Range;
 
-use super::cursor::{Contribution, Field, cannot_follow};
+use super::cursor::{Contribution, NumberField, cannot_follow};
 use crate::error::Result;
 use crate::splice::Splices;
 
-pub struct Edits<'a> {
+pub struct SectionEdits<'a> {
     section: &'a [u8],
     /// The input, with the fields overwritten.
     bytes: Vec<u8>,
@@ -33,7 +33,7 @@ pub fn fixed(value: u64, size: u8) -> impl Iterator<Item = u8> {
     value.to_le_bytes().into_iter().take(size.into())
 }
 
-impl Field {
+impl NumberField {
     fn can_hold(&self, value: u64) -> bool {
         let bits = u32::from(self.size) * if self.is_leb { 7 } else { 8 };
         value.checked_shr(bits).unwrap_or(0) == 0
@@ -49,7 +49,7 @@ impl Field {
     }
 }
 
-impl<'a> Edits<'a> {
+impl<'a> SectionEdits<'a> {
     pub fn new(section: &'a [u8], bytes: Vec<u8>) -> Self {
         Self {
             section,
@@ -60,9 +60,9 @@ impl<'a> Edits<'a> {
     }
 
     /// Overwrites a field, which keeps its size.
-    pub fn set(&mut self, field: Field, value: u64) -> Result<()> {
+    pub fn set(&mut self, field: NumberField, value: u64) -> Result<()> {
         if !field.can_hold(value) {
-            let Field { at, size, .. } = field;
+            let NumberField { at, size, .. } = field;
             let why = format_args!("{value:#x} does not fit the {size}-byte field at {at:#x}");
             return Err(cannot_follow(self.section, why));
         }
@@ -71,8 +71,8 @@ impl<'a> Edits<'a> {
     }
 
     /// Overwrites a fixed-size field with a number that may be negative.
-    pub fn set_signed(&mut self, field: Field, value: u64) -> Result<()> {
-        if (Field { value, ..field }).signed() != value {
+    pub fn set_signed(&mut self, field: NumberField, value: u64) -> Result<()> {
+        if (NumberField { value, ..field }).signed() != value {
             let why = format_args!("the distance at {:#x} grows too long", field.at);
             return Err(cannot_follow(self.section, why));
         }
@@ -80,12 +80,12 @@ impl<'a> Edits<'a> {
         Ok(())
     }
 
-    pub fn set_low_bits(&mut self, field: Field, value: u64) {
+    pub fn set_low_bits(&mut self, field: NumberField, value: u64) {
         field.store(&mut self.bytes, value);
     }
 
     /// Overwrites a field, or splices in a longer one if it is LEB128.
-    pub fn set_growing(&mut self, field: Field, value: u64) -> Result<()> {
+    pub fn set_growing(&mut self, field: NumberField, value: u64) -> Result<()> {
         if field.is_leb && !field.can_hold(value) {
             self.splice(field.at..field.end(), leb(value, 1));
             return Ok(());
@@ -104,7 +104,7 @@ impl<'a> Edits<'a> {
     }
 
     /// Inserts a field like `original`, relocation included, that holds `value`.
-    pub fn duplicate(&mut self, original: Field, at: usize, value: u64) {
+    pub fn duplicate(&mut self, original: NumberField, at: usize, value: u64) {
         self.duplicates.push((original.at, self.moved(at)));
         self.splice(at..at, fixed(value, original.size));
     }

@@ -10,9 +10,9 @@ use gimli::constants as dw;
 use gimli::{EndianSlice, LittleEndian, Operation};
 
 use super::cursor::Cursor;
-use super::edits::Edits;
+use super::edits::SectionEdits;
 use super::pool::Pool;
-use super::table::Input;
+use super::table::OldBytes;
 use super::unit::Unit;
 use crate::elf::Object;
 use crate::error::Result;
@@ -43,7 +43,9 @@ impl<'a> Expressions<'a> {
         let in_code = |is_data| {
             let symbols = object.symbols().filter(|symbol| {
                 symbol.is_data() == is_data
-                    && (symbol.section).is_some_and(|home| object.sections[home].is_code())
+                    && symbol
+                        .section
+                        .is_some_and(|home| object.sections[home].is_code())
             });
             symbols.map(|symbol| symbol.address).collect()
         };
@@ -59,7 +61,7 @@ impl<'a> Expressions<'a> {
         &self,
         (mut input, yields): (Cursor, Yields),
         unit: &Unit,
-        (section, edits): (&Input, &mut Edits),
+        (section, edits): (&OldBytes, &mut SectionEdits),
         pool: &mut Pool,
     ) -> Result<()> {
         while !input.is_empty() {
@@ -79,7 +81,10 @@ impl<'a> Expressions<'a> {
             } else if opcode == dw::DW_OP_addrx {
                 let index = operands.leb()?;
                 let entry = pool.entry(unit, index.value)?;
-                let is_code = (pool.table.input.names_code(entry))
+                let is_code = pool
+                    .table
+                    .input
+                    .names_code(entry)
                     .unwrap_or_else(|| self.is_code(entry.value, input.rest(), yields));
                 let value = if is_code {
                     self.map.pointee(Old(entry.value)).0
@@ -97,7 +102,8 @@ impl<'a> Expressions<'a> {
             Some(rest) => (rest, Yields::Value),
             None => (following, yields),
         };
-        let is_result = (rest.first())
+        let is_result = rest
+            .first()
             .is_none_or(|&next| matches!(dw::DwOp(next), dw::DW_OP_piece | dw::DW_OP_bit_piece));
         is_result
             && (self.variables.contains(&address)

@@ -7,11 +7,11 @@
 use foldhash::HashMap;
 use gimli::constants as dw;
 
-use super::cursor::{Contribution, Cursor, Field, cannot_follow};
-use super::edits::{Edits, fixed};
+use super::cursor::{Contribution, Cursor, NumberField, cannot_follow};
+use super::edits::{SectionEdits, fixed};
+use super::moved_code::{MovedCode, moved_extent};
 use super::pointer::Encoding;
-use super::stretch::{Stretch, moved_extent};
-use super::table::{Input, Table};
+use super::table::{OldBytes, Table};
 use crate::elf::Draft;
 use crate::error::Result;
 use crate::layout::AddressMap;
@@ -80,10 +80,10 @@ struct Frames<'a, 'e> {
     map: &'a AddressMap,
     flavor: Flavor,
     old_address: u64,
-    table: &'a Input<'e>,
-    edits: &'a mut Edits<'e>,
+    table: &'a OldBytes<'e>,
+    edits: &'a mut SectionEdits<'e>,
     /// Code pointers, with their new targets.
-    pointers: Vec<(Encoding, Field, u64)>,
+    pointers: Vec<(Encoding, NumberField, u64)>,
 }
 
 /// Repairs `.debug_frame` or `.eh_frame`, and gives it its place in the draft.
@@ -136,7 +136,7 @@ pub fn repair(
     }
     for (encoding, field, target) in pointers {
         match draft.object.is_relocatable() {
-            // Its relocation will hold the pointer, however far the made-up addresses are apart.
+            // Its relocation will hold the pointer, however far the synthetic addresses are apart.
             true => edits.set_low_bits(field, encoding.value(edits, address, field, target)),
             false => encoding.point(edits, address, field, target)?,
         }
@@ -145,9 +145,9 @@ pub fn repair(
 }
 
 impl Frames<'_, '_> {
-    fn code_pointer(&self, input: &mut Cursor, cie: &Cie) -> Result<(Field, u64)> {
+    fn code_pointer(&self, input: &mut Cursor, cie: &Cie) -> Result<(NumberField, u64)> {
         let (field, target) = cie.pointers.pointer(input, self.old_address)?;
-        // The field may hold only the low bits of a distance between made-up addresses.
+        // The field may hold only the low bits of a distance between synthetic addresses.
         let whole = self.table.code_target(field).unwrap_or(target);
         if whole as u32 != target as u32 {
             return Err(input.damaged("a pointer and its relocation disagree"));
@@ -162,7 +162,7 @@ impl Frames<'_, '_> {
         let (new_start, new_length) = moved_extent(self.map, start, length.value);
         self.pointers.push((cie.pointers, pointer, new_start));
         self.edits.set(length, new_length)?;
-        let Some(code) = Stretch::at(self.map, start) else {
+        let Some(code) = MovedCode::at(self.map, start) else {
             return Ok(());
         };
         if cie.has_augmentation_data {
@@ -185,7 +185,7 @@ impl Frames<'_, '_> {
         &mut self,
         mut input: Cursor,
         cie: &Cie,
-        code: Stretch,
+        code: MovedCode,
         range: std::ops::Range<u64>,
     ) -> Result<usize> {
         let moved = |old| {

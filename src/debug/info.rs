@@ -6,14 +6,14 @@
 
 use gimli::constants as dw;
 
-use super::cursor::{Cursor, Field, cannot_follow};
-use super::edits::Edits;
+use super::cursor::{Cursor, NumberField, cannot_follow};
+use super::edits::SectionEdits;
 use super::expression::{Expressions, Yields, may_hold_address};
 use super::lists::{Address, Lists};
+use super::moved_code::MovedCode;
 use super::pool::Pool;
-use super::stretch::Stretch;
 use super::table::Table;
-use super::unit::{self, Header, Unit, Value};
+use super::unit::{self, AttributeValue, Header, Unit};
 use crate::error::Result;
 use crate::layout::{AddressMap, Old};
 
@@ -44,7 +44,7 @@ enum Leads {
 /// What the walk over one section leaves for later.
 #[derive(Default)]
 struct Later<'a> {
-    offsets: Vec<(Field, Leads)>,
+    offsets: Vec<(NumberField, Leads)>,
     /// With the index of their unit.
     expressions: Vec<((Cursor<'a>, Yields), usize)>,
 }
@@ -67,10 +67,10 @@ impl<'a> Info<'a> {
         line: &Table,
         macros: &mut Table,
     ) -> Result<Vec<Table<'a>>> {
-        let (inputs, mut edits): (Vec<_>, Vec<_>) = (sections
+        let (inputs, mut edits): (Vec<_>, Vec<_>) = sections
             .iter_mut()
-            .map(|table| (&table.input, &mut table.edits)))
-        .unzip();
+            .map(|table| (&table.input, &mut table.edits))
+            .unzip();
         let mut headers = Vec::new();
         for (index, input) in inputs.iter().enumerate() {
             let mut input = input.cursor();
@@ -84,7 +84,7 @@ impl<'a> Info<'a> {
         let mut later: Vec<_> = inputs.iter().map(|_| Later::default()).collect();
         let mut units = Vec::new();
         for (index, header) in headers {
-            let mut walk = Walk {
+            let mut walk = UnitWalk {
                 info: &mut self,
                 section: header.entries.section,
                 unit: header.unit,
@@ -146,12 +146,12 @@ fn repair_macro_header(macros: &mut Table, offset: u64, line: &Table) -> Result<
 }
 
 /// The walk over one unit.
-struct Walk<'w, 'a, 'e, 'i> {
+struct UnitWalk<'w, 'a, 'e, 'i> {
     info: &'w mut Info<'a>,
     section: &'i [u8],
     unit: Unit,
     unit_index: usize,
-    edits: &'w mut Edits<'e>,
+    edits: &'w mut SectionEdits<'e>,
     later: &'w mut Later<'i>,
 }
 
@@ -160,18 +160,18 @@ struct Walk<'w, 'a, 'e, 'i> {
 struct Pc {
     address: Address,
     /// A number to add, which lets LLVM share one entry of `.debug_addr` in a whole section.
-    addend: Option<Field>,
+    addend: Option<NumberField>,
     old: u64,
 }
 
-type Attributes<'i> = [(dw::DwAt, Value<'i>)];
+type Attributes<'i> = [(dw::DwAt, AttributeValue<'i>)];
 
-fn find<'i>(attributes: &Attributes<'i>, name: dw::DwAt) -> Option<Value<'i>> {
+fn find<'i>(attributes: &Attributes<'i>, name: dw::DwAt) -> Option<AttributeValue<'i>> {
     let found = attributes.iter().find(|attribute| attribute.0 == name);
     found.map(|attribute| attribute.1)
 }
 
-impl<'i> Walk<'_, '_, '_, 'i> {
+impl<'i> UnitWalk<'_, '_, '_, 'i> {
     fn entries(&mut self, mut input: Cursor<'i>, table: &gimli::Abbreviations) -> Result<()> {
         let mut attributes = Vec::new();
         let mut is_first = true;
@@ -201,7 +201,7 @@ impl<'i> Walk<'_, '_, '_, 'i> {
             return Err(cannot_follow(self.section, why));
         }
         let offset = |name| match find(attributes, name) {
-            Some(Value::Offset(field)) => field.value,
+            Some(AttributeValue::Offset(field)) => field.value,
             _ => 0,
         };
         self.unit.addr_base = offset(dw::DW_AT_addr_base);
@@ -209,7 +209,7 @@ impl<'i> Walk<'_, '_, '_, 'i> {
         self.unit.loclists_base = offset(dw::DW_AT_loclists_base);
         let base = self.low_pc(attributes)?.unwrap_or(0);
         let is_absolute = base == 0 && !has(dw::DW_AT_high_pc);
-        let is_live = is_absolute || Stretch::at(self.info.map, base).is_some();
+        let is_live = is_absolute || MovedCode::at(self.info.map, base).is_some();
         self.unit.base = is_live.then_some(base);
         Ok(())
     }
@@ -221,13 +221,13 @@ impl<'i> Walk<'_, '_, '_, 'i> {
         Ok(self.pc(dw::DW_AT_low_pc, value)?.map(|pc| pc.old))
     }
 
-    fn pc(&self, name: dw::DwAt, value: Value) -> Result<Option<Pc>> {
+    fn pc(&self, name: dw::DwAt, value: AttributeValue) -> Result<Option<Pc>> {
         let (address, addend) = match (name, value) {
-            (_, Value::Address(field)) => (Address::Direct(field), None),
-            (_, Value::Indexed(index, addend)) => (Address::Indexed(index), addend),
+            (_, AttributeValue::Address(field)) => (Address::Direct(field), None),
+            (_, AttributeValue::Indexed(index, addend)) => (Address::Indexed(index), addend),
             (
                 dw::DW_AT_low_pc | dw::DW_AT_call_return_pc | dw::DW_AT_call_pc,
-                Value::Block(mut sum),
+                AttributeValue::Block(mut sum),
             ) => {
                 let (first, index) = (sum.byte()?, sum.leb()?);
                 let (second, addend) = (sum.byte()?, sum.fixed(4)?);
@@ -239,7 +239,7 @@ impl<'i> Walk<'_, '_, '_, 'i> {
             _ => return Ok(None),
         };
         let base = address.old(&self.unit, &self.info.pool)?;
-        let is_live = Stretch::at(self.info.map, base).is_some();
+        let is_live = MovedCode::at(self.info.map, base).is_some();
         let addend = addend.filter(|_| is_live);
         let old = base.wrapping_add(addend.map_or(0, |addend| addend.value));
         Ok(Some(Pc {
@@ -267,7 +267,7 @@ impl<'i> Walk<'_, '_, '_, 'i> {
         &mut self,
         tag: dw::DwTag,
         name: dw::DwAt,
-        value: Value<'i>,
+        value: AttributeValue<'i>,
         low: Option<u64>,
     ) -> Result<()> {
         let map = self.info.map;
@@ -279,7 +279,7 @@ impl<'i> Walk<'_, '_, '_, 'i> {
             };
             let new = match (name, low) {
                 (dw::DW_AT_high_pc, Some(low)) => {
-                    Stretch::at(map, low).map_or(pc.old, |code| code.end(pc.old))
+                    MovedCode::at(map, low).map_or(pc.old, |code| code.end(pc.old))
                 }
                 (dw::DW_AT_high_pc | dw::DW_AT_call_return_pc, _) => end(),
                 (dw::DW_AT_low_pc, _) if tag == dw::DW_TAG_GNU_call_site => end(),
@@ -289,25 +289,25 @@ impl<'i> Walk<'_, '_, '_, 'i> {
         }
         match (name, value) {
             (dw::DW_AT_high_pc | dw::DW_AT_entry_pc, _) => self.distance(name, value, low)?,
-            (dw::DW_AT_start_scope, Value::Constant(_)) if self.unit.version >= 4 => {
+            (dw::DW_AT_start_scope, AttributeValue::Constant(_)) if self.unit.version >= 4 => {
                 self.distance(name, value, None)?;
             }
-            (_, Value::Offset(field)) => self.offset(name, field),
+            (_, AttributeValue::Offset(field)) => self.offset(name, field),
             // Before DWARF 4, section offsets had the forms of constants.
-            (_, Value::Constant(field))
+            (_, AttributeValue::Constant(field))
                 if self.unit.version < 4
                     && (field.size >= 4 && !field.is_leb)
                     && name != dw::DW_AT_data_member_location =>
             {
                 self.offset(name, field);
             }
-            (_, Value::RangeListIndex(index)) => {
+            (_, AttributeValue::RangeListIndex(index)) => {
                 self.indexed_list(ranges_of(&self.unit), self.unit.rnglists_base, index)?;
             }
-            (_, Value::LocationListIndex(index)) => {
+            (_, AttributeValue::LocationListIndex(index)) => {
                 self.indexed_list(locations_of(&self.unit), self.unit.loclists_base, index)?;
             }
-            (_, Value::Block(expression)) if may_hold_address(&expression) => {
+            (_, AttributeValue::Block(expression)) if may_hold_address(&expression) => {
                 let expression = yields(name).map(|yields| ((expression, yields), self.unit_index));
                 self.later.expressions.extend(expression);
             }
@@ -317,13 +317,13 @@ impl<'i> Walk<'_, '_, '_, 'i> {
     }
 
     /// Repairs an attribute that counts from `low`.
-    fn distance(&mut self, name: dw::DwAt, value: Value, low: Option<u64>) -> Result<()> {
+    fn distance(&mut self, name: dw::DwAt, value: AttributeValue, low: Option<u64>) -> Result<()> {
         let (old, field) = match value {
-            Value::Constant(field) => (field.value, Some(field)),
-            Value::Implicit(value) => (value as u64, None),
+            AttributeValue::Constant(field) => (field.value, Some(field)),
+            AttributeValue::Implicit(value) => (value as u64, None),
             _ => return Ok(()),
         };
-        let new = low.map(|low| match Stretch::at(self.info.map, low) {
+        let new = low.map(|low| match MovedCode::at(self.info.map, low) {
             Some(code) if name == dw::DW_AT_high_pc => {
                 code.end(low.wrapping_add(old)) - code.new_start
             }
@@ -346,7 +346,7 @@ impl<'i> Walk<'_, '_, '_, 'i> {
         Ok(())
     }
 
-    fn offset(&mut self, name: dw::DwAt, field: Field) {
+    fn offset(&mut self, name: dw::DwAt, field: NumberField) {
         let (ranges, locations) = (ranges_of(&self.unit), locations_of(&self.unit));
         let mut list = |lists: usize| {
             self.info.lists[lists].add(field.value, self.unit_index);

@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use gimli::constants as dw;
 
-use super::cursor::{Contribution, Cursor, Field, cannot_follow};
-use super::edits::{Edits, leb};
-use super::stretch::Stretch;
+use super::cursor::{Contribution, Cursor, NumberField, cannot_follow};
+use super::edits::{SectionEdits, leb};
+use super::moved_code::MovedCode;
 use super::table::Table;
 use crate::error::Result;
 use crate::layout::AddressMap;
 
-struct Header<'a> {
+struct LineHeader<'a> {
     section: &'a [u8],
     /// The unit of all advances but `DW_LNS_fixed_advance_pc`.
     instruction_size: u64,
@@ -25,16 +25,16 @@ struct Header<'a> {
 }
 
 /// An opcode that sets, advances or uses the address.
-struct Step {
+struct AddressOpcode {
     bytes: Range<usize>,
     /// The old address once it has run.
     address: u64,
-    kind: Kind,
+    action: Action,
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
-    Set(Field),
+enum Action {
+    Set(NumberField),
     Advance,
     /// Adds a row with a special opcode, given as it would be with no advance.
     Special(u8),
@@ -46,13 +46,15 @@ pub fn repair(map: &AddressMap, table: &mut Table) -> Result<()> {
     let mut input = table.input.cursor();
     let (mut sequence, mut tied) = (Vec::new(), 0);
     while let Some(contribution) = input.contribution()? {
-        let (header, mut program) = Header::read(&contribution)?;
+        let (header, mut program) = LineHeader::read(&contribution)?;
         while !program.is_empty() {
             header.read_sequence(&mut program, &mut sequence)?;
-            let addresses = sequence.iter().filter_map(|step: &Step| match step.kind {
-                Kind::Set(field) => table.input.code_target(field),
-                _ => None,
-            });
+            let addresses = sequence
+                .iter()
+                .filter_map(|step: &AddressOpcode| match step.action {
+                    Action::Set(field) => table.input.code_target(field),
+                    _ => None,
+                });
             tied += addresses.count();
             header.move_sequence(map, &sequence, &mut table.edits)?;
         }
@@ -67,7 +69,7 @@ pub fn repair(map: &AddressMap, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
-impl<'a> Header<'a> {
+impl<'a> LineHeader<'a> {
     /// Returns the header and the program.
     fn read(contribution: &Contribution<'a>) -> Result<(Self, Cursor<'a>)> {
         let mut program = contribution.body;
@@ -94,24 +96,24 @@ impl<'a> Header<'a> {
         Ok((header, program))
     }
 
-    fn read_sequence(&self, program: &mut Cursor, steps: &mut Vec<Step>) -> Result<()> {
+    fn read_sequence(&self, program: &mut Cursor, steps: &mut Vec<AddressOpcode>) -> Result<()> {
         steps.clear();
         let mut address = 0u64;
         while !program.is_empty() {
             let start = program.position();
-            let Some((kind, advance)) = self.read_opcode(program)? else {
+            let Some((action, advance)) = self.read_opcode(program)? else {
                 continue;
             };
-            address = match kind {
-                Kind::Set(field) => field.value,
+            address = match action {
+                Action::Set(field) => field.value,
                 _ => address.wrapping_add(advance),
             };
-            steps.push(Step {
+            steps.push(AddressOpcode {
                 bytes: start..program.position(),
                 address,
-                kind,
+                action,
             });
-            if matches!(kind, Kind::End) {
+            if matches!(action, Action::End) {
                 break;
             }
         }
@@ -119,23 +121,23 @@ impl<'a> Header<'a> {
     }
 
     /// What the next opcode has to do with the address, and by how many bytes it advances it.
-    fn read_opcode(&self, program: &mut Cursor) -> Result<Option<(Kind, u64)>> {
+    fn read_opcode(&self, program: &mut Cursor) -> Result<Option<(Action, u64)>> {
         let opcode = program.byte()?;
         let scaled = |count: u64| count.wrapping_mul(self.instruction_size);
         let advance_of =
             |opcode: u8| scaled(((opcode - self.opcode_base) / self.line_range).into());
         if opcode >= self.opcode_base {
             let in_place = self.opcode_base + (opcode - self.opcode_base) % self.line_range;
-            return Ok(Some((Kind::Special(in_place), advance_of(opcode))));
+            return Ok(Some((Action::Special(in_place), advance_of(opcode))));
         }
         Ok(match dw::DwLns(opcode) {
             dw::DwLns(0) => {
                 let mut extended = program.block()?;
                 let operand_size = extended.rest().len().wrapping_sub(1);
                 match (extended.byte().map(dw::DwLne), operand_size) {
-                    (Ok(dw::DW_LNE_end_sequence), _) => Some((Kind::End, 0)),
+                    (Ok(dw::DW_LNE_end_sequence), _) => Some((Action::End, 0)),
                     (Ok(dw::DW_LNE_set_address), 4 | 8) => {
-                        Some((Kind::Set(extended.fixed(operand_size as u8)?), 0))
+                        Some((Action::Set(extended.fixed(operand_size as u8)?), 0))
                     }
                     (Ok(dw::DW_LNE_set_address), _) => {
                         return Err(extended.damaged("an address has neither 4 nor 8 bytes"));
@@ -143,10 +145,10 @@ impl<'a> Header<'a> {
                     _ => None,
                 }
             }
-            dw::DW_LNS_copy => Some((Kind::Copy, 0)),
-            dw::DW_LNS_advance_pc => Some((Kind::Advance, scaled(program.leb()?.value))),
-            dw::DW_LNS_const_add_pc => Some((Kind::Advance, advance_of(u8::MAX))),
-            dw::DW_LNS_fixed_advance_pc => Some((Kind::Advance, program.fixed(2)?.value)),
+            dw::DW_LNS_copy => Some((Action::Copy, 0)),
+            dw::DW_LNS_advance_pc => Some((Action::Advance, scaled(program.leb()?.value))),
+            dw::DW_LNS_const_add_pc => Some((Action::Advance, advance_of(u8::MAX))),
+            dw::DW_LNS_fixed_advance_pc => Some((Action::Advance, program.fixed(2)?.value)),
             _ => {
                 for _ in 0..self.operand_counts[usize::from(opcode) - 1] {
                     program.leb()?;
@@ -156,17 +158,26 @@ impl<'a> Header<'a> {
         })
     }
 
-    fn move_sequence(&self, map: &AddressMap, steps: &[Step], edits: &mut Edits) -> Result<()> {
-        let end = steps.last().filter(|last| matches!(last.kind, Kind::End));
+    fn move_sequence(
+        &self,
+        map: &AddressMap,
+        steps: &[AddressOpcode],
+        edits: &mut SectionEdits,
+    ) -> Result<()> {
+        let end = steps
+            .last()
+            .filter(|last| matches!(last.action, Action::End));
         let end = end.map(|last| last.address);
-        let mut code: Option<Stretch> = None;
+        let mut code: Option<MovedCode> = None;
         // The address register behind the last row or `Set`, and the first step after that.
         let (mut old, mut new, mut first_advance) = (0, 0, 0);
         for (index, step) in steps.iter().enumerate() {
             let at_end = Some(step.address) == end;
-            match step.kind {
-                Kind::Advance => continue,
-                Kind::Set(_) if !at_end || code.is_none() => code = Stretch::at(map, step.address),
+            match step.action {
+                Action::Advance => continue,
+                Action::Set(_) if !at_end || code.is_none() => {
+                    code = MovedCode::at(map, step.address)
+                }
                 _ => {}
             }
             let Some(code) = code else { continue };
@@ -175,7 +186,7 @@ impl<'a> Header<'a> {
                 true => code.end(step.address),
                 false => code.start(step.address),
             };
-            if let Kind::Set(field) = step.kind {
+            if let Action::Set(field) = step.action {
                 edits.set(field, wanted)?;
             } else if wanted.wrapping_sub(new) != step.address.wrapping_sub(old) {
                 for advance in &steps[first_advance..index] {
@@ -189,7 +200,12 @@ impl<'a> Header<'a> {
     }
 
     /// Makes a row's opcode, or a new one in front of it, advance by `distance` bytes.
-    fn advance_to_row(&self, row: &Step, distance: Option<u64>, edits: &mut Edits) -> Result<()> {
+    fn advance_to_row(
+        &self,
+        row: &AddressOpcode,
+        distance: Option<u64>,
+        edits: &mut SectionEdits,
+    ) -> Result<()> {
         let encodable = |distance: &u64| {
             distance.is_multiple_of(self.instruction_size)
                 && self.opcode_base > dw::DW_LNS_advance_pc.0
@@ -200,7 +216,7 @@ impl<'a> Header<'a> {
         };
         let count = distance / self.instruction_size;
         let advance = [dw::DW_LNS_advance_pc.0].into_iter().chain(leb(count, 1));
-        let Kind::Special(in_place) = row.kind else {
+        let Action::Special(in_place) = row.action else {
             edits.splice(row.bytes.start..row.bytes.start, advance);
             return Ok(());
         };

@@ -6,11 +6,11 @@
 
 use std::ops::Range;
 
-use super::cursor::{Cursor, Field, cannot_follow};
-use super::edits::Edits;
+use super::cursor::{Cursor, NumberField, cannot_follow};
+use super::edits::SectionEdits;
 use super::expression::{Expressions, Yields, may_hold_address};
+use super::moved_code::{MovedCode, moved_extent, moved_range};
 use super::pool::Pool;
-use super::stretch::{Stretch, moved_extent, moved_range};
 use super::table::Table;
 use super::unit::Unit;
 use crate::error::Result;
@@ -29,17 +29,17 @@ pub struct Lists<'a> {
 /// An address as an entry gives it.
 #[derive(Clone, Copy)]
 pub enum Address {
-    Direct(Field),
+    Direct(NumberField),
     /// An index into `.debug_addr`.
-    Indexed(Field),
+    Indexed(NumberField),
 }
 
-enum Entry {
+enum ListEntry {
     End,
     Base(Address),
-    OffsetPair(Field, Field),
+    OffsetPair(NumberField, NumberField),
     StartEnd(Address, Address),
-    StartLength(Address, Field),
+    StartLength(Address, NumberField),
     DefaultLocation,
     /// GCC's location views.
     ViewPair,
@@ -54,7 +54,7 @@ impl Address {
     }
 
     /// The field, and what it must hold to give `address`.
-    pub fn giving(self, address: u64, unit: &Unit, pool: &mut Pool) -> Result<(Field, u64)> {
+    pub fn giving(self, address: u64, unit: &Unit, pool: &mut Pool) -> Result<(NumberField, u64)> {
         match self {
             Self::Direct(field) => Ok((field, address)),
             Self::Indexed(index) => Ok((index, pool.claim(unit, index.value, address)?)),
@@ -131,16 +131,18 @@ impl<'a> Lists<'a> {
                     _ => read_pair(&mut input, unit)?,
                 };
                 match entry {
-                    Entry::End => break,
-                    Entry::Base(_) => has_two_bases = false,
-                    Entry::OffsetPair(..) if has_two_bases => {
+                    ListEntry::End => break,
+                    ListEntry::Base(_) => has_two_bases = false,
+                    ListEntry::OffsetPair(..) if has_two_bases => {
                         let why = format_args!("the entry at {at:#x} is used with two bases");
                         return Err(cannot_follow(input.section, why));
                     }
                     _ => {}
                 }
                 list.move_entry(&entry)?;
-                if self.has_expressions && !matches!(entry, Entry::Base(_) | Entry::ViewPair) {
+                if self.has_expressions
+                    && !matches!(entry, ListEntry::Base(_) | ListEntry::ViewPair)
+                {
                     let size = if unit.version >= 5 {
                         input.leb()?
                     } else {
@@ -175,12 +177,14 @@ impl<'a> Lists<'a> {
             edits.set_length(&contribution)?;
         }
         let parts = std::mem::take(&mut self.extents);
-        (self.table.input).check_apart(parts, "a list overlaps a header")
+        self.table
+            .input
+            .check_apart(parts, "a list overlaps a header")
     }
 }
 
 /// Reads an entry of DWARF 5, up to its expression.
-fn read_entry(input: &mut Cursor, unit: &Unit, is_location: bool) -> Result<Entry> {
+fn read_entry(input: &mut Cursor, unit: &Unit, is_location: bool) -> Result<ListEntry> {
     let kind = input.byte()?;
     // The `DW_RLE_*` codes are the `DW_LLE_*` codes without `default_location`.
     let kind = match kind {
@@ -191,30 +195,30 @@ fn read_entry(input: &mut Cursor, unit: &Unit, is_location: bool) -> Result<Entr
     let direct = |input: &mut Cursor| input.fixed(unit.address_size).map(Address::Direct);
     let indexed = |input: &mut Cursor| input.leb().map(Address::Indexed);
     Ok(match gimli::DwLle(kind) {
-        gimli::DW_LLE_end_of_list => Entry::End,
-        gimli::DW_LLE_base_addressx => Entry::Base(indexed(input)?),
-        gimli::DW_LLE_startx_endx => Entry::StartEnd(indexed(input)?, indexed(input)?),
-        gimli::DW_LLE_startx_length => Entry::StartLength(indexed(input)?, input.leb()?),
-        gimli::DW_LLE_offset_pair => Entry::OffsetPair(input.leb()?, input.leb()?),
-        gimli::DW_LLE_default_location => Entry::DefaultLocation,
-        gimli::DW_LLE_base_address => Entry::Base(direct(input)?),
-        gimli::DW_LLE_start_end => Entry::StartEnd(direct(input)?, direct(input)?),
-        gimli::DW_LLE_start_length => Entry::StartLength(direct(input)?, input.leb()?),
-        gimli::DW_LLE_GNU_view_pair => input.leb().and(input.leb()).map(|_| Entry::ViewPair)?,
+        gimli::DW_LLE_end_of_list => ListEntry::End,
+        gimli::DW_LLE_base_addressx => ListEntry::Base(indexed(input)?),
+        gimli::DW_LLE_startx_endx => ListEntry::StartEnd(indexed(input)?, indexed(input)?),
+        gimli::DW_LLE_startx_length => ListEntry::StartLength(indexed(input)?, input.leb()?),
+        gimli::DW_LLE_offset_pair => ListEntry::OffsetPair(input.leb()?, input.leb()?),
+        gimli::DW_LLE_default_location => ListEntry::DefaultLocation,
+        gimli::DW_LLE_base_address => ListEntry::Base(direct(input)?),
+        gimli::DW_LLE_start_end => ListEntry::StartEnd(direct(input)?, direct(input)?),
+        gimli::DW_LLE_start_length => ListEntry::StartLength(direct(input)?, input.leb()?),
+        gimli::DW_LLE_GNU_view_pair => input.leb().and(input.leb()).map(|_| ListEntry::ViewPair)?,
         _ => return Err(input.damaged("a list entry is of no known kind")),
     })
 }
 
 /// Reads an entry of DWARF 2 to 4, up to its expression.
-fn read_pair(input: &mut Cursor, unit: &Unit) -> Result<Entry> {
+fn read_pair(input: &mut Cursor, unit: &Unit) -> Result<ListEntry> {
     let (start, end) = (
         input.fixed(unit.address_size)?,
         input.fixed(unit.address_size)?,
     );
     Ok(match (start.signed(), end.value) {
-        (0, 0) => Entry::End,
-        (u64::MAX, _) => Entry::Base(Address::Direct(end)),
-        _ => Entry::OffsetPair(start, end),
+        (0, 0) => ListEntry::End,
+        (u64::MAX, _) => ListEntry::Base(Address::Direct(end)),
+        _ => ListEntry::OffsetPair(start, end),
     })
 }
 
@@ -224,21 +228,21 @@ struct List<'a, 'e, 'p> {
     unit: &'a Unit,
     /// The old base address; `None` if its code was discarded.
     base: Option<u64>,
-    edits: &'a mut Edits<'e>,
+    edits: &'a mut SectionEdits<'e>,
     pool: &'a mut Pool<'p>,
 }
 
 impl List<'_, '_, '_> {
-    fn move_entry(&mut self, entry: &Entry) -> Result<()> {
+    fn move_entry(&mut self, entry: &ListEntry) -> Result<()> {
         match *entry {
-            Entry::Base(address) => {
+            ListEntry::Base(address) => {
                 let old = address.old(self.unit, self.pool)?;
                 // Before DWARF 5 the tombstone is 1, and 0 announces absolute addresses.
                 let is_absolute = old == 0 && self.unit.version < 5;
-                self.base = (is_absolute || Stretch::at(self.map, old).is_some()).then_some(old);
+                self.base = (is_absolute || MovedCode::at(self.map, old).is_some()).then_some(old);
                 self.set(address, self.map.start(Old(old)).0)
             }
-            Entry::OffsetPair(start, end) => {
+            ListEntry::OffsetPair(start, end) => {
                 let Some(base) = self.base else { return Ok(()) };
                 let old = base.wrapping_add(start.value)..base.wrapping_add(end.value);
                 let new = moved_range(self.map, old);
@@ -250,19 +254,19 @@ impl List<'_, '_, '_> {
                 self.edits.set_growing(start, offsets[0])?;
                 self.edits.set_growing(end, offsets[1])
             }
-            Entry::StartEnd(start, end) => {
+            ListEntry::StartEnd(start, end) => {
                 let old = start.old(self.unit, self.pool)?..end.old(self.unit, self.pool)?;
                 let new = moved_range(self.map, old);
                 self.set(start, new.start)?;
                 self.set(end, new.end)
             }
-            Entry::StartLength(start, length) => {
+            ListEntry::StartLength(start, length) => {
                 let old = start.old(self.unit, self.pool)?;
                 let (new, new_length) = moved_extent(self.map, old, length.value);
                 self.set(start, new)?;
                 self.edits.set_growing(length, new_length)
             }
-            Entry::End | Entry::DefaultLocation | Entry::ViewPair => Ok(()),
+            ListEntry::End | ListEntry::DefaultLocation | ListEntry::ViewPair => Ok(()),
         }
     }
 

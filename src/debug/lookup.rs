@@ -1,7 +1,7 @@
 //! Flat tables that are searched by address. None of them changes its size.
 
+use super::moved_code::{moved_extent, moved_range};
 use super::pointer::Encoding;
-use super::stretch::{moved_extent, moved_range};
 use super::table::Table;
 use crate::elf::Draft;
 use crate::error::Result;

@@ -13,9 +13,9 @@ mod info;
 mod line;
 mod lists;
 mod lookup;
+mod moved_code;
 mod pointer;
 mod pool;
-mod stretch;
 mod table;
 mod unit;
 
@@ -78,7 +78,9 @@ pub fn repair(map: &AddressMap, draft: &mut Draft) -> Result<()> {
     }
 
     tables.extend(sections.others_tied_to_code()?);
-    (tables.into_iter()).try_for_each(|table| table.close(map, draft))
+    tables
+        .into_iter()
+        .try_for_each(|table| table.close(map, draft))
 }
 
 fn refuse_what_cannot_follow(object: &Object) -> Result<()> {
@@ -88,7 +90,9 @@ fn refuse_what_cannot_follow(object: &Object) -> Result<()> {
             return Err(cannot_follow(section.name, why));
         }
     }
-    let dynamic = (object.relocations()).filter(|(table, _)| table.applies_to.is_none());
+    let dynamic = object
+        .relocations()
+        .filter(|(table, _)| table.applies_to.is_none());
     let holders = dynamic.filter_map(|(_, entry)| object.section_at(entry.offset));
     match holders
         .map(|index| &object.sections[index])
@@ -194,7 +198,9 @@ impl<'a> Sections<'a> {
         };
         let mut indices = std::mem::take(&mut self.indices);
         indices.retain(|index| {
-            (self.relocations.get(index)).is_some_and(|t| t.iter().any(names_code))
+            self.relocations
+                .get(index)
+                .is_some_and(|t| t.iter().any(names_code))
         });
         indices.into_iter().map(|index| self.open(index)).collect()
     }

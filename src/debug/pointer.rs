@@ -2,8 +2,8 @@
 
 use gimli::constants as dw;
 
-use super::cursor::{Cursor, Field, cannot_follow};
-use super::edits::Edits;
+use super::cursor::{Cursor, NumberField, cannot_follow};
+use super::edits::SectionEdits;
 use crate::error::Result;
 
 /// A `DW_EH_PE_*` pointer encoding of fixed size.
@@ -56,7 +56,7 @@ impl Encoding {
     }
 
     /// Reads a pointer in a table at `address`, and returns it with its target.
-    pub fn pointer(&self, input: &mut Cursor, address: u64) -> Result<(Field, u64)> {
+    pub fn pointer(&self, input: &mut Cursor, address: u64) -> Result<(NumberField, u64)> {
         let field = input.fixed(self.size)?;
         let value = if self.is_signed {
             field.signed()
@@ -67,11 +67,23 @@ impl Encoding {
     }
 
     /// What a pointer must hold in the new table at `address`.
-    pub fn value(&self, edits: &Edits, address: u64, field: Field, target: u64) -> u64 {
+    pub fn value(
+        &self,
+        edits: &SectionEdits,
+        address: u64,
+        field: NumberField,
+        target: u64,
+    ) -> u64 {
         target.wrapping_sub(self.origin(address, edits.moved(field.at)))
     }
 
-    pub fn point(&self, edits: &mut Edits, address: u64, field: Field, target: u64) -> Result<()> {
+    pub fn point(
+        &self,
+        edits: &mut SectionEdits,
+        address: u64,
+        field: NumberField,
+        target: u64,
+    ) -> Result<()> {
         let value = self.value(edits, address, field, target);
         match self.is_signed {
             true => edits.set_signed(field, value),

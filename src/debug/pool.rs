@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::cursor::{Contribution, Field};
-use super::table::{Input, Table};
+use super::cursor::{Contribution, NumberField};
+use super::table::{OldBytes, Table};
 use super::unit::Unit;
 use crate::error::Result;
 
@@ -25,7 +25,7 @@ pub struct Pool<'a> {
     /// By the offset of an entry and another value for it, the index of the entry added for that.
     added_indices: HashMap<(usize, u64), u64>,
     /// By the offset of a contribution, the entries to duplicate at its end, with their values.
-    added: BTreeMap<u64, Vec<(Field, u64)>>,
+    added: BTreeMap<u64, Vec<(NumberField, u64)>>,
 }
 
 impl<'a> Pool<'a> {
@@ -40,7 +40,7 @@ impl<'a> Pool<'a> {
     }
 
     /// The old entry that a unit names by `index`.
-    pub fn entry(&self, unit: &Unit, index: u64) -> Result<Field> {
+    pub fn entry(&self, unit: &Unit, index: u64) -> Result<NumberField> {
         let mut input = self.table.input.cursor().seek(unit.addr_base)?;
         input.skip(index.saturating_mul(unit.address_size.into()))?;
         input.fixed(unit.address_size)
@@ -50,7 +50,7 @@ impl<'a> Pool<'a> {
     pub fn claim(&mut self, unit: &Unit, index: u64, value: u64) -> Result<u64> {
         let entry = self.entry(unit, index)?;
         let start = unit.addr_base.wrapping_sub(2 * u64::from(unit.offset_size));
-        let used = (self.used.entry(start)).or_insert(unit.addr_base as usize..0);
+        let used = self.used.entry(start).or_insert(unit.addr_base as usize..0);
         used.end = used.end.max(entry.end());
         if *self.claimed.entry(entry.at).or_insert(value) == value {
             self.table.edits.set(entry, value)?;
@@ -89,7 +89,7 @@ impl<'a> Pool<'a> {
     }
 }
 
-fn contribution_at<'a>(input: &'a Input, start: u64) -> Result<Contribution<'a>> {
+fn contribution_at<'a>(input: &'a OldBytes, start: u64) -> Result<Contribution<'a>> {
     let mut input = input.cursor().seek(start)?;
     let contribution = input.contribution()?;
     let contribution = contribution.filter(|found| found.start as u64 == start);

@@ -7,29 +7,29 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::compression::{Allowance, Stored};
-use super::cursor::{Cursor, Field, cannot_follow, damaged};
-use super::edits::Edits;
+use super::cursor::{Cursor, NumberField, cannot_follow, damaged};
+use super::edits::SectionEdits;
 use crate::elf::relocation::{Base, Bits, formula};
 use crate::elf::{Draft, Object, Relocation, RelocationTable, Section};
 use crate::error::Result;
 use crate::layout::{AddressMap, Old, SectionMap};
 
 pub struct Table<'a> {
-    pub input: Input<'a>,
-    pub edits: Edits<'a>,
+    pub input: OldBytes<'a>,
+    pub edits: SectionEdits<'a>,
     /// `None` if the object has no such section, which then reads as empty.
-    origin: Option<Origin<'a>>,
+    source: Option<StoredSection<'a>>,
 }
 
 /// The old bytes, expanded and relocated.
-pub struct Input<'a> {
+pub struct OldBytes<'a> {
     name: &'a [u8],
     bytes: Cow<'a, [u8]>,
     /// If there are relocations: the sorted offsets of the fields tied to code, and their targets.
     code_fields: Option<Vec<(usize, u64)>>,
 }
 
-struct Origin<'a> {
+struct StoredSection<'a> {
     index: usize,
     stored: Stored<'a>,
     /// Expanded, but not relocated.
@@ -38,8 +38,8 @@ struct Origin<'a> {
 }
 
 /// A relocation against something in this object, and the field that it fills.
-struct Link {
-    field: Field,
+struct RelocatedField {
+    field: NumberField,
     base: Base,
     bits: Bits,
     place: u64,
@@ -47,7 +47,7 @@ struct Link {
     to_code: bool,
 }
 
-impl Link {
+impl RelocatedField {
     fn new(
         object: &Object,
         table: &RelocationTable,
@@ -63,7 +63,7 @@ impl Link {
         let code = home
             .map(|home| &object.sections[home])
             .filter(|home| home.is_code());
-        // The new addend of any other would depend on the made-up addresses.
+        // For any other target, the new addend would depend on the synthetic addresses.
         let is_address = |code: &Section| {
             matches!(bits, Bits::All | Bits::Low)
                 && (code.address..=code.addresses().end).contains(&target)
@@ -96,13 +96,14 @@ impl Link {
         stored & u64::MAX >> (64 - 8 * self.field.size)
     }
 
-    /// A linker leaves a tombstone in the field of code that it folded into other code.
+    /// Whether the field holds what the relocation gives. It does not if the linker folded its code
+    /// into other code, and left a tombstone.
     fn agrees(&self) -> bool {
         self.field.value == self.value(self.target)
     }
 
     /// The target that makes the relocation yield what the field now holds.
-    fn new_target(&self, map: &AddressMap, now: Field, place: u64) -> u64 {
+    fn new_target(&self, map: &AddressMap, now: NumberField, place: u64) -> u64 {
         let likely = if self.to_code {
             map.pointee(Old(self.target)).0
         } else {
@@ -111,15 +112,15 @@ impl Link {
         if !self.agrees() || !matches!(self.bits, Bits::All | Bits::Low) {
             return likely;
         }
-        // The field may hold only the low bits of a distance between made-up addresses.
+        // The field may hold only the low bits of a distance between synthetic addresses.
         let value = now
             .value
             .wrapping_sub(Self { place, ..*self }.value(likely));
-        likely.wrapping_add(Field { value, ..now }.signed())
+        likely.wrapping_add(NumberField { value, ..now }.signed())
     }
 }
 
-impl Input<'_> {
+impl OldBytes<'_> {
     pub fn cursor(&self) -> Cursor<'_> {
         Cursor::new(self.name, &self.bytes)
     }
@@ -132,8 +133,10 @@ impl Input<'_> {
     }
 
     /// Whether a field holds a code address, if relocations can tell.
-    pub fn names_code(&self, field: Field) -> Option<bool> {
-        (self.code_fields.is_some()).then(|| self.code_target(field).is_some())
+    pub fn names_code(&self, field: NumberField) -> Option<bool> {
+        self.code_fields
+            .is_some()
+            .then(|| self.code_target(field).is_some())
     }
 
     /// How many fields relocations tie to code.
@@ -142,7 +145,7 @@ impl Input<'_> {
     }
 
     /// The code that a relocation ties a field to.
-    pub fn code_target(&self, field: Field) -> Option<u64> {
+    pub fn code_target(&self, field: NumberField) -> Option<u64> {
         let fields = self.code_fields.as_ref()?;
         let found = fields.binary_search_by_key(&field.at, |&(at, _)| at);
         Some(fields[found.ok()?].1)
@@ -152,18 +155,18 @@ impl Input<'_> {
 impl<'a> Table<'a> {
     pub fn absent(name: &'static str) -> Self {
         Self {
-            input: Input {
+            input: OldBytes {
                 name: name.as_bytes(),
                 bytes: Cow::default(),
                 code_fields: None,
             },
-            edits: Edits::new(name.as_bytes(), Vec::new()),
-            origin: None,
+            edits: SectionEdits::new(name.as_bytes(), Vec::new()),
+            source: None,
         }
     }
 
-    /// Reads a section. Fields that relocations tie to code start out as [`AddressMap::pointee`]
-    /// has them, which also serves those that no repair knows.
+    /// Reads a section. Each field that a relocation ties to code is first set to the new place of
+    /// that code, which also repairs the fields that no repair knows.
     pub fn open(
         object: &'a Object<'a>,
         index: usize,
@@ -179,23 +182,26 @@ impl<'a> Table<'a> {
         for table in &relocations {
             for entry in &table.entries {
                 let input = Cursor::new(section.name, &plain);
-                let Some(mut link) = Link::new(object, table, entry, input)? else {
+                let Some(mut relocated) = RelocatedField::new(object, table, entry, input)? else {
                     continue;
                 };
-                fields.push(link.field.at..link.field.end());
+                fields.push(relocated.field.at..relocated.field.end());
                 if object.is_relocatable() {
-                    link.field.value = link.value(link.target);
-                    link.field.store(old.to_mut(), link.field.value);
-                    link.field.store(&mut new, link.field.value);
+                    relocated.field.value = relocated.value(relocated.target);
+                    relocated.field.store(old.to_mut(), relocated.field.value);
+                    relocated.field.store(&mut new, relocated.field.value);
                 }
-                if link.to_code && link.agrees() {
-                    (link.field).store(&mut new, link.value(map.pointee(Old(link.target)).0));
-                    code_fields.push((link.field.at, link.target));
+                if relocated.to_code && relocated.agrees() {
+                    relocated.field.store(
+                        &mut new,
+                        relocated.value(map.pointee(Old(relocated.target)).0),
+                    );
+                    code_fields.push((relocated.field.at, relocated.target));
                 }
             }
         }
         code_fields.sort_unstable();
-        let input = Input {
+        let input = OldBytes {
             name: section.name,
             bytes: old,
             code_fields: (!relocations.is_empty()).then_some(code_fields),
@@ -203,8 +209,8 @@ impl<'a> Table<'a> {
         input.check_apart(fields, "two relocations overlap")?;
         Ok(Self {
             input,
-            edits: Edits::new(section.name, new),
-            origin: Some(Origin {
+            edits: SectionEdits::new(section.name, new),
+            source: Some(StoredSection {
                 index,
                 stored,
                 plain,
@@ -215,13 +221,15 @@ impl<'a> Table<'a> {
 
     /// 0 unless the section is allocated.
     pub fn old_address(&self, draft: &Draft) -> u64 {
-        (self.origin.as_ref()).map_or(0, |origin| draft.object.sections[origin.index].address)
+        self.source
+            .as_ref()
+            .map_or(0, |source| draft.object.sections[source.index].address)
     }
 
     /// Finds room for the section, whose splices must all be made, and returns its new address.
     pub fn place(&self, map: &AddressMap, draft: &mut Draft) -> u64 {
         let object = draft.object;
-        let index = self.origin.as_ref().map(|origin| origin.index);
+        let index = self.source.as_ref().map(|source| source.index);
         let Some(index) = index.filter(|&index| object.sections[index].is_allocated()) else {
             return 0;
         };
@@ -239,13 +247,13 @@ impl<'a> Table<'a> {
         let Self {
             input,
             mut edits,
-            origin,
+            source,
         } = self;
-        let Some(origin) = origin else { return Ok(()) };
+        let Some(source) = source else { return Ok(()) };
         let object = draft.object;
         let mut duplicates = std::mem::take(&mut edits.duplicates);
         duplicates.sort_unstable();
-        let places = origin.relocations.iter().map(|table| {
+        let places = source.relocations.iter().map(|table| {
             let entries = table.entries.iter().flat_map(|entry| {
                 let first = duplicates.partition_point(|&(old, _)| (old as u64) < entry.offset);
                 let copies = duplicates[first..].iter();
@@ -264,13 +272,14 @@ impl<'a> Table<'a> {
             let mut entries = Vec::with_capacity(old_entries.len());
             for (offset, old) in old_entries {
                 let mut entry = Relocation { offset, ..*old };
-                if let Some(link) = Link::new(object, table, old, input.cursor())? {
-                    let size = link.field.size;
+                if let Some(relocated) = RelocatedField::new(object, table, old, input.cursor())? {
+                    let size = relocated.field.size;
                     let now = Cursor::new(input.name, &bytes).seek(offset)?.fixed(size)?;
-                    let target = link.new_target(map, now, draft.address(origin.index) + offset);
+                    let target =
+                        relocated.new_target(map, now, draft.address(source.index) + offset);
                     entry.addend = target.wrapping_sub(draft.symbol_address(table, old)) as i64;
                     if object.is_relocatable() {
-                        let stored = &origin.plain[link.field.at..link.field.end()];
+                        let stored = &source.plain[relocated.field.at..relocated.field.end()];
                         bytes[now.at..now.end()].copy_from_slice(stored);
                     }
                 }
@@ -278,10 +287,10 @@ impl<'a> Table<'a> {
             }
             draft.set_relocations(table, entries);
         }
-        if bytes != *origin.plain {
-            let stored = origin.stored.pack(bytes);
+        if bytes != *source.plain {
+            let stored = source.stored.pack(bytes);
             draft.replace(
-                origin.index,
+                source.index,
                 stored.map_err(|e| cannot_follow(input.name, e))?,
             );
         }

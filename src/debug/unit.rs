@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gimli::constants as dw;
 use gimli::{Abbreviation, Abbreviations, AttributeSpecification, DebugAbbrev, LittleEndian};
 
-use super::cursor::{Contribution, Cursor, Field, cannot_follow};
+use super::cursor::{Contribution, Cursor, NumberField, cannot_follow};
 use crate::error::Result;
 
 const DW_FORM_LLVM_ADDRX_OFFSET: dw::DwForm = dw::DwForm(0x2001);
@@ -34,14 +34,14 @@ pub struct Header<'a> {
 
 /// An attribute's value, by what a repair can do with it.
 #[derive(Clone, Copy)]
-pub enum Value<'a> {
-    Address(Field),
+pub enum AttributeValue<'a> {
+    Address(NumberField),
     /// An index into `.debug_addr`, and a number to add to that address.
-    Indexed(Field, Option<Field>),
-    Constant(Field),
+    Indexed(NumberField, Option<NumberField>),
+    Constant(NumberField),
     /// A constant that the abbreviation holds.
     Implicit(i64),
-    Offset(Field),
+    Offset(NumberField),
     RangeListIndex(u64),
     LocationListIndex(u64),
     Block(Cursor<'a>),
@@ -117,14 +117,15 @@ impl Unit {
         &self,
         input: &mut Cursor<'a>,
         abbreviations: &Abbreviations,
-        attributes: &mut Vec<(dw::DwAt, Value<'a>)>,
+        attributes: &mut Vec<(dw::DwAt, AttributeValue<'a>)>,
     ) -> Result<Option<dw::DwTag>> {
         attributes.clear();
         let code = input.leb()?.value;
         if code == 0 {
             return Ok(None);
         }
-        let abbreviation: &Abbreviation = (abbreviations.get(code))
+        let abbreviation: &Abbreviation = abbreviations
+            .get(code)
             .ok_or_else(|| input.damaged(format_args!("abbreviation {code} is not defined")))?;
         if abbreviation.attributes().len() > ATTRIBUTE_LIMIT {
             return Err(input.damaged("an entry is past the limit of 256 attributes"));
@@ -141,38 +142,42 @@ impl Unit {
         &self,
         input: &mut Cursor<'a>,
         specification: &AttributeSpecification,
-    ) -> Result<Option<Value<'a>>> {
+    ) -> Result<Option<AttributeValue<'a>>> {
         let mut form = specification.form();
         while form == dw::DW_FORM_indirect {
             form = dw::DwForm(input.leb()?.value.try_into().unwrap_or(0));
         }
         let mut block = |count_size| {
             let size = input.fixed(count_size)?.value;
-            input.take(size).map(Value::Block)
+            input.take(size).map(AttributeValue::Block)
         };
         Ok(Some(match form {
             dw::DW_FORM_block1 => block(1)?,
             dw::DW_FORM_block2 => block(2)?,
             dw::DW_FORM_block4 => block(4)?,
-            dw::DW_FORM_block | dw::DW_FORM_exprloc => Value::Block(input.block()?),
-            dw::DW_FORM_addr => Value::Address(input.fixed(self.address_size)?),
-            dw::DW_FORM_addrx | dw::DW_FORM_GNU_addr_index => Value::Indexed(input.leb()?, None),
-            dw::DW_FORM_addrx1 => Value::Indexed(input.fixed(1)?, None),
-            dw::DW_FORM_addrx2 => Value::Indexed(input.fixed(2)?, None),
-            dw::DW_FORM_addrx3 => Value::Indexed(input.fixed(3)?, None),
-            dw::DW_FORM_addrx4 => Value::Indexed(input.fixed(4)?, None),
-            DW_FORM_LLVM_ADDRX_OFFSET => Value::Indexed(input.leb()?, Some(input.fixed(4)?)),
-            dw::DW_FORM_data1 => Value::Constant(input.fixed(1)?),
-            dw::DW_FORM_data2 => Value::Constant(input.fixed(2)?),
-            dw::DW_FORM_data4 => Value::Constant(input.fixed(4)?),
-            dw::DW_FORM_data8 => Value::Constant(input.fixed(8)?),
-            dw::DW_FORM_udata | dw::DW_FORM_sdata => Value::Constant(input.leb()?),
-            dw::DW_FORM_implicit_const => {
-                Value::Implicit(specification.implicit_const_value().unwrap_or(0))
+            dw::DW_FORM_block | dw::DW_FORM_exprloc => AttributeValue::Block(input.block()?),
+            dw::DW_FORM_addr => AttributeValue::Address(input.fixed(self.address_size)?),
+            dw::DW_FORM_addrx | dw::DW_FORM_GNU_addr_index => {
+                AttributeValue::Indexed(input.leb()?, None)
             }
-            dw::DW_FORM_sec_offset => Value::Offset(input.fixed(self.offset_size)?),
-            dw::DW_FORM_rnglistx => Value::RangeListIndex(input.leb()?.value),
-            dw::DW_FORM_loclistx => Value::LocationListIndex(input.leb()?.value),
+            dw::DW_FORM_addrx1 => AttributeValue::Indexed(input.fixed(1)?, None),
+            dw::DW_FORM_addrx2 => AttributeValue::Indexed(input.fixed(2)?, None),
+            dw::DW_FORM_addrx3 => AttributeValue::Indexed(input.fixed(3)?, None),
+            dw::DW_FORM_addrx4 => AttributeValue::Indexed(input.fixed(4)?, None),
+            DW_FORM_LLVM_ADDRX_OFFSET => {
+                AttributeValue::Indexed(input.leb()?, Some(input.fixed(4)?))
+            }
+            dw::DW_FORM_data1 => AttributeValue::Constant(input.fixed(1)?),
+            dw::DW_FORM_data2 => AttributeValue::Constant(input.fixed(2)?),
+            dw::DW_FORM_data4 => AttributeValue::Constant(input.fixed(4)?),
+            dw::DW_FORM_data8 => AttributeValue::Constant(input.fixed(8)?),
+            dw::DW_FORM_udata | dw::DW_FORM_sdata => AttributeValue::Constant(input.leb()?),
+            dw::DW_FORM_implicit_const => {
+                AttributeValue::Implicit(specification.implicit_const_value().unwrap_or(0))
+            }
+            dw::DW_FORM_sec_offset => AttributeValue::Offset(input.fixed(self.offset_size)?),
+            dw::DW_FORM_rnglistx => AttributeValue::RangeListIndex(input.leb()?.value),
+            dw::DW_FORM_loclistx => AttributeValue::LocationListIndex(input.leb()?.value),
             _ => return self.skip_value(input, form).map(|()| None),
         }))
     }

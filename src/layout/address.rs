@@ -1,7 +1,7 @@
 //! A type for the addresses of the input, and one for those of the result.
 //!
 //! Only the [`AddressMap`](super::AddressMap) turns one into the other. A
-//! [`Program`](crate::program::Program) reads either file, and so speaks of plain numbers.
+//! [`Program`](crate::program::Program) can describe either file, so it uses plain numbers.
 
 use std::ops::{Add, Range, Sub};
 

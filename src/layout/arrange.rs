@@ -1,6 +1,6 @@
 //! Lays the edits and pieces out in order, and adds islands until every branch reaches.
 
-use super::islands::Islands;
+use super::islands::IslandPlan;
 use super::piece::{Body, Piece};
 use super::{AddressMap, Job, New, Old, SectionMap, Span, SpanKind, padding};
 use crate::elf::{Descriptor, Draft, PADDING_LIMIT, PAGE, SECTION_GAP};
@@ -13,7 +13,7 @@ const SECTION_LIMIT: u64 = u32::MAX as u64;
 /// Where the code sections go.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Home {
-    /// Each where it is.
+    /// Each keeps its address.
     Same,
     /// One after the other, from a free page on.
     Behind(New),
@@ -23,21 +23,21 @@ pub struct Arrangement {
     pub map: AddressMap,
     /// In the order of [`Piece::key`].
     pub pieces: Vec<Piece>,
-    pub islands: Islands,
+    pub islands: IslandPlan,
 }
 
 impl Arrangement {
-    /// `pieces` are in the order of [`Piece::key`]. Islands also carry a way from a gateway in
-    /// front of the code to each of the `gated` addresses, which are sorted.
+    /// `pieces` must be in the order of [`Piece::key`]. Each of the sorted `gated` addresses gets a
+    /// branch in the gateway, from which islands lead to it.
     pub fn new(job: Job, mut pieces: Vec<Piece>, home: Home, gated: &[Old]) -> Result<Self> {
-        let mut islands = Islands::with_gateway(gated);
+        let mut islands = IslandPlan::with_gateway(gated);
         let home = match home {
             Home::Behind(page) => Home::Behind((page + 4 * gated.len() as u64).aligned(PAGE)),
             Home::Same => home,
         };
         let plain = lay_out(job, &pieces, home)?;
         let mut with_islands = None;
-        while islands.add_lanes(job, with_islands.as_ref().unwrap_or(&plain))? {
+        while islands.add_routes(job, with_islands.as_ref().unwrap_or(&plain))? {
             pieces.retain(|piece| !matches!(piece.body, Body::Island(_)));
             islands.place(job, &plain, &pieces)?;
             pieces.extend(islands.pieces());
@@ -61,7 +61,7 @@ impl Arrangement {
         self.map.sections.last().map_or(New(0), |last| last.new.end)
     }
 
-    /// Whether each section ends before whatever follows it, and grows over no kept value.
+    /// Whether each section ends before whatever follows it, and grows over no kept address.
     pub fn fits(&self, job: Job) -> bool {
         self.map.sections.iter().all(|map| {
             let grown = map.old.end.0..map.new.end.0;
@@ -86,6 +86,7 @@ impl Arrangement {
         }
     }
 
+    /// Gives each code section of the draft its new address, size and alignment.
     pub fn place(&self, job: Job, draft: &mut Draft) {
         let moves = self.map.moves_code();
         for (map, code) in self.map.sections.iter().zip(&job.program.text.sections) {
@@ -98,8 +99,13 @@ impl Arrangement {
 }
 
 fn alignment(job: Job, code: &Code) -> u64 {
-    let first = (job.entries).partition_point(|entry| entry.address < code.addresses.start);
-    let has_entry = (job.entries.get(first)).is_some_and(|e| e.address < code.addresses.end);
+    let first = job
+        .entries
+        .partition_point(|entry| entry.address < code.addresses.start);
+    let has_entry = job
+        .entries
+        .get(first)
+        .is_some_and(|e| e.address < code.addresses.end);
     let least = if has_entry {
         Descriptor::ENTRY_ALIGNMENT
     } else {
@@ -114,7 +120,8 @@ fn alignment(job: Job, code: &Code) -> u64 {
 
 fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
     let object = job.program.object;
-    // Made-up addresses stay apart from the old ones, and leave room for stubs behind each section.
+    // Synthetic addresses stay apart from the old ones, and leave room for stubs behind each
+    // section.
     let gap = if object.is_relocatable() {
         2 * SECTION_GAP
     } else {
@@ -143,8 +150,11 @@ fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
 
 fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: New) -> SectionMap {
     let old = Old::range(&code.addresses);
-    let lists =
-        || (job.plan.lists_within(job.program, code.addresses.clone())).map(|(_, list)| list);
+    let lists = || {
+        job.plan
+            .lists_within(job.program, code.addresses.clone())
+            .map(|(_, list)| list)
+    };
     let mut spans = Vec::with_capacity(pieces.len() + lists().map(<[_]>::len).sum::<usize>());
     let mut shift = start - old.start.unmoved();
     let mut push = |shift: &mut u64, old: Old, old_size: u32, new_size: u32, kind| {
@@ -176,7 +186,7 @@ fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: New) -> Secti
             );
         }
     }
-    // Code that shrinks is padded, so that no segment has to.
+    // Code that shrinks is padded to its old size, so that no segment has to shrink.
     let end = (old.end.unmoved() + shift).max(start + (old.end - old.start));
     SectionMap::new(code.section, old, start..end, spans)
 }

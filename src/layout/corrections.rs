@@ -1,4 +1,4 @@
-//! The instructions that hold a distance other than a branch's, and their new values.
+//! Corrections: new distances for computed addresses, long jumps and prefetches.
 //!
 //! A constant that must change takes the widest form at once, so sizes never depend on addresses.
 
@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::isa::{self, Instruction, Value, field, op};
 use crate::program::{Addition, Fate, Program, Reference, Trace, constant, constant_of};
 
+/// The source selectors that ask for a literal.
 const LITERAL_64: u32 = 254;
 const LITERAL_32: u32 = 255;
 /// `s_add_nc_u64` with a 64-bit literal.
@@ -18,67 +19,90 @@ const WIDE_ADD_SIZE: u32 = 12;
 #[derive(Clone)]
 pub struct Correction {
     instruction: Instruction,
-    kind: Kind,
+    distance: Distance,
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
-    /// A part of a reference, by the positions of its trace and of itself there.
-    Address(usize, usize, Part),
+enum Distance {
+    /// A part of a computed address. The numbers are the position of its trace, and of its
+    /// reference in that trace.
+    Address(usize, usize, AddressPart),
     LongJump(Old),
     Prefetch,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum AddressPart {
+    /// The constant of an `s_add_nc_u64`.
     Wide,
     /// A constant that the linker fills in, whose width must stay.
     Linked,
+    /// The constant of an `s_add_co_u32`.
     Low,
-    /// With the constant of the low half.
+    /// The constant of an `s_add_co_ci_u32`. It holds that of the low half, for the carry.
     High(u32),
+    /// A new addition behind the `s_get_pc_i64`.
     Behind,
 }
 
 /// A piece for each instruction that moving the code affects.
 pub fn pieces(job: Job) -> Result<Vec<Piece>> {
     let (program, object) = (job.program, job.program.object);
-    let linked: HashSet<u64> = (object.relocations())
+    let linked: HashSet<u64> = object
+        .relocations()
         .filter(|_| object.is_relocatable())
         .map(|(table, entry)| object.place_of(table, entry))
         .collect();
-    let mut kinds = Vec::new();
+    let mut distances = Vec::new();
     for (position, trace) in program.addresses.traces.iter().enumerate() {
         let references = trace.references.iter().enumerate();
         for (index, reference) in references.filter(|(_, r)| !overshoots(program, r)) {
-            let mut add = |at, part| kinds.push((at, Kind::Address(position, index, part)));
-            match (reference.addition).filter(|_| reference.is_corrected_in_place) {
-                Some(Addition::Wide(at)) if linked.contains(&(at + 4)) => add(at, Part::Linked),
-                Some(Addition::Wide(at)) => add(at, Part::Wide),
+            let mut add = |at, part| distances.push((at, Distance::Address(position, index, part)));
+            match reference
+                .addition
+                .filter(|_| reference.is_corrected_in_place)
+            {
+                Some(Addition::Wide(at)) if linked.contains(&(at + 4)) => {
+                    add(at, AddressPart::Linked)
+                }
+                Some(Addition::Wide(at)) => add(at, AddressPart::Wide),
                 Some(Addition::Halves(low, high)) => {
                     let constant = program.text.fetch(low).map_or(0, |low| constant_of(&low));
-                    add(low, Part::Low);
-                    add(high, Part::High(constant as u32));
+                    add(low, AddressPart::Low);
+                    add(high, AddressPart::High(constant as u32));
                 }
-                None => add(trace.get_pc, Part::Behind),
+                None => add(trace.get_pc, AddressPart::Behind),
             }
         }
     }
-    let surviving = (program.findings.long_jumps.iter())
+    let surviving = program
+        .findings
+        .long_jumps
+        .iter()
         .filter(|(address, _)| job.plan.replacement(program, *address).is_none());
-    kinds.extend(surviving.map(|&(address, target)| (address, Kind::LongJump(Old(target)))));
-    kinds.extend((program.findings.prefetches.iter()).map(|&address| (address, Kind::Prefetch)));
-    kinds.sort_by_key(|(address, _)| *address);
-    if let Some(pair) = kinds.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+    distances
+        .extend(surviving.map(|&(address, target)| (address, Distance::LongJump(Old(target)))));
+    distances.extend(
+        program
+            .findings
+            .prefetches
+            .iter()
+            .map(|&address| (address, Distance::Prefetch)),
+    );
+    distances.sort_by_key(|(address, _)| *address);
+    if let Some(pair) = distances.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let reason = "it adds one constant to several program counters, so the code cannot move";
         return Err(program.refuse(pair[0].0, reason));
     }
-    let pieces = kinds.into_iter().filter_map(|(address, kind)| {
+    let pieces = distances.into_iter().filter_map(|(address, distance)| {
         let instruction = program.text.fetch(address)?;
         Some(Piece {
             old: Old(address),
             old_size: instruction.size() as u32,
-            body: Body::Correction(Correction { instruction, kind }),
+            body: Body::Correction(Correction {
+                instruction,
+                distance,
+            }),
         })
     });
     Ok(pieces.collect())
@@ -98,9 +122,9 @@ pub fn follow(program: &Program, map: &AddressMap, old: Old) -> New {
     }
 }
 
-/// By how much the distance from the counter to a reference's target grew.
+/// By how much the distance from the PC to a reference's target grew.
 pub fn shift(program: &Program, map: &AddressMap, trace: &Trace, reference: &Reference) -> i64 {
-    let (counter, target) = (Old(trace.counter()), Old(reference.target));
+    let (pc, target) = (Old(trace.pc()), Old(reference.target));
     let new_target = match reference.fate {
         _ if overshoots(program, reference) => return 0,
         Fate::Jump => map.landing(target),
@@ -108,7 +132,7 @@ pub fn shift(program: &Program, map: &AddressMap, trace: &Trace, reference: &Ref
         Fate::Kept | Fate::Hint => follow(program, map, target),
     };
     let added = u64::from(!reference.is_corrected_in_place) * u64::from(WIDE_ADD_SIZE);
-    (new_target - (map.end(counter) - added)).wrapping_sub(target - counter) as i64
+    (new_target - (map.end(pc) - added)).wrapping_sub(target - pc) as i64
 }
 
 /// The new address behind a `s_prefetch_*_pc_rel`, and its new offset.
@@ -119,7 +143,7 @@ pub fn prefetch_offset(program: &Program, map: &AddressMap, address: Old) -> (Ne
         (target, true) => follow(program, map, Old(target)) - next,
         (target, false) => Old(target) - (address + 8),
     };
-    // It is only a hint, so one that no longer reaches fetches what is at hand.
+    // A prefetch is only a hint, so one that no longer reaches fetches the code behind itself.
     let offset = Some(offset as i64).filter(|offset| (-REACH..REACH).contains(offset));
     (next, offset.unwrap_or(0))
 }
@@ -138,17 +162,19 @@ fn with_literal(instruction: Instruction, selector: u32, value: u64) -> Vec<u32>
 
 impl Correction {
     pub fn size(&self) -> u32 {
-        match self.kind {
-            Kind::Address(_, _, Part::Wide) | Kind::LongJump(_) => WIDE_ADD_SIZE,
-            Kind::Address(_, _, Part::Low | Part::High(_)) => 8,
-            Kind::Address(_, _, Part::Behind) => 4 + WIDE_ADD_SIZE,
-            Kind::Address(_, _, Part::Linked) | Kind::Prefetch => self.instruction.size() as u32,
+        match self.distance {
+            Distance::Address(_, _, AddressPart::Wide) | Distance::LongJump(_) => WIDE_ADD_SIZE,
+            Distance::Address(_, _, AddressPart::Low | AddressPart::High(_)) => 8,
+            Distance::Address(_, _, AddressPart::Behind) => 4 + WIDE_ADD_SIZE,
+            Distance::Address(_, _, AddressPart::Linked) | Distance::Prefetch => {
+                self.instruction.size() as u32
+            }
         }
     }
 
-    /// By how much the number that its constant is a part of grows.
+    /// By how much the distance grows that its constant is a part of.
     pub fn shift(&self, program: &Program, map: &AddressMap) -> i64 {
-        let Kind::Address(trace, reference, _) = self.kind else {
+        let Distance::Address(trace, reference, _) = self.distance else {
             return 0;
         };
         let trace = &program.addresses.traces[trace];
@@ -160,27 +186,30 @@ impl Correction {
         let instruction = self.instruction;
         let corrected = |value: u64| value.wrapping_add_signed(self.shift(program, map));
         let constant = constant_of(&instruction);
-        let (selector, value) = match self.kind {
-            Kind::Prefetch => {
+        let (selector, value) = match self.distance {
+            Distance::Prefetch => {
                 let (_, offset) = prefetch_offset(program, map, old);
-                return (instruction.with(field::SMEM_OFFSET, offset as u32).words()).to_vec();
+                return instruction
+                    .with(field::SMEM_OFFSET, offset as u32)
+                    .words()
+                    .to_vec();
             }
-            Kind::Address(_, _, Part::Linked) => return instruction.words().to_vec(),
-            // This addition leaves SCC alone, so whatever follows sees only another counter.
-            Kind::Address(_, _, Part::Behind) => {
+            Distance::Address(_, _, AddressPart::Linked) => return instruction.words().to_vec(),
+            // This addition leaves SCC alone, so the code behind it only sees another PC value.
+            Distance::Address(_, _, AddressPart::Behind) => {
                 let pair = instruction.operands()[0].value;
                 let add = isa::encode(op::S_ADD_NC_U64, &[pair, pair, Value::int(0)]);
                 let add = add.expect("the pair was the destination of a 64-bit instruction");
                 let add = with_literal(add, LITERAL_64, corrected(0));
                 return [instruction.words(), &add].concat();
             }
-            Kind::LongJump(target) => {
+            Distance::LongJump(target) => {
                 let next = map.end(old + instruction.size() as u64);
                 (LITERAL_64, map.landing(target) - next)
             }
-            Kind::Address(_, _, Part::Wide) => (LITERAL_64, corrected(constant)),
-            Kind::Address(_, _, Part::Low) => (LITERAL_32, corrected(constant)),
-            Kind::Address(_, _, Part::High(low)) => {
+            Distance::Address(_, _, AddressPart::Wide) => (LITERAL_64, corrected(constant)),
+            Distance::Address(_, _, AddressPart::Low) => (LITERAL_32, corrected(constant)),
+            Distance::Address(_, _, AddressPart::High(low)) => {
                 (LITERAL_32, corrected(constant << 32 | u64::from(low)) >> 32)
             }
         };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::arrange::Arrangement;
-use super::islands::{self, Jump, distance};
+use super::islands::{self, Branch, distance};
 use super::piece::{Body, Piece};
 use super::{Job, New, Old, SectionMap, Span, SpanKind};
 use crate::elf::Image;
@@ -30,7 +30,10 @@ impl Window<'_> {
     #[inline]
     pub fn put(&mut self, address: New, words: &[u32]) {
         let (slots, _) = self.at(address, 4 * words.len()).as_chunks_mut();
-        (slots.iter_mut().zip(words)).for_each(|(slot, word)| *slot = word.to_le_bytes());
+        slots
+            .iter_mut()
+            .zip(words)
+            .for_each(|(slot, word)| *slot = word.to_le_bytes());
     }
 
     #[inline]
@@ -66,21 +69,28 @@ pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {
             start: section.new.start,
             bytes: image.section_mut(section.section),
         };
-        (chunks(section, window.bytes).into_par_iter())
+        chunks(section, window.bytes)
+            .into_par_iter()
             .for_each(|(old, window)| write_chunk(job, arrangement, section, old, window));
         window.fill(section.end(section.old.end)..section.new.end, S_CODE_END);
-        let spans = (section.spans.iter()).filter(|span| !matches!(span.kind, SpanKind::Rules(_)));
+        let spans = section
+            .spans
+            .iter()
+            .filter(|span| !matches!(span.kind, SpanKind::Rules(_)));
         for (span, piece) in spans.zip(&mut pieces) {
             write_piece(job, arrangement, piece, span, &mut window);
         }
     }
     for fix_up in job.plan.fix_ups() {
-        let jump = Jump::of(fix_up);
-        let (next, mut window) = (jump.new_next(map), window_of(arrangement, image, jump.site));
+        let branch = Branch::of(fix_up);
+        let (next, mut window) = (
+            branch.new_next(map),
+            window_of(arrangement, image, branch.site),
+        );
         match fix_up.kind {
-            FixUpKind::Branch => window.aim(next, arrangement.islands.destination(map, &jump)),
+            FixUpKind::Branch => window.aim(next, arrangement.islands.destination(map, &branch)),
             FixUpKind::Literal { from_counter } => {
-                let distance = map.landing(jump.target) - (next - u64::from(from_counter));
+                let distance = map.landing(branch.target) - (next - u64::from(from_counter));
                 window.copy(next - 8, &distance.to_le_bytes());
             }
         }
@@ -101,7 +111,10 @@ fn chunks<'a>(section: &SectionMap, mut bytes: &'a mut [u8]) -> Vec<(Range<Old>,
     let mut old = section.old.start;
     while old < section.old.end {
         let cut = section.old.end.min(old + CHUNK);
-        let split = (section.spans.get(section.spans_before(cut))).filter(|span| span.old < cut);
+        let split = section
+            .spans
+            .get(section.spans_before(cut))
+            .filter(|span| span.old < cut);
         let end = split.map_or(cut, Span::old_end);
         let start = section.end(old);
         let own;
@@ -121,15 +134,15 @@ fn write_chunk(
     mut window: Window,
 ) {
     let source = job.program.object.sections[section.section].data;
-    let mut jumps = islands::branches(job, Old::plain(&old)).peekable();
+    let mut branchs = islands::branches(job, Old::plain(&old)).peekable();
     // A branch inside a replacement is aimed with the copy behind it.
     let mut copy = |window: &mut Window, from: Range<Old>, to: New| {
         let offset = |address: Old| (address - section.old.start) as usize;
         let bytes = &source[offset(from.start)..offset(from.end)];
         window.copy(to, bytes);
-        while let Some(jump) = jumps.next_if(|jump| jump.next <= from.end) {
-            let destination = (arrangement.islands).destination(&arrangement.map, &jump);
-            window.aim(to + (jump.next - from.start), destination);
+        while let Some(branch) = branchs.next_if(|branch| branch.next <= from.end) {
+            let destination = arrangement.islands.destination(&arrangement.map, &branch);
+            window.aim(to + (branch.next - from.start), destination);
         }
     };
     let spans = &section.spans[section.spans_before(old.start)..section.spans_before(old.end)];

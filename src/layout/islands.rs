@@ -3,9 +3,9 @@
 //! A branch reaches 128 KiB. One that must go further lands on an `s_branch` in an island on the
 //! way, and on as many more as it takes; that needs no register and changes no state.
 //!
-//! The far branches to one target from one side share a lane, which has a slot in every island that
-//! it passes. Slots are sorted by target, so a hop between two islands crosses each other lane at
-//! most once. One sweep can therefore space the islands, however dense the branches are.
+//! All far branches to one target from one side share a *route*, which has a slot in every island
+//! that it passes. Slots are sorted by target, so a hop between two islands crosses each other
+//! route at most once. One sweep can therefore space the islands, however dense the branches are.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,8 +22,8 @@ use crate::rules::{FixUp, FixUpKind};
 pub const REACH: u64 = 128 << 10;
 /// The longest hop that is planned; the rest of the reach is for padding that shifts.
 const STRIDE: u64 = 124 << 10;
-/// The most lanes through one place. They leave 4 KiB of code between islands.
-const LANE_LIMIT: usize = 30 << 10;
+/// The most routes through one place. They leave 4 KiB of code between islands.
+const ROUTE_LIMIT: usize = 30 << 10;
 const ROUNDS: u32 = 12;
 
 const TOO_DENSE: &str = "no chain of branches can carry it: too many cross the same place, or the \
@@ -38,7 +38,7 @@ pub fn distance(next: New, target: New) -> Option<u16> {
 
 /// A branch in the old code, in a patch, or in the gateway.
 #[derive(Clone, Copy)]
-pub struct Jump {
+pub struct Branch {
     pub site: Old,
     /// The old address behind it, or behind the instruction that its patch stands for.
     pub next: Old,
@@ -47,7 +47,7 @@ pub struct Jump {
     pub target: Old,
 }
 
-impl Jump {
+impl Branch {
     pub fn branch(site: Old, target: Old) -> Self {
         Self {
             site,
@@ -69,21 +69,21 @@ impl Jump {
     /// The new address behind it.
     #[inline]
     pub fn new_next(&self, map: &AddressMap) -> New {
-        let home = map.holding(self.site);
-        home.map_or(self.next.unmoved(), |section| section.end(self.next)) - u64::from(self.tail)
+        let section = map.holding(self.site);
+        section.map_or(self.next.unmoved(), |section| section.end(self.next)) - u64::from(self.tail)
     }
 
-    /// The old addresses in front of which an island is in its way.
+    /// The old addresses that it passes. An island in front of any of them makes it longer.
     fn way(&self) -> Range<Old> {
         self.next.min(self.target)..self.next.max(self.target)
     }
 }
 
 /// The branches in a range of one section.
-pub fn branches<'a>(job: Job<'a>, range: Range<u64>) -> impl Iterator<Item = Jump> + 'a {
+pub fn branches<'a>(job: Job<'a>, range: Range<u64>) -> impl Iterator<Item = Branch> + 'a {
     let code = job.program.text.of(range.start);
     let sites = code.branches.within(range);
-    sites.map(|site| Jump::branch(Old(site), Old(short_target(site, code.word(site)))))
+    sites.map(|site| Branch::branch(Old(site), Old(short_target(site, code.word(site)))))
 }
 
 struct Island {
@@ -94,17 +94,17 @@ struct Island {
 }
 
 #[derive(Default)]
-pub struct Islands {
+pub struct IslandPlan {
     /// By address.
     islands: Vec<Island>,
     /// The targets of the gateway, a row of branches directly in front of the code, sorted.
     gated: Vec<Old>,
-    /// The longest branch of each lane, by its target and whether it goes forward.
-    lanes: BTreeMap<(Old, bool), Jump>,
+    /// The longest branch of each route, by its target and whether it goes forward.
+    routes: BTreeMap<(Old, bool), Branch>,
     rounds: u32,
 }
 
-impl Islands {
+impl IslandPlan {
     pub fn with_gateway(gated: &[Old]) -> Self {
         Self {
             gated: gated.to_vec(),
@@ -118,13 +118,13 @@ impl Islands {
 
     /// The gateway's branch to a target, and where that is aimed.
     pub fn gateway_slot(&self, map: &AddressMap, target: Old) -> Option<(New, New)> {
-        let jump = self.gateway_jump(map, self.gated.binary_search(&target).ok()?);
-        Some((jump.new_next(map) - 4, self.destination(map, &jump)))
+        let branch = self.gateway_branch(map, self.gated.binary_search(&target).ok()?);
+        Some((branch.new_next(map) - 4, self.destination(map, &branch)))
     }
 
-    fn gateway_jump(&self, map: &AddressMap, slot: usize) -> Jump {
+    fn gateway_branch(&self, map: &AddressMap, slot: usize) -> Branch {
         let start = map.sections[0].old.start;
-        Jump {
+        Branch {
             site: start,
             next: start,
             tail: 4 * (self.gated.len() - 1 - slot) as u32,
@@ -142,10 +142,15 @@ impl Islands {
 
     /// The new address at which a branch is aimed.
     #[inline]
-    pub fn destination(&self, map: &AddressMap, jump: &Jump) -> New {
+    pub fn destination(&self, map: &AddressMap, branch: &Branch) -> New {
         match self.islands.is_empty() {
-            true => map.landing(jump.target),
-            false => self.next_stop(map, jump.new_next(map), jump.next..jump.next, jump.target),
+            true => map.landing(branch.target),
+            false => self.next_stop(
+                map,
+                branch.new_next(map),
+                branch.next..branch.next,
+                branch.target,
+            ),
         }
     }
 
@@ -154,7 +159,8 @@ impl Islands {
         let island = &self.islands[self.before(old)];
         let first = map.landing(old) + 4;
         let slots = (0..).map(move |index| first + 4 * index);
-        (slots.zip(&island.targets))
+        slots
+            .zip(&island.targets)
             .map(move |(slot, &to)| (slot, self.next_stop(map, slot + 4, old..old + 1, to)))
     }
 
@@ -162,7 +168,9 @@ impl Islands {
         self.islands.partition_point(|island| island.old < old)
     }
 
-    /// The target if it is in reach of `from`, or else its slot in the next island beyond `here`.
+    /// Where a branch that ends at `from` must lead: to its target if that is in reach, or else to
+    /// the target's slot in the next island on the way. `here` holds the islands that do not count
+    /// as next.
     fn next_stop(&self, map: &AddressMap, from: New, here: Range<Old>, target: Old) -> New {
         let goal = map.landing(target);
         let slot = || {
@@ -179,11 +187,12 @@ impl Islands {
         }
     }
 
-    /// Gives a lane to each branch that falls short in `map`, and says whether there was any.
-    pub fn add_lanes(&mut self, job: Job, map: &AddressMap) -> Result<bool> {
-        let falls_short = |j: &Jump| distance(j.new_next(map), self.destination(map, j)).is_none();
+    /// Gives a route to each branch that falls short in `map`, and says whether there was any.
+    pub fn add_routes(&mut self, job: Job, map: &AddressMap) -> Result<bool> {
+        let falls_short =
+            |b: &Branch| distance(b.new_next(map), self.destination(map, b)).is_none();
         let mut far = select(job, map, falls_short);
-        let gateway = (0..self.gated.len()).map(|slot| self.gateway_jump(map, slot));
+        let gateway = (0..self.gated.len()).map(|slot| self.gateway_branch(map, slot));
         far.extend(gateway.filter(falls_short));
         let Some(first) = far.first() else {
             return self.check_hops(job, map).map(|()| false);
@@ -191,29 +200,34 @@ impl Islands {
         if self.rounds == ROUNDS {
             return Err(job.program.refuse(first.site.0, TOO_DENSE));
         }
-        // Islands push other branches out of reach. Taking ever shorter ones ends that quickly.
+        // Islands push other branches out of reach. So each round also gives routes to shorter
+        // branches near islands, which ends that quickly.
         if self.rounds > 0 {
             let longest = REACH.saturating_sub(1024 << (2 * self.rounds));
-            far.extend(select(job, map, |jump| {
+            far.extend(select(job, map, |branch| {
                 let near = self
                     .islands
-                    .get(self.before(Old(jump.site.0.saturating_sub(REACH))));
-                near.is_some_and(|island| island.old < jump.site + REACH)
-                    && jump.new_next(map).0.abs_diff(map.landing(jump.target).0) > longest
+                    .get(self.before(Old(branch.site.0.saturating_sub(REACH))));
+                near.is_some_and(|island| island.old < branch.site + REACH)
+                    && branch
+                        .new_next(map)
+                        .0
+                        .abs_diff(map.landing(branch.target).0)
+                        > longest
             }));
         }
         self.rounds += 1;
-        for jump in far {
-            let key = (jump.target, jump.next <= jump.target);
-            let longest = self.lanes.entry(key).or_insert(jump);
-            if longest.next.0.abs_diff(jump.target.0) < jump.next.0.abs_diff(jump.target.0) {
-                *longest = jump;
+        for branch in far {
+            let key = (branch.target, branch.next <= branch.target);
+            let longest = self.routes.entry(key).or_insert(branch);
+            if longest.next.0.abs_diff(branch.target.0) < branch.next.0.abs_diff(branch.target.0) {
+                *longest = branch;
             }
         }
         Ok(true)
     }
 
-    /// Padding for an alignment of several KiB can take more than a hop has to spare.
+    /// Refuses a hop that does not reach. Padding for an alignment of several KiB can cause that.
     fn check_hops(&self, job: Job, map: &AddressMap) -> Result<()> {
         let reaches = |(slot, destination): (New, New)| distance(slot + 4, destination).is_some();
         let mut islands = self.islands.iter();
@@ -226,58 +240,64 @@ impl Islands {
     /// Places the islands afresh, given the map and the pieces of the code without any.
     pub fn place(&mut self, job: Job, map: &AddressMap, pieces: &[Piece]) -> Result<()> {
         let places = Places::new(job, pieces);
-        // What ends at a section's start is not in that section.
+        // `AddressMap::end` would look for the start of a section in the section before it.
         let front = |old| {
             map.holding(old)
                 .map_or_else(|| map.end(old), |section| section.end(old))
         };
-        let mut lanes: Vec<&Jump> = self.lanes.values().collect();
-        lanes.sort_by_key(|lane| lane.way().start);
-        let mut lanes = lanes.into_iter().peekable();
+        let mut routes: Vec<&Branch> = self.routes.values().collect();
+        routes.sort_by_key(|route| route.way().start);
+        let mut routes = routes.into_iter().peekable();
         let (mut open, mut last) = (Vec::new(), Old(0));
         self.islands.clear();
         loop {
             if open.is_empty() {
-                let Some(lane) = lanes.next() else {
+                let Some(route) = routes.next() else {
                     return Ok(());
                 };
-                last = lane.way().start;
-                open.push(lane);
+                last = route.way().start;
+                open.push(route);
             }
             let site = open[0].site;
             let too_dense = || job.program.refuse(site.0, TOO_DENSE);
-            if open.len() > LANE_LIMIT {
+            if open.len() > ROUTE_LIMIT {
                 return Err(too_dense());
             }
             let mut limit = front(last) + STRIDE - 4 * open.len() as u64;
-            while let Some(lane) = lanes.next_if(|lane| front(lane.way().start) + 4 <= limit) {
-                open.push(lane);
+            while let Some(route) = routes.next_if(|route| front(route.way().start) + 4 <= limit) {
+                open.push(route);
                 limit = limit - 4;
             }
-            if open.iter().all(|lane| map.landing(lane.way().end) <= limit) {
+            if open
+                .iter()
+                .all(|route| map.landing(route.way().end) <= limit)
+            {
                 open.clear();
                 continue;
             }
-            last =
-                (places.late_in(last + 4..old_address_near(map, limit))).ok_or_else(too_dense)?;
-            open.retain(|lane| last < lane.way().end);
-            let passing = open.iter().filter(|lane| lane.way().start <= last);
-            let mut targets: Vec<Old> = passing.map(|lane| lane.target).collect();
+            last = places
+                .late_in(last + 4..old_address_near(map, limit))
+                .ok_or_else(too_dense)?;
+            open.retain(|route| last < route.way().end);
+            let passing = open.iter().filter(|route| route.way().start <= last);
+            let mut targets: Vec<Old> = passing.map(|route| route.target).collect();
             targets.sort_unstable();
-            (self.islands).extend((!targets.is_empty()).then_some(Island { old: last, targets }));
+            self.islands
+                .extend((!targets.is_empty()).then_some(Island { old: last, targets }));
         }
     }
 }
 
-/// The branches that `is_wanted` picks, of those whose distance can have changed.
-fn select(job: Job, map: &AddressMap, is_wanted: impl Fn(&Jump) -> bool + Sync) -> Vec<Jump> {
+/// Of the branches whose distance can have changed, those that `is_wanted` picks.
+fn select(job: Job, map: &AddressMap, is_wanted: impl Fn(&Branch) -> bool + Sync) -> Vec<Branch> {
     let functions = job.program.functions.par_iter().filter(|function| {
         let Range { start, end } = Old::range(&function.range);
         let size = map.end(end).0.abs_diff(map.start(start).0);
         !function.keeps_branches || size >= STRIDE
     });
-    let mut jumps: Vec<Jump> = match map.moves_code() {
-        true => (functions.flat_map_iter(|f| branches(job, f.range.clone()).filter(&is_wanted)))
+    let mut branchs: Vec<Branch> = match map.moves_code() {
+        true => functions
+            .flat_map_iter(|f| branches(job, f.range.clone()).filter(&is_wanted))
             .collect(),
         false => Vec::new(),
     };
@@ -285,13 +305,15 @@ fn select(job: Job, map: &AddressMap, is_wanted: impl Fn(&Jump) -> bool + Sync) 
         .plan
         .fix_ups()
         .filter(|fix_up| fix_up.kind == FixUpKind::Branch);
-    jumps.extend(patched.map(Jump::of).filter(is_wanted));
-    jumps
+    branchs.extend(patched.map(Branch::of).filter(is_wanted));
+    branchs
 }
 
 /// The last old address whose code starts no later than `new`.
 fn old_address_near(map: &AddressMap, new: New) -> Old {
-    let position = (map.sections).partition_point(|section| section.new.start <= new);
+    let position = map
+        .sections
+        .partition_point(|section| section.new.start <= new);
     let SectionMap { old, spans, .. } = &map.sections[position.saturating_sub(1)];
     let start = map.sections[position.saturating_sub(1)].new.start;
     let (old_base, new_base) = match spans.partition_point(|span| span.new <= new).checked_sub(1) {

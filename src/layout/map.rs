@@ -25,13 +25,13 @@ pub enum SpanKind {
     Padding,
     /// An entry prologue.
     Prologue,
-    /// Stepping stones for far branches, behind a branch that skips them.
+    /// Branches that carry far branches on, behind one that skips them.
     Island,
     /// An instruction that holds a distance, corrected.
     Reference,
     /// Data that stays at its old address. A word that faults takes its place.
     Data,
-    /// The prefetch of the prologue that faults, replaced.
+    /// The replacement of a prologue's prefetch that would fault.
     Repair,
     /// What rules made of one instruction. The bits say which rules.
     Rules(u32),
@@ -75,7 +75,7 @@ pub struct SectionMap {
     /// It may end with padding that stands for nothing old.
     pub new: Range<New>,
     pub spans: Vec<Span>,
-    /// For each step of old bytes, how many spans lie before it.
+    /// For every [`INDEX_STEP`] old bytes, how many spans lie before them.
     index: Vec<u32>,
 }
 
@@ -131,7 +131,8 @@ impl SectionMap {
         self.skipping(old, SpanKind::Island)
     }
 
-    /// `inside(old)` within the section. An address outside keeps its distance from the nearer end.
+    /// Maps an address inside the section with `inside`. One outside keeps its distance from the
+    /// nearer end.
     pub fn beyond(&self, old: Old, inside: impl Fn(Old) -> New) -> New {
         match old {
             _ if old >= self.old.end => self.end(self.old.end) + (old - self.old.end),
@@ -140,7 +141,8 @@ impl SectionMap {
         }
     }
 
-    /// The new address of `old`, behind the insertions there that come before `first_kept`.
+    /// The new address of `old`. Of what was inserted there, it skips the kinds that come before
+    /// `first_kept`.
     #[inline]
     fn skipping(&self, old: Old, first_kept: SpanKind) -> New {
         let before = self.spans_before(old);
@@ -176,24 +178,29 @@ impl AddressMap {
     /// The map of the section that held `old`.
     pub fn holding(&self, old: Old) -> Option<&SectionMap> {
         let position = self.sections.partition_point(|map| map.old.end <= old);
-        (self.sections.get(position)).filter(|map| map.old.start <= old)
+        self.sections
+            .get(position)
+            .filter(|map| map.old.start <= old)
     }
 
     /// Where the code for `old` starts, with all that was put in front of it: for symbols, line
     /// rows and the low end of a range. The end of a section maps to the end of its code.
     pub fn start(&self, old: Old) -> New {
-        (self.holding(old)).map_or_else(|| self.end(old), |map| map.start(old))
+        self.holding(old)
+            .map_or_else(|| self.end(old), |map| map.start(old))
     }
 
     /// Where a jump to `old` lands.
     pub fn landing(&self, old: Old) -> New {
-        (self.holding(old)).map_or_else(|| self.end(old), |map| map.landing(old))
+        self.holding(old)
+            .map_or_else(|| self.end(old), |map| map.landing(old))
     }
 
     /// Where the code that ended at `old` ends: for the high end of a range, and return addresses.
     /// It can be below `start(old)`, so an empty range takes `start` for both ends.
     pub fn end(&self, old: Old) -> New {
-        (self.holding(old - 1)).map_or(old.unmoved(), |map| map.end(old))
+        self.holding(old - 1)
+            .map_or(old.unmoved(), |map| map.end(old))
     }
 
     /// Whether an address lies in data that was among the code, and stays.
@@ -206,7 +213,7 @@ impl AddressMap {
         })
     }
 
-    /// Where the code or data that an address names is.
+    /// The new address of the code or data that an old one names.
     pub fn pointee(&self, old: Old) -> New {
         match self.is_data(old) {
             true => old.unmoved(),
@@ -252,8 +259,9 @@ mod tests {
             }
             let map = SectionMap::new(1, old.clone(), New::range(&Old::plain(&old)), spans);
             for at in probes {
-                let expected =
-                    (map.spans).partition_point(|span| span.old < at && span.old_end() <= at);
+                let expected = map
+                    .spans
+                    .partition_point(|span| span.old < at && span.old_end() <= at);
                 assert_eq!(map.spans_before(at), expected);
             }
         }

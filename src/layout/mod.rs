@@ -1,13 +1,14 @@
-//! Where code goes.
+//! Lays the code out again, as a linker would.
 //!
-//! We are a linker for code that is already linked. Edits, prologues and alignment make a list of
-//! pieces; laying them out gives the address map; and the map repairs all that refers to code.
-//! Nothing here knows why an edit was made.
+//! The rules give edits. The layout adds pieces of its own, such as prologues, padding and islands.
+//! Putting both in order gives the address map, and everything that refers to code is repaired
+//! through that map. Nothing here knows why an edit was made. `docs/layout.md` explains the design.
 
 mod address;
 mod arrange;
 mod corrections;
 mod emit;
+mod free_space;
 mod island_places;
 mod islands;
 mod map;
@@ -16,7 +17,6 @@ mod padding;
 mod piece;
 mod placement;
 mod relocations;
-mod room;
 mod stubs;
 mod symbols;
 mod thunk_code;
@@ -34,7 +34,7 @@ use crate::report::Placement;
 use crate::rules::Plan;
 use crate::rules::entry::Entry;
 use arrange::Arrangement;
-use relocations::Field;
+use relocations::StoredValue;
 use thunks::Thunks;
 
 /// All that is to be laid out.
@@ -51,11 +51,11 @@ pub struct Layout<'a> {
     /// Why direct displacement was declined, if it was tried.
     pub declined: Option<String>,
     arrangement: Arrangement,
-    /// Beside the object's kernels.
+    /// The stub of each of the object's kernels, by the kernel's position.
     pub stubs: Vec<Option<Stub>>,
     pub thunks: Thunks,
-    pools: Vec<stubs::Pool>,
-    fields: Vec<Field>,
+    pools: Vec<stubs::StubPool>,
+    stored_values: Vec<StoredValue>,
 }
 
 impl<'a> Layout<'a> {
@@ -71,7 +71,7 @@ impl<'a> Layout<'a> {
             stubs: vec![None; job.program.object.kernels.len()],
             thunks: placed.thunks,
             pools: Vec::new(),
-            fields: Vec::new(),
+            stored_values: Vec::new(),
         };
         layout.arrangement.place(job, draft);
         layout.thunks.place(job.program, draft);
@@ -80,7 +80,7 @@ impl<'a> Layout<'a> {
             obstacles::check_stubbed_entries(job)?;
             layout.place_stubs(draft, choice.names_stubs);
         }
-        layout.fields = layout.follow_relocations(draft)?;
+        layout.stored_values = layout.follow_relocations(draft)?;
         Ok(layout)
     }
 
@@ -95,12 +95,12 @@ impl<'a> Layout<'a> {
         )
     }
 
-    /// Where something that may be code or data now is.
+    /// The new address of code or data.
     pub fn address_of(&self, old: Old) -> New {
         corrections::follow(self.job.program, self.map(), old)
     }
 
-    /// The section that holds some data of the input's section `section` now, and its offset there.
+    /// The section and offset at which some data of the input's section `section` is now.
     pub fn home_of_data(&self, section: usize, old: Old) -> (usize, u64) {
         match (self.thunks.home_of(old), self.map().holding(old)) {
             (Some(home), _) => home,
@@ -114,8 +114,10 @@ impl<'a> Layout<'a> {
 
     /// A new address as other tools show it, given the old code address that it stands for.
     pub fn shown(&self, old: Old, new: New) -> u64 {
-        let section =
-            (self.map().holding(old)).filter(|_| self.job.program.object.is_relocatable());
+        let section = self
+            .map()
+            .holding(old)
+            .filter(|_| self.job.program.object.is_relocatable());
         new - section.map_or(New(0), |section| section.new.start)
     }
 
@@ -126,7 +128,9 @@ impl<'a> Layout<'a> {
     /// Where the waves of the kernel at a position now start.
     pub fn entry_of(&self, kernel: usize) -> New {
         let old = Old(self.job.program.object.kernels[kernel].entry);
-        (self.stubs[kernel].as_ref()).map_or_else(|| self.map().start(old), |stub| stub.address)
+        self.stubs[kernel]
+            .as_ref()
+            .map_or_else(|| self.map().start(old), |stub| stub.address)
     }
 
     /// Writes the code, the stubs, the thunks, and the fields in data that hold code addresses.
@@ -134,6 +138,8 @@ impl<'a> Layout<'a> {
         emit::write_code(self.job, &self.arrangement, image);
         self.write_stubs(image);
         self.thunks.write(self.job.program, image);
-        self.fields.iter().for_each(|field| field.write(image));
+        self.stored_values
+            .iter()
+            .for_each(|field| field.write(image));
     }
 }

@@ -52,8 +52,8 @@ pub fn check_data_is_apart(job: Job) -> Result<()> {
     }
 }
 
-/// Behind a word that we cannot decode we cannot be sure where instructions start. Its function
-/// may slide as a whole, but nothing may be inserted into it.
+/// Behind an undecodable word, it is not certain where instructions start. Its function may slide
+/// as a whole, but nothing may be inserted into it.
 pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
     let program = job.program;
     let is_changed = |function: &std::ops::Range<u64>| {
@@ -68,8 +68,12 @@ pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
         })
     };
     let function = |address: u64| &program.function_at(address).range;
-    let groups = (program.findings.undecodable).chunk_by(|&a, &b| function(a).contains(&b));
-    let words: Vec<u64> = (groups.filter(|words| is_changed(function(words[0]))))
+    let groups = program
+        .findings
+        .undecodable
+        .chunk_by(|&a, &b| function(a).contains(&b));
+    let words: Vec<u64> = groups
+        .filter(|words| is_changed(function(words[0])))
         .flatten()
         .copied()
         .collect();
@@ -89,7 +93,9 @@ pub fn check_stubbed_entries(job: Job) -> Result<()> {
     let data = object.symbols().filter(|symbol| symbol.is_data());
     let data = data.filter(|symbol| program.text.at(symbol.address).is_some());
     let data = data.map(|data| data.address..data.address.saturating_add(data.raw.st_size));
-    let cut = (program.cut_short()).map(|word| word + 1..program.function_at(word).range.end + 1);
+    let cut = program
+        .cut_short()
+        .map(|word| word + 1..program.function_at(word).range.end + 1);
     let mut covers = data.chain(cut).peekable();
     if !program.is_decoded || covers.peek().is_none() {
         return Ok(());
@@ -110,8 +116,8 @@ pub fn check_stubbed_entries(job: Job) -> Result<()> {
     })
 }
 
-/// No island can serve a branch that the linker aims. It puts sections in their order, if nothing
-/// else comes between them.
+/// Refuses a branch to another section that would no longer reach. The linker aims it, so no island
+/// can help. The distance is estimated with the sections back to back, in their order.
 pub fn check_linked_branches(job: Job, map: &AddressMap) -> Result<()> {
     let starts = map.sections.iter().scan([0, 0], |next, section| {
         let start = *next;

@@ -6,76 +6,92 @@ use std::ops::Range;
 use super::piece::{Body, Piece};
 use super::{AddressMap, Job, New, Old, corrections};
 use crate::elf::{Descriptor, Object};
-use crate::program::{FETCH_AHEAD, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, S_NOP_0, is_fill};
+use crate::program::{
+    FETCH_AHEAD, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, Program, S_NOP_0, is_fill,
+};
 
-/// How much of the image that followed the code is kept for a prefetch through a register, which a
-/// loop may advance.
+/// A loop may advance a prefetch through a register. So up to this much of what followed the code
+/// stays mapped behind it.
 const LOOP_PREFETCH_TAIL: u64 = 64 << 10;
 
 /// An address that keeps its alignment.
-struct Anchor {
+struct AlignedAddress {
     alignment: u64,
     /// Where the fill in front of it starts.
     fill_start: u64,
-    /// Code runs into it, and must not run the prologue that is put there.
+    /// Whether code runs into it, and must skip the prologue that is put there.
     is_bypassed: bool,
 }
 
 /// The padding in front of kernel entries, and of functions and data that were aligned.
 pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
     let mut previous = 0;
-    let pieces = anchors(job, has_prologues)
+    let pieces = aligned_addresses(job, has_prologues)
         .into_iter()
-        .filter_map(|(end, anchor)| {
+        .filter_map(|(end, aligned)| {
             let code = job.program.text.of(end);
-            // Fill beyond what alignment explains is somebody's code, and so is any that has a label.
-            let start = (anchor.fill_start)
-                .max((end + 4).saturating_sub(anchor.alignment))
+            // Only as much fill as the alignment explains is padding, and none that has a label.
+            // The rest is code.
+            let start = aligned
+                .fill_start
+                .max((end + 4).saturating_sub(aligned.alignment))
                 .max(previous);
-            let start = (code.labels.within(start..end).last()).map_or(start, |label| label + 4);
+            let start = code
+                .labels
+                .within(start..end)
+                .last()
+                .map_or(start, |label| label + 4);
             previous = end + 4;
-            (anchor.alignment > 4 && end > code.addresses.start).then(|| Piece {
+            (aligned.alignment > 4 && end > code.addresses.start).then(|| Piece {
                 old: Old(start),
                 old_size: (end - start) as u32,
                 body: Body::Padding {
-                    alignment: anchor.alignment,
+                    alignment: aligned.alignment,
                     fill: if start < end {
                         code.word(end - 4)
                     } else {
                         S_NOP_0
                     },
-                    is_bypassed: anchor.is_bypassed,
+                    is_bypassed: aligned.is_bypassed,
                 },
             })
         });
     pieces.collect()
 }
 
-fn anchors(job: Job, has_prologues: bool) -> BTreeMap<u64, Anchor> {
+fn aligned_addresses(job: Job, has_prologues: bool) -> BTreeMap<u64, AlignedAddress> {
     let program = job.program;
     let natural = |address: u64| {
         let section = &program.object.sections[program.text.of(address).section];
         let most = section.header.sh_addralign.max(4);
         most.min(1 << address.trailing_zeros().min(u32::BITS))
     };
-    let plain = |alignment, fill_start| Anchor {
+    let plain = |alignment, fill_start| AlignedAddress {
         alignment,
         fill_start,
         is_bypassed: false,
     };
-    let mut anchors = BTreeMap::new();
+    let mut found = BTreeMap::new();
     // In a linked object the data stays behind.
-    for data in (program.functions.data.iter()).filter(|_| program.object.is_relocatable()) {
-        anchors.insert(data.start, plain(natural(data.start), data.start));
+    for data in program
+        .functions
+        .data
+        .iter()
+        .filter(|_| program.object.is_relocatable())
+    {
+        found.insert(data.start, plain(natural(data.start), data.start));
     }
     for gap in &program.findings.gaps {
         let alignment = natural(gap.end).min(Descriptor::ENTRY_ALIGNMENT);
-        (anchors.entry(gap.end).or_insert(plain(alignment, 0))).fill_start = gap.start;
+        found
+            .entry(gap.end)
+            .or_insert(plain(alignment, 0))
+            .fill_start = gap.start;
     }
     for entry in job.entries {
         let code = program.text.of(entry.address);
         let is_fallen_into = code.is_fallen_into(entry.address);
-        // A fill word that ends a path stays, so that the path still ends.
+        // A fill word that ends a path is no padding, since the path must still end.
         let fill_start = || {
             let earlier =
                 std::iter::successors(code.before(entry.address), |&(at, _)| code.before(at));
@@ -86,11 +102,13 @@ fn anchors(job: Job, has_prologues: bool) -> BTreeMap<u64, Anchor> {
                 });
             fill.last().map_or(entry.address, |(start, _)| start)
         };
-        let anchor = (anchors.entry(entry.address)).or_insert_with(|| plain(0, fill_start()));
-        anchor.alignment = Descriptor::ENTRY_ALIGNMENT;
-        anchor.is_bypassed = is_fallen_into && has_prologues && entry.missing.is_some();
+        let aligned = found
+            .entry(entry.address)
+            .or_insert_with(|| plain(0, fill_start()));
+        aligned.alignment = Descriptor::ENTRY_ALIGNMENT;
+        aligned.is_bypassed = is_fallen_into && has_prologues && entry.missing.is_some();
     }
-    anchors
+    found
 }
 
 /// Where the fetch ahead of the last instruction of a linked object ends.
@@ -113,62 +131,69 @@ fn fetch_end(job: Job, map: &AddressMap) -> Option<(Old, New)> {
     Some((Old(start), map.sections.last()?.end(last) + FETCH_AHEAD))
 }
 
-/// Where fetches and the instructions' prefetches end, and those of the kernels that `starts_in_line`; each
-/// with the old address that it comes from.
+/// The new address at which each instruction fetch or prefetch ends, with the old address that it
+/// comes from. Kernels count only if they `starts_in_line`, and not in a stub.
 pub fn prefetch_ends(
     job: Job,
     map: &AddressMap,
     starts_in_line: impl Fn(&super::Entry) -> bool,
 ) -> Vec<(Old, New)> {
     let (program, object) = (job.program, job.program.object);
-    let entries = job.entries.iter().filter(|entry| starts_in_line(entry));
-    let dispatched = entries.flat_map(|entry| {
-        let kernels = object.kernels[entry.kernels.clone()].iter();
-        let start = map.start(Old(entry.address));
-        kernels.map(move |kernel| {
-            (
-                Old(entry.address),
-                start + kernel.descriptor.prefetch_bytes(),
-            )
-        })
-    });
-    let relative = program.findings.prefetches.iter().filter_map(|&address| {
-        let (next, offset) = corrections::prefetch_offset(program, map, Old(address));
-        let (old, is_in_section) = program.prefetch_target(address);
-        let is_data = is_in_section && program.text.at(old).is_none();
-        (!is_data).then(|| (Old(address), next + offset as u64))
-    });
-    let image_end = object.image_end();
-    let through_registers = program.addresses.traces.iter().filter_map(|trace| {
-        let (get_pc, counter) = (Old(trace.get_pc), Old(trace.counter()));
-        let shifts = (trace.references.iter()).map(|r| corrections::shift(program, map, trace, r));
-        let start = map.end(counter) + (Old(trace.prefetch?) - counter);
-        let start = start + shifts.max().unwrap_or(0).max(0) as u64;
-        let last = &map.sections[padded_section(object, map, get_pc)];
-        let tail = match object.is_relocatable() {
-            true => 0,
-            false => (image_end - last.old.end.0).min(LOOP_PREFETCH_TAIL),
-        };
-        let starts = [
-            start,
-            New((last.new.end.0 + tail).saturating_sub(PREFETCH_REACH)),
-        ];
-        Some(starts.map(|start| (get_pc, start)))
-    });
-    let starts = relative.chain(through_registers.flatten());
+    let starts = relative_prefetches(program, map).chain(register_prefetches(program, map));
     let near = starts.filter(|&(origin, start)| {
-        let last = &map.sections[padded_section(object, map, origin)];
-        start <= last.new.end + PREFETCH_OVERSHOOT_LIMIT
+        let padded = &map.sections[padded_section(object, map, origin)];
+        start <= padded.new.end + PREFETCH_OVERSHOOT_LIMIT
     });
-    let ends = near.map(|(origin, start)| (origin, start + PREFETCH_REACH));
-    ends.chain(dispatched).chain(fetch_end(job, map)).collect()
+    let mut ends: Vec<_> = near
+        .map(|(origin, start)| (origin, start + PREFETCH_REACH))
+        .collect();
+    for entry in job.entries.iter().filter(|entry| starts_in_line(entry)) {
+        let (origin, start) = (Old(entry.address), map.start(Old(entry.address)));
+        let kernels = object.kernels[entry.kernels.clone()].iter();
+        ends.extend(kernels.map(|kernel| (origin, start + kernel.descriptor.prefetch_bytes())));
+    }
+    ends.extend(fetch_end(job, map));
+    ends
 }
 
-/// The position of the section that is padded for a prefetch from an old address: the last, unless
-/// a linker is yet to put them in order.
+/// Each `s_prefetch_*_pc_rel` that does not prefetch data, with the new address at which it starts.
+fn relative_prefetches(program: &Program, map: &AddressMap) -> impl Iterator<Item = (Old, New)> {
+    program.findings.prefetches.iter().filter_map(|&address| {
+        let (next, offset) = corrections::prefetch_offset(program, map, Old(address));
+        let (target, is_in_section) = program.prefetch_target(address);
+        let is_data = is_in_section && program.text.at(target).is_none();
+        (!is_data).then(|| (Old(address), next + offset as u64))
+    })
+}
+
+/// Each `s_get_pc_i64` whose value is prefetched through, twice: with the furthest start that was
+/// seen, and with the furthest that a loop is allowed for.
+fn register_prefetches(program: &Program, map: &AddressMap) -> impl Iterator<Item = (Old, New)> {
+    let (object, image_end) = (program.object, program.object.image_end());
+    let starts = program.addresses.traces.iter().filter_map(move |trace| {
+        let (get_pc, pc) = (Old(trace.get_pc), Old(trace.pc()));
+        let distance = Old(trace.prefetch?) - pc;
+        let references = trace.references.iter();
+        let shifts = references.map(|reference| corrections::shift(program, map, trace, reference));
+        let seen = map.end(pc) + distance + shifts.max().unwrap_or(0).max(0) as u64;
+        let padded = &map.sections[padded_section(object, map, get_pc)];
+        let tail = match object.is_relocatable() {
+            true => 0,
+            false => (image_end - padded.old.end.0).min(LOOP_PREFETCH_TAIL),
+        };
+        let in_loop = New((padded.new.end.0 + tail).saturating_sub(PREFETCH_REACH));
+        Some([(get_pc, seen), (get_pc, in_loop)])
+    });
+    starts.flatten()
+}
+
+/// The position of the section that is padded for a prefetch from an old address. That is the last
+/// one, except in a relocatable object, whose sections have no order yet.
 pub fn padded_section(object: &Object, map: &AddressMap, origin: Old) -> usize {
     match object.is_relocatable() {
-        true => (map.sections).partition_point(|section| section.old.end <= origin),
+        true => map
+            .sections
+            .partition_point(|section| section.old.end <= origin),
         false => map.sections.len() - 1,
     }
 }

@@ -1,4 +1,4 @@
-//! What the layout itself inserts or replaces, beside the edits of the rules.
+//! Pieces: what the layout itself inserts or replaces, besides the edits of the rules.
 
 use super::corrections::Correction;
 use super::{New, Old, SpanKind};
@@ -16,15 +16,16 @@ pub enum Body {
     Padding {
         alignment: u64,
         fill: u32,
-        /// Code runs into it, and must not run the prologue behind it; so it starts with a branch.
+        /// It starts with a branch, because code runs into it and must skip the prologue behind it.
         is_bypassed: bool,
     },
     Prologue(&'static [u32]),
-    /// Data that stays behind.
+    /// Data that stays at its old address. A word that faults takes its place.
     Data,
+    /// The replacement of a prologue's prefetch that would fault.
     Repair([u32; 3]),
     Correction(Correction),
-    /// A branch over that many others.
+    /// An island with this many slots, behind a branch that skips them.
     Island(u32),
 }
 

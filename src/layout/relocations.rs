@@ -1,13 +1,14 @@
-//! Keeps every relocation true.
+//! Updates the relocations for the moved code.
 //!
-//! In a linked object, what a relocation put into memory is a kept value: a dynamic one stays as it
-//! is, and a static one is restated for its symbol's new address. In a relocatable object each
-//! follows what it refers to. The tables for debug and unwind sections are left to their repair.
+//! In a linked object, what a relocation puts into memory is a kept address. A dynamic relocation
+//! therefore stays as it is, and a static one gets an addend that makes up for its symbol's move.
+//! In a relocatable object, each relocation follows what it refers to. Those of debug and unwind
+//! sections are left to `debug`.
 
 use foldhash::HashMap;
 use object::elf::{self, DT_FINI, DT_INIT};
 
-use super::islands::Jump;
+use super::islands::Branch;
 use super::piece::Body;
 use super::{Layout, New, Old, SectionMap, SpanKind};
 use crate::elf::relocation::{Base, Bits, formula};
@@ -15,14 +16,14 @@ use crate::elf::{Descriptor, Draft, Image, Relocation, RelocationTable};
 use crate::error::Result;
 
 /// A few bytes to store once the file is laid out.
-pub struct Field {
+pub struct StoredValue {
     section: usize,
     offset: u64,
     bytes: [u8; 8],
     size: usize,
 }
 
-impl Field {
+impl StoredValue {
     pub fn write(&self, image: &mut Image) {
         if let Some(field) = image.field_mut(self.section, self.offset, self.size) {
             field.copy_from_slice(&self.bytes[..self.size]);
@@ -31,22 +32,25 @@ impl Field {
 }
 
 /// One static relocation on its way from the input to the result.
-struct Site<'a> {
+struct StaticRelocation<'a> {
     /// The section that it applies to, and its map if that is code.
     section: usize,
     code: Option<&'a SectionMap>,
     base: Base,
     bits: Bits,
-    place: (Old, New),
-    symbol: (Old, New),
+    place: Old,
+    new_place: New,
+    symbol: Old,
+    new_symbol: New,
     /// The map of the code section that its symbol is in.
-    home: Option<&'a SectionMap>,
+    symbol_section: Option<&'a SectionMap>,
+    /// Its symbol plus its addend.
     target: Old,
 }
 
 impl Layout<'_> {
     /// Repairs the draft's tables, and returns the stored fields that change with them.
-    pub(super) fn follow_relocations(&self, draft: &mut Draft) -> Result<Vec<Field>> {
+    pub(super) fn follow_relocations(&self, draft: &mut Draft) -> Result<Vec<StoredValue>> {
         let object = draft.object;
         let kernels = object.kernels.iter().enumerate();
         let entry_fields: HashMap<Old, usize> = kernels
@@ -59,17 +63,17 @@ impl Layout<'_> {
                 Some(section) if object.sections[section].describes_code() => continue,
                 Some(section) => {
                     for entry in &table.entries {
-                        let Some(site) = self.site(draft, table, section, entry)? else {
+                        let Some(site) = self.resolve(draft, table, section, entry)? else {
                             continue;
                         };
                         let target = self.new_target(&site, &entry_fields);
                         let start = site.code.map(|code| code.new.start);
                         entries.push(Relocation {
-                            offset: start.map_or(entry.offset, |start| site.place.1 - start),
-                            addend: (target - site.symbol.1) as i64,
+                            offset: start.map_or(entry.offset, |start| site.new_place - start),
+                            addend: (target - site.new_symbol) as i64,
                             ..*entry
                         });
-                        fields.extend(self.field(&site, target).filter(|_| entry.kind != 0));
+                        fields.extend(self.stored_value(&site, target).filter(|_| entry.kind != 0));
                     }
                 }
                 None => {
@@ -84,7 +88,7 @@ impl Layout<'_> {
         Ok(fields)
     }
 
-    /// Only a place inside an instruction moves.
+    /// The new place of a dynamic relocation. It moves only if it lies inside an instruction.
     fn dynamic_place(&self, entry: &Relocation) -> Result<New> {
         let place = Old(entry.offset);
         let bits = formula(entry.kind).map_or(Bits::Low, |formula| formula.1);
@@ -99,13 +103,13 @@ impl Layout<'_> {
     }
 
     /// `None` if its place is in data that stayed behind, and so has left the section.
-    fn site(
+    fn resolve(
         &self,
         draft: &Draft,
         table: &RelocationTable,
         section: usize,
         entry: &Relocation,
-    ) -> Result<Option<Site<'_>>> {
+    ) -> Result<Option<StaticRelocation<'_>>> {
         let (object, map) = (draft.object, self.map());
         let (base, bits) = formula(entry.kind).unwrap_or((Base::Absolute, Bits::Low));
         let place = Old(object.place_of(table, entry));
@@ -117,40 +121,44 @@ impl Layout<'_> {
         };
         let symbol = object.symbol_of(table, entry);
         let address = Old(symbol.map_or(0, |symbol| symbol.address));
-        let home = symbol.and_then(|symbol| Some(&object.sections[symbol.section?]));
-        let home = home.filter(|home| home.is_code());
-        Ok(Some(Site {
+        let symbol_section = symbol.and_then(|symbol| Some(&object.sections[symbol.section?]));
+        let symbol_section = symbol_section.filter(|symbol_section| symbol_section.is_code());
+        Ok(Some(StaticRelocation {
             section,
             code,
             base,
             bits,
-            place: (place, new_place),
-            symbol: (address, New(draft.symbol_address(table, entry))),
-            home: home.and_then(|home| map.holding(Old(home.address))),
+            place,
+            new_place,
+            symbol: address,
+            new_symbol: New(draft.symbol_address(table, entry)),
+            symbol_section: symbol_section
+                .and_then(|symbol_section| map.holding(Old(symbol_section.address))),
             target: address + entry.addend as u64,
         }))
     }
 
-    fn is_in_instruction(&self, site: &Site) -> bool {
-        site.code.is_some() && !self.job.program.function_at(site.place.0.0).is_data
+    fn is_in_instruction(&self, site: &StaticRelocation) -> bool {
+        site.code.is_some() && !self.job.program.function_at(site.place.0).is_data
     }
 
     /// The new value of symbol + addend.
-    fn new_target(&self, site: &Site, entry_fields: &HashMap<Old, usize>) -> New {
+    fn new_target(&self, site: &StaticRelocation, entry_fields: &HashMap<Old, usize>) -> New {
         let (program, map) = (self.job.program, self.map());
-        let ((place, new_place), target) = (site.place, site.target);
+        let (place, new_place, target) = (site.place, site.new_place, site.target);
         let is_loaded = program.object.sections[site.section].is_allocated();
         let kernel = entry_fields.get(&place).filter(|_| is_loaded);
-        let with_symbol = site.symbol.1 + (target - site.symbol.0);
+        let with_symbol = site.new_symbol + (target - site.symbol);
         match (kernel, site.base, site.bits) {
             (Some(&kernel), Base::Place, _) => self.entry_of(kernel) + Descriptor::ENTRY_FIELD,
             (_, _, Bits::Branch) if program.text.linked_target(place.0).is_some() => {
                 map.landing(target)
             }
-            (_, _, Bits::Branch) if site.code.is_some() && map.holding(target).is_some() => {
-                (self.arrangement.islands).destination(map, &Jump::branch(place, target))
-            }
-            // The addend also makes up for the distance from the program counter to the place.
+            (_, _, Bits::Branch) if site.code.is_some() && map.holding(target).is_some() => self
+                .arrangement
+                .islands
+                .destination(map, &Branch::branch(place, target)),
+            // The addend also makes up for the distance from the PC to the place.
             (_, Base::Place | Base::GotSlot, Bits::All | Bits::Low | Bits::High)
                 if self.is_in_instruction(site) =>
             {
@@ -162,7 +170,7 @@ impl Layout<'_> {
             }
             (_, Base::GotSlot, _) => with_symbol,
             _ if is_loaded && !program.object.is_relocatable() => target.unmoved(),
-            _ => site.home.map_or(with_symbol, |code| {
+            _ => site.symbol_section.map_or(with_symbol, |code| {
                 let excess = program.addresses.slots.excess(place.0, target.0);
                 let excess = if is_loaded { excess } else { 0 };
                 let meant = code.beyond(target - excess, |old| match program.is_reentered(old.0) {
@@ -175,9 +183,10 @@ impl Layout<'_> {
     }
 
     /// What must be stored at the place, if the code as written does not hold it already.
-    fn field(&self, site: &Site, target: New) -> Option<Field> {
+    fn stored_value(&self, site: &StaticRelocation, target: New) -> Option<StoredValue> {
         let object = self.job.program.object;
-        let (section, (place, new_place)) = (&object.sections[site.section], site.place);
+        let (section, place, new_place) =
+            (&object.sections[site.section], site.place, site.new_place);
         let stored = section
             .data
             .get((place - Old(section.address)) as usize..)?;
@@ -187,7 +196,8 @@ impl Layout<'_> {
             _ => site.bits.stored(target.wrapping_sub(place)),
         };
         let bytes = if object.is_relocatable() {
-            // The code was written as if linked; the linker wants the field as it was.
+            // Corrections were computed as if the code were linked, but the linker wants the field
+            // as it was.
             site.code?;
             std::array::from_fn(|i| stored.get(i).copied().unwrap_or(0))
         } else {
@@ -196,7 +206,7 @@ impl Layout<'_> {
                 || (site.base == Base::Place && !self.is_in_instruction(site));
             (holds_value && is_ours).then(|| value(target.0, new_place.0))?
         };
-        Some(Field {
+        Some(StoredValue {
             section: site.section,
             offset: new_place
                 - site
@@ -217,7 +227,7 @@ impl Layout<'_> {
             let reason = "it must be patched, and a relocation applies to it";
             return Err(self.job.program.refuse(span.old.0, reason));
         }
-        // One byte in, all that was inserted in front of its instruction is passed.
+        // Mapping the place's second byte skips all that was inserted in front of its instruction.
         Ok(section.end(place + 1) - 1)
     }
 
@@ -235,14 +245,14 @@ impl Layout<'_> {
     }
 
     /// The entries of `.dynamic` that name code.
-    fn dynamic_fields(&self) -> Vec<Field> {
+    fn dynamic_fields(&self) -> Vec<StoredValue> {
         let sections = self.job.program.object.sections.iter().enumerate();
         let dynamic = sections.filter(|(_, section)| section.header.sh_type == elf::SHT_DYNAMIC);
         let fields = dynamic.flat_map(|(section, dynamic)| {
             let entries = dynamic.data.as_chunks::<8>().0.as_chunks::<2>().0.iter();
             entries.enumerate().filter_map(move |(index, entry)| {
                 let [tag, value] = entry.map(u64::from_le_bytes);
-                matches!(elf::DynamicTag(tag as _), DT_INIT | DT_FINI).then(|| Field {
+                matches!(elf::DynamicTag(tag as _), DT_INIT | DT_FINI).then(|| StoredValue {
                     section,
                     offset: 16 * index as u64 + 8,
                     bytes: self.map().start(Old(value)).0.to_le_bytes(),

@@ -38,15 +38,16 @@ pub struct Stub {
 }
 
 /// Stubs in a row, and the padding behind them.
-pub(super) struct Pool {
+pub(super) struct StubPool {
     section: usize,
     section_start: New,
     addresses: Range<New>,
     kernels: Vec<usize>,
 }
 
-/// At entry only user and system SGPRs are live. The pair above the declared count is preferred,
-/// but not one that the prologue's prefetch may read again when it is replayed.
+/// The first SGPR of a stub's pair, and the `.sgpr_count` that covers it. Only user and system
+/// SGPRs are live at entry. The first pair above the declared count is preferred, unless the
+/// prologue's prefetch reads it, since that may be replayed.
 fn pair_for(kernel: &Kernel, prologue: &[u32]) -> (u8, u32) {
     let above = kernel.sgpr_count().and_then(|count| {
         let first = count.clamp(kernel.descriptor.initial_sgprs().into(), SGPRS.into()) as u8;
@@ -59,12 +60,16 @@ fn pair_for(kernel: &Kernel, prologue: &[u32]) -> (u8, u32) {
 impl Layout<'_> {
     pub(super) fn place_stubs(&mut self, draft: &mut Draft, are_named: bool) {
         let object = self.job.program.object;
-        let home = |entry: &Entry| {
+        let own_section = |entry: &Entry| {
             object
                 .section_at(entry.address)
                 .filter(|_| object.is_relocatable())
         };
-        for entries in self.job.entries.chunk_by(|a, b| home(a) == home(b)) {
+        for entries in self
+            .job
+            .entries
+            .chunk_by(|a, b| own_section(a) == own_section(b))
+        {
             let lacking = entries
                 .iter()
                 .filter_map(|e| Some((e.kernels.clone(), e.missing?)));
@@ -74,8 +79,10 @@ impl Layout<'_> {
             if lacking.is_empty() {
                 continue;
             }
-            let own =
-                (self.map().holding(Old(entries[0].address))).filter(|_| object.is_relocatable());
+            let own = self
+                .map()
+                .holding(Old(entries[0].address))
+                .filter(|_| object.is_relocatable());
             let own = own.map(|map| (map.section, map.new.clone()));
             let start = own
                 .as_ref()
@@ -112,7 +119,7 @@ impl Layout<'_> {
                 let offset = self.entry_of(kernel) - section_start;
                 draft.add_function(&name, section, offset, STUB_SIZE);
             }
-            self.pools.push(Pool {
+            self.pools.push(StubPool {
                 section,
                 section_start,
                 addresses: start..end,
@@ -150,8 +157,8 @@ impl Layout<'_> {
         let target = self
             .map()
             .landing(Old(self.job.program.object.kernels[kernel].entry));
-        let counter = stub.address + 4 * stub.prologue.len() as u64 + 4;
-        Some([stub.prologue, &jump_words(stub.pair, target - counter)].concat())
+        let pc = stub.address + 4 * stub.prologue.len() as u64 + 4;
+        Some([stub.prologue, &jump_words(stub.pair, target - pc)].concat())
     }
 }
 

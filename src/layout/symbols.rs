@@ -1,4 +1,4 @@
-//! Moves the symbols in code along with it, but for those whose values must stay.
+//! Moves the symbols along with their code, except those whose values must stay.
 
 use foldhash::HashSet;
 use object::elf::SHT_DYNSYM;
@@ -23,7 +23,9 @@ pub fn follow(map: &AddressMap, thunks: &Thunks, draft: &mut Draft) {
     for (position, table) in object.symbol_tables.iter().enumerate() {
         let is_dynamic = object.sections[table.section].header.sh_type == SHT_DYNSYM;
         for (index, symbol) in table.symbols.iter().enumerate() {
-            let home = (symbol.section.map(|section| &object.sections[section]))
+            let home = symbol
+                .section
+                .map(|section| &object.sections[section])
                 .filter(|section| section.is_code());
             let Some(section) = home.and_then(|section| map.holding(Old(section.address))) else {
                 continue;
@@ -59,7 +61,10 @@ fn unmoved(
 ) -> (usize, u64, u64) {
     let (address, size) = (Old(symbol.address), symbol.raw.st_size);
     let outside = (section.section, address.unmoved() - section.new.start);
-    let (home, offset) = (thunks.home_of(address).filter(|_| !keeps_index)).unwrap_or(outside);
+    let (home, offset) = thunks
+        .home_of(address)
+        .filter(|_| !keeps_index)
+        .unwrap_or(outside);
     let size = thunks
         .at(address)
         .map_or(size, |thunk| thunk.size.min(size));

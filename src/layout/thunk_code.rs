@@ -6,7 +6,7 @@ use super::islands::distance;
 use crate::isa::{self, Instruction, Value, field, op};
 
 /// A few instructions that end with a transfer of control. `pair` is the first SGPR of a pair.
-pub enum Step {
+pub enum ThunkCode {
     /// `s_branch`.
     Branch { target: New },
     /// `s_get_pc_i64`, `s_add_nc_u64` and `s_set_pc_i64`.
@@ -19,7 +19,7 @@ pub enum Step {
     Relay { pair: u8, shift: u64 },
 }
 
-impl Step {
+impl ThunkCode {
     /// Its size if it starts at an address.
     pub fn size(&self, start: New) -> u64 {
         let literal_size = |value: u64| if is_32_bits(value) { 4 } else { 8 };
@@ -40,8 +40,9 @@ fn is_32_bits(value: u64) -> bool {
 /// The literal of a scalar instruction that has a 32-bit one.
 const LITERAL: isa::Field = isa::Field::bits(63, 32);
 
-/// Encodes steps. Nearly all thunks of an object use one pair, so its instructions are kept.
-pub struct Encoder {
+/// Nearly all thunks of an object use one pair, so the encoder keeps the instructions for the last
+/// one.
+pub struct ThunkEncoder {
     wait: Instruction,
     last: PairInstructions,
 }
@@ -84,7 +85,7 @@ impl PairInstructions {
     }
 }
 
-impl Encoder {
+impl ThunkEncoder {
     pub fn new() -> Self {
         Self {
             wait: encode(op::S_WAIT_KMCNT, &[]),
@@ -99,7 +100,7 @@ impl Encoder {
         &self.last
     }
 
-    pub fn write(&mut self, window: &mut Window, start: New, step: &Step) {
+    pub fn write(&mut self, window: &mut Window, start: New, code: &ThunkCode) {
         let wait = self.wait;
         let mut put = |instructions: &[Instruction]| {
             instructions.iter().fold(start, |address, instruction| {
@@ -107,22 +108,22 @@ impl Encoder {
                 address + instruction.size() as u64
             });
         };
-        match *step {
-            Step::Branch { target } => window.branch(start, target),
-            Step::Jump { pair, target } => {
+        match *code {
+            ThunkCode::Branch { target } => window.branch(start, target),
+            ThunkCode::Jump { pair, target } => {
                 let on = self.on(pair);
                 put(&[on.get_pc, on.add(target - (start + 4)), on.set_pc]);
             }
-            Step::WaitAndJump { pair, target } => {
+            ThunkCode::WaitAndJump { pair, target } => {
                 let on = self.on(pair);
                 put(&[wait, on.get_pc, on.add(target - (start + 8)), on.set_pc]);
             }
-            Step::WaitAndCall { pair, target } => {
+            ThunkCode::WaitAndCall { pair, target } => {
                 // One that did not reach would fail verification.
                 let dwords = distance(start + 8, target).unwrap_or(0);
                 put(&[wait, self.on(pair).call.with(field::SIMM16, dwords.into())]);
             }
-            Step::Relay { pair, shift } => {
+            ThunkCode::Relay { pair, shift } => {
                 let on = self.on(pair);
                 put(&[on.add(shift), on.set_pc]);
             }

@@ -1,4 +1,4 @@
-//! Thunks: jumps that stand at old addresses, so that kept values still lead to their code.
+//! Thunks: jumps that stand at old addresses, so that kept addresses still lead to their code.
 //!
 //! The old range keeps its data and holds nothing else but zeros, which fault when they run. Each
 //! thunk takes the first of these forms that is possible:
@@ -19,18 +19,20 @@
 //! hopping     s_branch along further branches
 //! ```
 //!
-//! Shared thunks serve long runs of functions that are smaller than a far jump. Their relay adds
-//! one constant to the return address, which leads to a far jump in a section behind the code.
-//! Hops serve where no SGPR pair is free. They cross the old range, and enter the new code and its
-//! islands through a gateway in front of it.
+//! A shared thunk serves in a long run of functions that are each smaller than a far jump. Its
+//! relay adds one constant to the return address and jumps there. At that address, in a section
+//! behind the code, stands the far jump to the body.
+//!
+//! A hopping thunk serves where no SGPR pair is free. Its branches cross the old range to the
+//! gateway, a row of branches in front of the new code, and islands carry it on from there.
 
 use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::emit::Window;
+use super::free_space::FreeSpace;
 use super::islands::{REACH, distance};
-use super::room::Room;
-use super::thunk_code::{Encoder, Step};
+use super::thunk_code::{ThunkCode, ThunkEncoder};
 use super::{Arrangement, Job, New, Old};
 use crate::elf::{Draft, Image, PAGE};
 use crate::error::{Error, Result};
@@ -48,15 +50,17 @@ const WRITE_CHUNK: usize = 2 << 20;
 pub const NO_WAY: &str = "a pointer leads here, and no thunk can reach the new code: there is no room \
                       or no free SGPR pair for a far jump, and no way for branches";
 
-pub struct Thunk {
+pub struct PlannedThunk {
     pub address: Old,
+    /// The new place of the instruction that stood there.
+    body: New,
     /// The bytes at that address.
     pub size: u64,
     /// The first SGPR of the pair that it overwrites.
     pub pair: Option<u8>,
 }
 
-/// A new section, with the old one whose addresses it takes over, if any.
+/// A new section. If it lies in the old range, `old` is the section whose addresses it takes over.
 struct ThunkSection {
     addresses: Range<New>,
     old: Option<usize>,
@@ -67,20 +71,20 @@ struct ThunkSection {
 #[derive(Default)]
 pub struct Thunks {
     /// By address.
-    pub list: Vec<Thunk>,
+    pub list: Vec<PlannedThunk>,
     /// The code of every thunk, hop and relay, by address.
-    steps: Vec<(New, Step)>,
+    parts: Vec<(New, ThunkCode)>,
     /// By address.
     sections: Vec<ThunkSection>,
 }
 
 pub enum Routing {
     Done(Thunks),
-    /// The gateway lacks these thunks.
+    /// These thunks must hop, and the gateway lacks a branch for some of them.
     NeedsGateway(Vec<Old>),
 }
 
-/// Whether kept values or data tie the old range of the code to its addresses.
+/// Whether the old range of the code must stay mapped, for kept addresses or for data.
 pub fn keeps_old_range(program: &Program) -> bool {
     let is_code = |&value: &u64| program.text.at(value).is_some();
     !program.object.is_relocatable()
@@ -90,8 +94,17 @@ pub fn keeps_old_range(program: &Program) -> bool {
 struct Router<'a> {
     program: &'a Program<'a>,
     arrangement: &'a Arrangement,
-    room: Room,
-    steps: Vec<(New, Step)>,
+    free: FreeSpace,
+    parts: Vec<(New, ThunkCode)>,
+}
+
+/// The thunks that can neither branch nor jump to their bodies.
+#[derive(Default)]
+struct Deferred {
+    /// Each with the first SGPR of its pair.
+    shared: Vec<(Old, u8)>,
+    /// Sorted.
+    hopping: Vec<Old>,
 }
 
 /// Shared thunks that have one relay.
@@ -108,54 +121,25 @@ pub fn route(job: Job, arrangement: &Arrangement) -> Result<Routing> {
     let mut router = Router {
         program,
         arrangement,
-        room: Room::new(FAR_SIZE, free),
-        steps: Vec::with_capacity(2 * list.len()),
+        free: FreeSpace::new(FAR_SIZE, free),
+        parts: Vec::with_capacity(2 * list.len()),
     };
-    // Half of what lies behind each section is held back for relays and hops.
-    let behind_sections = program.text.sections.iter().map(|code| {
-        let end = New(code.addresses.end).aligned(4);
-        let limit = New(program.object.room_behind(code.section) / 4 * 4);
-        let limit = limit.min(end + PAGE).min(arrangement.front()).max(end);
-        let middle = end + (limit - end) / 8 * 4;
-        router.room.add(end..middle);
-        middle..limit
-    });
-    let held_back: Vec<_> = behind_sections.collect();
-    let (mut shared, mut hopping) = (Vec::new(), Vec::new());
-    // A thunk with only one word has the fewest other forms, so it gets room first.
-    let (small, large): (Vec<_>, Vec<_>) = list.iter_mut().partition(|thunk| thunk.size == 4);
-    for thunk in small.into_iter().chain(large) {
-        let (start, goal) = (thunk.address.unmoved(), router.goal(thunk.address));
-        match thunk.pair {
-            None if distance(start + 4, goal).is_some() => router.branch(start, goal),
-            Some(pair) if thunk.size == FAR_SIZE => router.far(start, pair, goal),
-            Some(pair) => match router.room.take_large(within_reach(start)) {
-                Some(place) => {
-                    thunk.size = 4;
-                    router.branch(start, place);
-                    router.far(place, pair, goal);
-                }
-                None if thunk.size == SHARED_SIZE => shared.push((thunk.address, pair)),
-                None => {
-                    thunk.pair = None;
-                    hopping.push(thunk.address);
-                }
-            },
-            None => hopping.push(thunk.address),
-        }
-    }
-    hopping.sort_unstable();
+    let held_back = router.add_space_behind_sections();
+    let Deferred { shared, hopping } = router.route_direct(&mut list);
     let Arrangement { map, islands, .. } = arrangement;
-    if (hopping.iter()).any(|&at| islands.gateway_slot(map, at).is_none()) {
+    if hopping
+        .iter()
+        .any(|&at| islands.gateway_slot(map, at).is_none())
+    {
         return Ok(Routing::NeedsGateway(hopping));
     }
     held_back
         .into_iter()
-        .for_each(|range| router.room.add(range));
+        .for_each(|range| router.free.add(range));
     let behind = router.share(&shared)?;
     let gateway = router.hop(&hopping)?;
-    let Router { mut steps, .. } = router;
-    steps.sort_unstable_by_key(|step| step.0);
+    let Router { mut parts, .. } = router;
+    parts.sort_unstable_by_key(|part| part.0);
     let appended = [gateway, behind]
         .into_iter()
         .filter(|range| !range.is_empty());
@@ -164,18 +148,21 @@ pub fn route(job: Job, arrangement: &Arrangement) -> Result<Routing> {
         old: None,
         index: 0,
     });
-    let sections = old_ranges(program, &steps, arrangement.front())
+    let sections = old_ranges(program, &parts, arrangement.front())
         .chain(appended)
         .collect();
     Ok(Routing::Done(Thunks {
         list,
-        steps,
+        parts,
         sections,
     }))
 }
 
 /// The thunks, each with the most bytes that it can use where it stands, and the free words.
-fn choose_forms(program: &Program, arrangement: &Arrangement) -> (Vec<Thunk>, Vec<Range<New>>) {
+fn choose_forms(
+    program: &Program,
+    arrangement: &Arrangement,
+) -> (Vec<PlannedThunk>, Vec<Range<New>>) {
     let occupied = LazyCell::new(|| program.occupied_sgprs(|_| false));
     let (mut list, mut free) = (Vec::new(), Vec::new());
     for code in &program.text.sections {
@@ -206,8 +193,9 @@ fn choose_forms(program: &Program, arrangement: &Arrangement) -> (Vec<Thunk>, Ve
                     .find(|size| range.start + size <= next)
                     .unwrap_or(4);
                 used = range.start + size;
-                list.push(Thunk {
+                list.push(PlannedThunk {
                     address,
+                    body: goal,
                     size,
                     pair,
                 });
@@ -218,9 +206,11 @@ fn choose_forms(program: &Program, arrangement: &Arrangement) -> (Vec<Thunk>, Ve
     (list, free)
 }
 
-/// An SGPR pair that holds nothing for anybody when control arrives at an address.
+/// An SGPR pair that is dead when control arrives at an address.
 fn free_pair(program: &Program, occupied: &Registers, address: u64) -> Option<u8> {
-    (occupied.free_sgprs(2, 0)).or_else(|| program.live_sgprs(address).free_sgprs(2, 0))
+    occupied
+        .free_sgprs(2, 0)
+        .or_else(|| program.live_sgprs(address).free_sgprs(2, 0))
 }
 
 /// Where a branch at an address can lead.
@@ -228,21 +218,21 @@ fn within_reach(branch: New) -> Range<New> {
     New((branch.0 + 4).saturating_sub(REACH))..branch + 4 + REACH
 }
 
-/// The part of each old section that is still needed.
+/// A section for the part of each old section that still holds thunks, data or kept addresses.
 fn old_ranges<'a>(
     program: &'a Program,
-    steps: &'a [(New, Step)],
+    parts: &'a [(New, ThunkCode)],
     limit: New,
 ) -> impl Iterator<Item = ThunkSection> + 'a {
     program.text.sections.iter().filter_map(move |code| {
         let own = code.addresses.start..program.object.room_behind(code.section).min(limit.0);
-        let steps = within(steps, &own, |step| step.0.0);
-        let steps = [steps.first(), steps.last()].into_iter().flatten();
+        let parts = within(parts, &own, |part| part.0.0);
+        let parts = [parts.first(), parts.last()].into_iter().flatten();
         let kept = program.addresses.kept_within(&code.addresses);
         let kept = [kept.first(), kept.last()].into_iter().flatten();
         let data = within(&program.functions.data, &own, |data| data.start);
-        let needed = steps
-            .map(|(start, step)| start.0..start.0 + step.size(*start))
+        let needed = parts
+            .map(|(start, part)| start.0..start.0 + part.size(*start))
             .chain(kept.map(|value| value / 4 * 4..(value / 4 * 4 + 4).min(code.addresses.end)))
             .chain([data.first(), data.last()].into_iter().flatten().cloned());
         let all = needed.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))?;
@@ -264,12 +254,58 @@ impl Router<'_> {
     }
 
     fn branch(&mut self, address: New, target: New) {
-        self.steps.push((address, Step::Branch { target }));
+        self.parts.push((address, ThunkCode::Branch { target }));
     }
 
     fn far(&mut self, address: New, pair: u8, target: New) {
-        self.steps
-            .push((address, Step::WaitAndJump { pair, target }));
+        self.parts
+            .push((address, ThunkCode::WaitAndJump { pair, target }));
+    }
+
+    /// Makes half of the gap behind each section free space. Returns the other halves, which are
+    /// held back for relays and hops.
+    fn add_space_behind_sections(&mut self) -> Vec<Range<New>> {
+        let program = self.program;
+        let halves = program.text.sections.iter().map(|code| {
+            let end = New(code.addresses.end).aligned(4);
+            let limit = New(program.object.room_behind(code.section) / 4 * 4);
+            let limit = limit.min(end + PAGE).min(self.arrangement.front()).max(end);
+            let middle = end + (limit - end) / 8 * 4;
+            self.free.add(end..middle);
+            middle..limit
+        });
+        halves.collect()
+    }
+
+    /// Routes the near, far and displaced thunks, and returns the others.
+    fn route_direct(&mut self, thunks: &mut [PlannedThunk]) -> Deferred {
+        let mut deferred = Deferred::default();
+        // A thunk with only one word has the fewest other forms, so it gets space first.
+        let (small, large): (Vec<_>, Vec<_>) = thunks.iter_mut().partition(|t| t.size == 4);
+        for thunk in small.into_iter().chain(large) {
+            let start = thunk.address.unmoved();
+            match thunk.pair {
+                None if distance(start + 4, thunk.body).is_some() => self.branch(start, thunk.body),
+                Some(pair) if thunk.size == FAR_SIZE => self.far(start, pair, thunk.body),
+                Some(pair) => match self.free.take_large(within_reach(start)) {
+                    Some(place) => {
+                        thunk.size = 4;
+                        self.branch(start, place);
+                        self.far(place, pair, thunk.body);
+                    }
+                    None if thunk.size == SHARED_SIZE => {
+                        deferred.shared.push((thunk.address, pair))
+                    }
+                    None => {
+                        thunk.pair = None;
+                        deferred.hopping.push(thunk.address);
+                    }
+                },
+                None => deferred.hopping.push(thunk.address),
+            }
+        }
+        deferred.hopping.sort_unstable();
+        deferred
     }
 
     /// Lays branches from `start` on until one can reach `goal`, which lies ahead. Returns where a
@@ -278,7 +314,7 @@ impl Router<'_> {
         let mut stops = vec![start];
         let mut limit = start + 4 + REACH;
         while goal >= limit {
-            let stop = self.room.take_last_word(*stops.last()? + 4..limit)?;
+            let stop = self.free.take_last_word(*stops.last()? + 4..limit)?;
             stops.push(stop);
             limit = stop + 4 + REACH;
         }
@@ -297,19 +333,22 @@ impl Router<'_> {
             let (first, last) = (thunks[0].unmoved(), thunks[thunks.len() - 1].unmoved());
             let near = within_reach(last + 4).start..New(u64::MAX);
             let relay = self
-                .room
+                .free
                 .take_large(near)
                 .ok_or_else(|| self.no_way(thunks[0]))?;
-            let stop = (self.hops(first + 4, relay)).ok_or_else(|| self.no_way(thunks[0]))?;
+            let stop = self
+                .hops(first + 4, relay)
+                .ok_or_else(|| self.no_way(thunks[0]))?;
             let shift = next - (first + SHARED_SIZE);
-            self.steps.push((relay, Step::Relay { pair, shift }));
+            self.parts.push((relay, ThunkCode::Relay { pair, shift }));
             for &thunk in &thunks {
                 let (start, link) = (thunk.unmoved(), thunk.unmoved() + SHARED_SIZE);
                 distance(link, stop).ok_or_else(|| self.no_way(thunk))?;
                 let target = self.goal(thunk);
-                self.steps
-                    .push((start, Step::WaitAndCall { pair, target: stop }));
-                self.steps.push((link + shift, Step::Jump { pair, target }));
+                self.parts
+                    .push((start, ThunkCode::WaitAndCall { pair, target: stop }));
+                self.parts
+                    .push((link + shift, ThunkCode::Jump { pair, target }));
                 next = link + shift + FAR_SIZE;
             }
         }
@@ -389,13 +428,15 @@ impl Thunks {
     /// The section that holds an old address now, with the offset in it.
     pub fn home_of(&self, old: Old) -> Option<(usize, u64)> {
         let address = old.unmoved();
-        let position = (self.sections).partition_point(|section| section.addresses.end <= address);
+        let position = self
+            .sections
+            .partition_point(|section| section.addresses.end <= address);
         let section = self.sections.get(position)?;
         (section.addresses.start <= address)
             .then(|| (section.index, address - section.addresses.start))
     }
 
-    pub fn at(&self, address: Old) -> Option<&Thunk> {
+    pub fn at(&self, address: Old) -> Option<&PlannedThunk> {
         let position = self
             .list
             .binary_search_by_key(&address, |thunk| thunk.address);
@@ -420,24 +461,24 @@ impl Thunks {
                 }
                 None => window.fill(section.addresses.clone(), S_CODE_END),
             }
-            write_steps(within(&self.steps, &own, |step| step.0.0), window);
+            write_parts(within(&self.parts, &own, |part| part.0.0), window);
         }
     }
 }
 
 /// Threads share the work, which in a large old range is nearly all page faults.
-fn write_steps(steps: &[(New, Step)], mut window: Window) {
-    if window.bytes.len() <= WRITE_CHUNK || steps.len() < 2 {
-        let mut encoder = Encoder::new();
-        for (address, step) in steps {
-            encoder.write(&mut window, *address, step);
+fn write_parts(parts: &[(New, ThunkCode)], mut window: Window) {
+    if window.bytes.len() <= WRITE_CHUNK || parts.len() < 2 {
+        let mut encoder = ThunkEncoder::new();
+        for (address, part) in parts {
+            encoder.write(&mut window, *address, part);
         }
         return;
     }
-    let (first, second) = steps.split_at(steps.len() / 2);
+    let (first, second) = parts.split_at(parts.len() / 2);
     let (start, middle) = (window.start, second[0].0);
     let (front, back) = window.bytes.split_at_mut((middle - start) as usize);
-    let write = |steps, start, bytes| write_steps(steps, Window { start, bytes });
+    let write = |parts, start, bytes| write_parts(parts, Window { start, bytes });
     rayon::join(
         || write(first, start, front),
         || write(second, middle, back),

@@ -112,7 +112,8 @@ impl Analysis<'_> {
         unit.switches_banks || (unit.loses_banks && self.has_upper_banks())
     }
 
-    /// With no VGPR past the first bank, running code can only have 0 in the fields that it uses.
+    /// Whether the unit may use VGPRs past v255. If not, working code has bank 0 in every field
+    /// that it uses.
     fn has_upper_banks(&self) -> bool {
         let owners = self.owners();
         self.program.units[self.unit].switches_banks || !owners.is_known || owners.most_vgprs > 256
@@ -122,7 +123,8 @@ impl Analysis<'_> {
     pub(super) fn leaves_in_bank_zero(&self) -> bool {
         let program = self.program;
         let ranges = program.units[self.unit].ranges.iter();
-        let mut exits = (ranges.flat_map(|range| program.transfers.within(range)))
+        let mut exits = ranges
+            .flat_map(|range| program.transfers.within(range))
             .filter(|site| !matches!(site.transfer, Transfer::Jump(_)))
             .peekable();
         if exits.peek().is_none() || !self.writes_banks() {
@@ -139,7 +141,7 @@ impl Analysis<'_> {
         };
         let has_upper_banks = self.has_upper_banks();
         self.solve_sparse(
-            |code| [&code.events, &code.branches],
+            |code| [&code.special, &code.branches],
             seed,
             Modes::or,
             |modes, address, instruction| {
@@ -164,7 +166,7 @@ impl Analysis<'_> {
     fn follows_mode_write(&self, address: u64) -> bool {
         let code = self.program.text.of(address);
         let earliest = address.saturating_sub(8).max(code.addresses.start);
-        code.events.within(earliest..address).any(|start| {
+        code.special.within(earliest..address).any(|start| {
             let ends_here = |write: &Instruction| start + write.size() as u64 == address;
             code.fetch(start)
                 .filter(ends_here)

@@ -7,26 +7,26 @@ use super::addresses::Addresses;
 use super::entries::Entries;
 use super::findings::Findings;
 use super::functions::Functions;
-use super::orphans::Orphans;
 use super::transfers::Transfers;
 use super::units::Units;
+use super::unreached::Unreached;
 use super::{KnownThunks, Obstacle, Program, Text, Watch, offset_jumps};
 use crate::elf::Object;
 
 /// Why bytes that may be code or data can be neither patched nor moved.
 pub const MAY_BE_DATA: &str = "no path and no symbol shows whether this is code or data";
 
-/// The parts that come from reading the code, with certain ranges taken for data.
-struct Reading<'a> {
+/// The parts that come from decoding the code, once it is settled which ranges are data.
+struct Decoded<'a> {
     text: Text<'a>,
     functions: Functions<'a>,
     findings: Findings,
     addresses: Addresses,
     transfers: Transfers,
-    orphans: Orphans,
+    unreached: Unreached,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Decoded<'a> {
     fn new(
         object: &'a Object,
         watch: Option<&Watch>,
@@ -46,18 +46,19 @@ impl<'a> Reading<'a> {
         text.add_labels(addresses.jumps().map(|jump| jump.target));
         text.add_labels(findings.far_jumps.iter().map(|jump| jump.1));
         let transfers = Transfers::new(&text, &functions, &findings, &addresses);
-        let orphans = Orphans::new(object, &text, &functions, &findings, &addresses, &transfers);
+        let unreached =
+            Unreached::new(object, &text, &functions, &findings, &addresses, &transfers);
         Self {
             text,
             functions,
             findings,
             addresses,
             transfers,
-            orphans,
+            unreached,
         }
     }
 
-    /// Why the code cannot move, but for jumps with offsets.
+    /// All obstacles except jumps with an unknown offset, which need the finished program.
     fn obstacles(&self, object: &Object) -> Vec<Obstacle> {
         let is_among_instructions = |address| match self.text.at(address) {
             Some(_) => !self.functions.at(address).is_data,
@@ -82,27 +83,29 @@ pub(super) fn build<'a>(
     watch: Option<&Watch>,
     thunks: KnownThunks,
 ) -> Program<'a> {
-    let mut reading = Reading::new(object, watch, thunks, &[]);
-    if !reading.orphans.data.is_empty() {
-        // What was found in that data is void. This is rare enough to start again.
-        reading = Reading::new(object, watch, reading.text.thunks, &reading.orphans.data);
+    let mut decoded = Decoded::new(object, watch, thunks, &[]);
+    if !decoded.unreached.data.is_empty() {
+        // That data was decoded as code, so the results are void. It is rare enough to start again.
+        decoded = Decoded::new(object, watch, decoded.text.thunks, &decoded.unreached.data);
     }
-    let obstacles = reading.obstacles(object);
-    let Reading {
+    let obstacles = decoded.obstacles(object);
+    let Decoded {
         text,
         functions,
         findings,
         addresses,
         transfers,
-        orphans,
-    } = reading;
-    let entries = Entries::new(object, &text, &functions, &addresses, &transfers, &orphans);
+        unreached,
+    } = decoded;
+    let entries = Entries::new(
+        object, &text, &functions, &addresses, &transfers, &unreached,
+    );
     text.add_labels(entries.callable.iter().copied());
     text.add_labels(entries.kept.iter().copied());
     let functions = functions.with_unnamed(&text, &findings, &entries);
     let units = Units::new(&text, &functions, &findings, &transfers);
-    // Data that only shows on the second reading is not read a third time.
-    let mut doubtful = [orphans.doubtful, orphans.data].concat();
+    // Data that only the second pass finds counts as doubtful, so that there is no third.
+    let mut doubtful = [unreached.doubtful, unreached.data].concat();
     doubtful.sort_by_key(|range| range.start);
     let program = Program {
         object,
@@ -122,11 +125,13 @@ pub(super) fn build<'a>(
     with_offset_jumps(program, jumps)
 }
 
-/// A jump with an unknown offset makes every instruction a label and an entry, for all proofs.
+/// A jump with an unknown offset can land anywhere, so every instruction becomes an entry.
 fn with_offset_jumps(mut program: Program, jumps: Vec<Obstacle>) -> Program {
     if !jumps.is_empty() {
         program.entries = program.entries.everywhere(&program.text);
-        (program.text).add_labels(program.entries.callable.iter().copied());
+        program
+            .text
+            .add_labels(program.entries.callable.iter().copied());
         program.calls = OnceLock::new();
     }
     program.obstacles.extend(jumps);

@@ -3,9 +3,9 @@
 use super::addresses::Addresses;
 use super::flow::Transfer;
 use super::functions::Functions;
-use super::orphans::Orphans;
 use super::text::Text;
 use super::transfers::Transfers;
+use super::unreached::Unreached;
 use crate::elf::Object;
 use crate::isa::op;
 
@@ -53,7 +53,7 @@ impl Entries {
         functions: &Functions,
         addresses: &Addresses,
         transfers: &Transfers,
-        orphans: &Orphans,
+        unreached: &Unreached,
     ) -> Self {
         let finder = Finder {
             object,
@@ -70,10 +70,10 @@ impl Entries {
         let behind_thunks = finder.behind_thunks(&referenced);
         let followed = referenced.iter().copied();
         let followed = followed.filter(|&address| !finder.is_never_followed(address));
-        let mut unreferenced = finder.unreferenced(orphans);
+        let mut unreferenced = finder.unreferenced(unreached);
         unreferenced.retain(|address| referenced.binary_search(address).is_err());
         let kept = finder.instructions(referenced.iter().chain(&unreferenced).copied());
-        let pointed = finder.instructions(followed.chain(unreferenced).chain(finder.formed()));
+        let pointed = finder.instructions(followed.chain(unreferenced).chain(finder.computed()));
 
         let has_unknown_target =
             object.is_relocatable() || transfers.iter().any(|site| site.is_unresolved());
@@ -237,7 +237,7 @@ impl Finder<'_> {
 
     /// Code that nothing is seen to lead to. Arithmetic that is out of sight, as on a number in
     /// memory, can still turn a kept address into a pointer to it.
-    fn unreferenced(&self, orphans: &Orphans) -> Vec<u64> {
+    fn unreferenced(&self, unreached: &Unreached) -> Vec<u64> {
         let has_kept_code = || self.addresses.kept.iter().any(|&at| self.text.is_code(at));
         if !self.transfers.goes_through_pointers || !has_kept_code() {
             return Vec::new();
@@ -247,11 +247,11 @@ impl Finder<'_> {
             let code = self.text.of(start);
             !code.labels.has(start) && !code.is_fallen_into(start)
         });
-        starts.chain(orphans.code.iter().copied()).collect()
+        starts.chain(unreached.code.iter().copied()).collect()
     }
 
-    /// The addresses that are formed from the PC and may reach a jump whose target is not known.
-    fn formed(&self) -> impl Iterator<Item = u64> {
+    /// The addresses that are computed from the PC and may reach a jump whose target is not known.
+    fn computed(&self) -> impl Iterator<Item = u64> {
         let jumps = self.addresses.jumps().filter(|jump| {
             // The callee finds the address in its register, and may call it again. A kernel that
             // its stub jumps to does not.

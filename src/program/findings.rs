@@ -1,4 +1,4 @@
-//! Scans each function, and looks again at the branches and rare instructions that this marks.
+//! Scans each function, and lists what its branches and special instructions do.
 
 use std::ops::Range;
 
@@ -14,9 +14,10 @@ use crate::isa::{Block, Instruction, op};
 /// Compilers start functions on instruction cache lines.
 const CACHE_LINE: u64 = 128;
 
-/// What the branches and events of a stretch of code show, each list by address.
+/// The results of the scan. Each list is sorted by address, unless it says otherwise.
 #[derive(Default)]
 pub struct Findings {
+    /// Each `s_get_pc_i64`.
     pub(super) get_pcs: Vec<u64>,
     /// Each `s_add_pc_i64` that has a known target, with that target.
     pub long_jumps: Vec<(u64, u64)>,
@@ -27,11 +28,14 @@ pub struct Findings {
     pub(super) far_jumps: Vec<(u64, u64)>,
     /// Each `s_prefetch_*_pc_rel`.
     pub prefetches: Vec<u64>,
+    /// The words that start no known instruction.
     pub undecodable: Vec<u64>,
     pub(super) obstacles: Vec<Obstacle>,
-    /// Fill, possibly none, between the end of a path and an aligned start of other code.
+    /// The fill between the end of a path and the next code. It is empty if that code is aligned as
+    /// a function would be.
     pub gaps: Vec<Range<u64>>,
-    /// What follows the end of a path and its fill, if no branch of the same function leads there.
+    /// The instructions that follow the end of a path and its fill, and that no branch of their own
+    /// function leads to.
     pub(super) path_starts: Vec<u64>,
     /// Calls, returns, computed jumps, and branches that the linker will aim.
     pub(super) transfers: Vec<(u64, Instruction)>,
@@ -64,39 +68,45 @@ impl Findings {
         let complete = parts.into_par_iter().map(|found| found.complete(text));
         let mut found = Self::concat(complete.collect());
         // Fill in front of a branch target belongs to its function.
-        (found.gaps).retain(|gap| !text.of(gap.end).labels.has(gap.end));
+        found
+            .gaps
+            .retain(|gap| !text.of(gap.end).labels.has(gap.end));
         found
     }
 
-    /// Adds what needs all functions scanned, and puts the lists in order.
+    /// Resolves the jumps that leave their functions, which needs all code scanned, and sorts the
+    /// lists.
     fn complete(mut self, text: &Text) -> Self {
         for address in std::mem::take(&mut self.leaving) {
             let code = text.of(address);
             if code.branches.has(address) {
                 follow_branch(text, code, address, &mut self);
-            } else if let Some(Transfer::Jump(target)) = code
-                .fetch(address)
-                .map(|jump| text.flow(address, &jump).transfer)
-            {
-                self.long_jumps.push((address, target));
-                self.far_jumps.push((address, target));
-                text.add_labels([target]);
-            } else if (code.fetch(address))
-                .is_some_and(|j| constant(j.operands()[0].value).is_none())
-            {
-                self.register_jumps.push(address);
             } else {
-                self.refuse(address, "its target is not a known instruction");
+                self.follow_long_jump(text, address);
             }
         }
         for address in std::mem::take(&mut self.unaimed) {
             text.of(address).branches.remove(address);
-            text.of(address).events.add(address);
+            text.of(address).special.add(address);
         }
         self.transfers.sort_by_key(|site| site.0);
         self.gaps.sort_by_key(|gap| (gap.end, gap.start));
         self.gaps.dedup_by_key(|gap| gap.end);
         self
+    }
+
+    fn follow_long_jump(&mut self, text: &Text, address: u64) {
+        let jump = text.fetch(address);
+        let transfer = jump.map(|jump| text.flow(address, &jump).transfer);
+        if let Some(Transfer::Jump(target)) = transfer {
+            self.long_jumps.push((address, target));
+            self.far_jumps.push((address, target));
+            text.add_labels([target]);
+        } else if jump.is_some_and(|jump| constant(jump.operands()[0].value).is_none()) {
+            self.register_jumps.push(address);
+        } else {
+            self.add_obstacle(address, "its target is not a known instruction");
+        }
     }
 
     fn concat(mut parts: Vec<Self>) -> Self {
@@ -137,14 +147,15 @@ impl Findings {
         end
     }
 
-    fn refuse(&mut self, address: u64, reason: &'static str) {
+    fn add_obstacle(&mut self, address: u64, reason: &'static str) {
         self.obstacles.push(Obstacle { address, reason });
     }
 }
 
 const BAD_TARGET: &str = "its target is not the start of an instruction";
 
-/// Whether a word with a 16-bit distance is a call. All other branches are of one family.
+/// Whether an instruction with a 16-bit distance is `s_call_i64`. All the others are of
+/// `s_branch`'s family.
 fn is_call(word: u32) -> bool {
     word >> 23 != S_BRANCH >> 23
 }
@@ -153,7 +164,7 @@ fn is_call(word: u32) -> bool {
 fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
     let word = code.word(address);
     let target = short_target(address, word);
-    let home = match code.addresses.contains(&target) {
+    let section = match code.addresses.contains(&target) {
         true => Some(code),
         false => text.at(target),
     };
@@ -163,27 +174,44 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
             .transfers
             .extend(code.fetch(address).map(|branch| (address, branch)));
     }
-    match home.filter(|home| home.starts.has(target)) {
+    match section.filter(|section| section.starts.has(target)) {
         _ if is_linked => found.unaimed.push(address),
-        Some(home) => {
+        Some(section) => {
             found.far_jumps.push((address, target));
             if !is_call(word) {
-                home.labels.add(target);
+                section.labels.add(target);
             }
         }
         None => {
             found.unaimed.push(address);
-            found.refuse(address, BAD_TARGET);
+            found.add_obstacle(address, BAD_TARGET);
         }
     }
 }
 
-/// Looks at a function while it is in the cache. Jumps that may leave it are only listed.
+/// Looks at a function that was just scanned, while it is in the cache.
 fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
-    let (code, range) = (text.of(function.range.start), &function.range);
-    let is_plain = |address, word| !is_call(word) && !text.linked_branches.contains_key(&address);
-    let (listed, starts) = (found.leaving.len(), found.path_starts.len());
+    let (code, range) = (text.of(function.range.start), function.range.clone());
+    let (leaving, path_starts) = (found.leaving.len(), found.path_starts.len());
     let (transfers, bank_writes) = (found.transfers.len(), found.bank_writes.len());
+    examine_branches(text, code, &range, found);
+    function.keeps_branches = found.leaving.len() == leaving;
+    examine_special(code, &range, found);
+    function.writes_banks = found.bank_writes.len() > bank_writes;
+    let is_label = |start: &mut u64| code.labels.has(*start);
+    found
+        .path_starts
+        .extract_if(path_starts.., is_label)
+        .for_each(drop);
+    // Code with calls or returns will be asked this, and the answer is cheap now.
+    if found.transfers.len() > transfers {
+        function.written_sgprs(code);
+    }
+}
+
+/// Labels the targets of a function's branches. Those that leave it are only listed.
+fn examine_branches(text: &Text, code: &Code, range: &Range<u64>, found: &mut Findings) {
+    let is_plain = |address, word| !is_call(word) && !text.linked_branches.contains_key(&address);
     for address in code.branches.within(range.clone()) {
         let word = code.word(address);
         let target = short_target(address, word);
@@ -198,9 +226,11 @@ fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
             found.note_gap(code, address + 4, range.end);
         }
     }
-    function.keeps_branches = found.leaving.len() == listed;
+}
+
+fn examine_special(code: &Code, range: &Range<u64>, found: &mut Findings) {
     let mut next = range.start;
-    while let Some(address) = code.events.within(next..range.end).next() {
+    while let Some(address) = code.special.within(next..range.end).next() {
         next = address + 4;
         let Some(instruction) = code.fetch(address) else {
             found.undecodable.push(address);
@@ -224,17 +254,9 @@ fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
             },
         }
         if !falls_through(instruction.op()) {
-            // A fill word that ends a path stays, so that a path that ran into it still ends.
+            // The gap starts behind this instruction even if it is fill itself, so that the path
+            // still ends when the gap is replaced.
             next = found.note_gap(code, address + instruction.size() as u64, range.end);
         }
-    }
-    (found
-        .path_starts
-        .extract_if(starts.., |start| code.labels.has(*start)))
-    .for_each(drop);
-    function.writes_banks = found.bank_writes.len() > bank_writes;
-    // Code with calls or returns is likely to be asked this, which is cheap while it is in the cache.
-    if found.transfers.len() > transfers {
-        function.written_sgprs(code);
     }
 }

@@ -46,7 +46,7 @@ pub fn has_short_distance(op: Op) -> bool {
     )
 }
 
-/// Whether an opcode jumps, calls or stops, with no 16-bit distance.
+/// Whether an opcode jumps, calls or ends a path, and holds no 16-bit distance.
 pub(super) fn is_other_transfer(op: Op) -> bool {
     op == op::S_SWAP_PC_I64 || (op != op::S_BRANCH && !falls_through(op))
 }
@@ -142,12 +142,15 @@ impl Code<'_> {
 }
 
 impl Text<'_> {
-    /// The flow that the instruction alone shows.
+    /// The flow of an instruction, without what is known about the targets of computed jumps.
     pub(super) fn flow(&self, address: u64, instruction: &Instruction) -> Flow {
         let op = instruction.op();
         let target = match op {
             op::S_ADD_PC_I64 => long_target(address, instruction),
-            _ if has_short_distance(op) => (self.linked_branches.get(&address).copied())
+            _ if has_short_distance(op) => self
+                .linked_branches
+                .get(&address)
+                .copied()
                 .unwrap_or(Some(short_target(address, instruction.words()[0]))),
             _ => None,
         };

@@ -10,7 +10,7 @@ use super::text::{Code, Text, is_fill};
 use crate::elf::{Descriptor, Object, Section};
 use crate::isa::op;
 
-/// A stretch of an executable section, up to the next function.
+/// A part of an executable section, which ends where the next one starts.
 pub struct Function<'a> {
     pub range: Range<u64>,
     pub name: Option<&'a [u8]>,
@@ -73,18 +73,22 @@ impl<'a> Function<'a> {
         }
     }
 
-    /// Whether its symbol says that one of its addresses is code. One with no size has no limit.
+    /// Whether its symbol shows that an address in its range is code. A symbol of size 0 covers the
+    /// whole range.
     pub(super) fn covers(&self, address: u64) -> bool {
         self.name.is_some() && (self.declared_size == 0 || self.declares(address))
     }
 
+    /// Whether an address in its range lies within its symbol's size.
     pub(super) fn declares(&self, address: u64) -> bool {
         address < self.range.start + self.declared_size
     }
 
-    /// At least the scalar registers that its instructions name as a destination, by selector.
+    /// The scalar registers that it may write, as bits by selector. There may be too many.
     pub fn written_sgprs(&self, code: &Code) -> u128 {
-        *(self.written_sgprs).get_or_init(|| code.written_sgprs(self.range.clone()))
+        *self
+            .written_sgprs
+            .get_or_init(|| code.written_sgprs(self.range.clone()))
     }
 
     /// Its bytes, without the padding behind it.
@@ -99,11 +103,12 @@ impl<'a> Function<'a> {
     }
 }
 
-/// It dereferences to the functions by address, which tile the code sections.
+/// The functions and data that the code sections consist of. It dereferences to their list, by
+/// address.
 pub struct Functions<'a> {
     list: Vec<Function<'a>>,
     index: AddressIndex,
-    /// The stretches of data among them, sorted.
+    /// The ranges of data among them, sorted.
     pub data: Vec<Range<u64>>,
 }
 
@@ -128,8 +133,8 @@ impl<'a> Functions<'a> {
         let mut data = more_data.to_vec();
         let whole_dwords = |start: u64, size| start / 4 * 4..u64::next_multiple_of(start + size, 4);
         for symbol in object.symbols() {
-            let home = text.at(symbol.address);
-            let Some(code) = home.filter(|code| Some(code.section) == symbol.section) else {
+            let section = text.at(symbol.address);
+            let Some(code) = section.filter(|code| Some(code.section) == symbol.section) else {
                 continue;
             };
             let size = symbol.raw.st_size.min(code.addresses.end - symbol.address);
@@ -149,7 +154,7 @@ impl<'a> Functions<'a> {
         data.sort_by_key(|range| range.start);
         let mut data_end = 0;
         for (index, range) in data.iter().enumerate() {
-            // One inside another starts nothing, or padding would come between them.
+            // Data that overlaps earlier data continues it, or padding could come between the two.
             if range.start >= data_end {
                 starts.push(Start::data(range.start));
             }
@@ -192,7 +197,8 @@ impl<'a> Functions<'a> {
         Self { list, index, data }
     }
 
-    /// Adds the functions of stripped code: what is called, pointed to or follows padding.
+    /// Adds the functions that have no symbol: code that is called, is pointed to or follows
+    /// padding.
     pub(super) fn with_unnamed(self, text: &Text, findings: &Findings, entries: &Entries) -> Self {
         let padded = findings.gaps.iter().filter(|gap| !gap.is_empty());
         let padded = padded.map(|gap| gap.end).filter(|&end| text.is_start(end));
@@ -249,15 +255,15 @@ impl<'a> Functions<'a> {
             || (!function.declares(address) && !is_fill(code.word(address)) && follows_an_end())
     }
 
-    /// Whether a pointer to an instruction may be one to a function. With no symbol to say otherwise
-    /// it may, since the function in front can end in a way that is never taken.
+    /// Whether a pointer to an instruction may be a function pointer. Where no symbol covers the
+    /// code, any may be: the function in front can end with a fall-through that is never taken.
     pub fn may_be_entered_at(&self, text: &Text, address: u64) -> bool {
         self.may_start_at(text, address)
             || (!self.at(address).covers(address) && !is_fill(text.of(address).word(address)))
     }
 
-    /// A pointer into a code section without the tag that its low bits may hold: the entry that it
-    /// gives once they are masked off, or else the pointer itself.
+    /// Masks off a tag in the low bits of a pointer, if that gives a function's entry. Otherwise it
+    /// returns the pointer as it is.
     pub(super) fn untagged(&self, text: &Text, section: &Section, pointer: u64) -> u64 {
         let alignments = (2..=section.header.sh_addralign.max(4).ilog2()).map(|bits| 1 << bits);
         let mut entries = alignments.map(|alignment| pointer / alignment * alignment);

@@ -19,11 +19,11 @@ use crate::isa::Instruction;
 pub enum Entry {
     Kernel,
     Callable,
-    /// It cannot. Code that nothing reaches is analysed from here all the same.
+    /// Control cannot reach it. Such code is analysed all the same, starting from this state.
     None,
 }
 
-/// Instructions that run in sequence; calls do not end one.
+/// A basic block: instructions that run in sequence. A call does not end one.
 pub(super) struct Block {
     pub range: Range<u64>,
     pub successors: [Option<usize>; 2],
@@ -78,14 +78,19 @@ impl<'a> Analysis<'a> {
 
     /// The index of the block that holds an address of the unit.
     pub(super) fn block_at(&self, address: u64) -> usize {
-        (self.blocks()).partition_point(|block| block.range.start <= address) - 1
+        self.blocks()
+            .partition_point(|block| block.range.start <= address)
+            - 1
     }
 
     pub(super) fn instructions(
         &self,
         block: &Block,
     ) -> impl Iterator<Item = (u64, Option<Instruction>)> + use<'a> {
-        (self.program.text.of(block.range.start)).instructions(block.range.clone())
+        self.program
+            .text
+            .of(block.range.start)
+            .instructions(block.range.clone())
     }
 
     fn find_blocks(&self) -> Vec<Block> {
@@ -98,7 +103,7 @@ impl<'a> Analysis<'a> {
                 continue;
             }
             let mut start = range.start;
-            let marks = [&code.labels, &code.branches, &code.events];
+            let marks = [&code.labels, &code.branches, &code.special];
             for address in Marks::any_within(marks, range.clone()) {
                 if address > start && code.labels.has(address) {
                     found.push((start..address, Some(address), Transfer::None));
@@ -119,7 +124,11 @@ impl<'a> Analysis<'a> {
             let end = range.end / 4 * 4;
             found.extend((start < end).then_some((start..end, Some(end), Transfer::None)));
         }
-        let index = |address| (found.binary_search_by_key(&address, |block| block.0.start)).ok();
+        let index = |address| {
+            found
+                .binary_search_by_key(&address, |block| block.0.start)
+                .ok()
+        };
         let blocks = found.iter().map(|(range, next, transfer)| {
             let target = match transfer {
                 Transfer::Jump(target) => Some(*target),
@@ -130,7 +139,10 @@ impl<'a> Analysis<'a> {
                 range: range.clone(),
                 successors: targets.map(|address| index(address?)),
                 escapes: *transfer == Transfer::Unknown
-                    || (targets.iter().flatten()).any(|&address| index(address).is_none()),
+                    || targets
+                        .iter()
+                        .flatten()
+                        .any(|&address| index(address).is_none()),
             }
         });
         blocks.collect()
@@ -144,10 +156,14 @@ impl<'a> Analysis<'a> {
             .binary_search(&address)
             .is_ok();
         let kernel = self.program.object.is_kernel_entry(address);
-        (kernel.then_some(Entry::Kernel).into_iter()).chain(is_callable.then_some(Entry::Callable))
+        kernel
+            .then_some(Entry::Kernel)
+            .into_iter()
+            .chain(is_callable.then_some(Entry::Callable))
     }
 
-    /// Solves a forward problem. `step` gives the state after an instruction or undecodable word.
+    /// Solves a forward data-flow problem. `seed` gives the state at an entry, `join` merges two
+    /// states, and `step` gives the state after an instruction or undecodable word.
     pub fn solve<S: Copy + PartialEq>(
         &self,
         seed: impl Fn(Entry) -> S,
@@ -254,8 +270,9 @@ impl<'a> Analysis<'a> {
         });
         let mut states: Vec<Option<S>> = seeds.collect();
         let mut pending: BTreeSet<_> = (0..blocks.len()).filter(|&i| states[i].is_some()).collect();
-        // Code that never runs must not blur what is known about code that does.
-        let mut runs: Option<Vec<bool>> = None;
+        // Reachable code is solved first and then frozen, so that dead code cannot weaken what is
+        // known about it.
+        let mut is_frozen: Option<Vec<bool>> = None;
         let mut unreached = 0..blocks.len();
         loop {
             while let Some(index) = pending.pop_first() {
@@ -265,13 +282,15 @@ impl<'a> Analysis<'a> {
                 for &next in block.successors.iter().flatten() {
                     let old = states[next].clone();
                     let joined = Some(old.map_or_else(|| state.clone(), |old| join(old, &state)));
-                    if states[next] != joined && runs.as_ref().is_none_or(|runs| !runs[next]) {
+                    if states[next] != joined
+                        && is_frozen.as_ref().is_none_or(|frozen| !frozen[next])
+                    {
                         states[next] = joined;
                         pending.insert(next);
                     }
                 }
             }
-            runs.get_or_insert_with(|| states.iter().map(Option::is_some).collect());
+            is_frozen.get_or_insert_with(|| states.iter().map(Option::is_some).collect());
             let Some(index) = unreached.find(|&index| states[index].is_none()) else {
                 break;
             };
@@ -281,7 +300,7 @@ impl<'a> Analysis<'a> {
         states.into_iter().flatten()
     }
 
-    /// The position of the first of some addresses that [can run](Self::is_reachable).
+    /// The position, among some addresses, of the first that [can run](Self::is_reachable).
     pub fn first_reachable(
         program: &Program,
         mut addresses: impl Iterator<Item = u64>,

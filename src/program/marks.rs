@@ -1,4 +1,4 @@
-//! A set of dword addresses in one section, as one bit each.
+//! A bitmap with one bit for each dword of a section.
 //!
 //! Threads fill it together, and any range can be walked without an index: 200 MB of code takes
 //! 6 MB, however many addresses are marked.
@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The bytes that one word of marks covers.
+/// The bytes of code that one 64-bit group of marks covers.
 pub const GROUP: u64 = 64 * 4;
 
 pub struct Marks {
@@ -35,7 +35,8 @@ impl Marks {
         &self.groups[((address - self.base) / GROUP) as usize]
     }
 
-    /// Marks `bits` in the group of `address`, while no other thread marks anything in `own`.
+    /// Sets `bits` in the group of `address`. The caller is the only thread that marks within
+    /// `own`.
     #[inline]
     pub fn add_bits(&self, address: u64, bits: u64, own: &Range<u64>) {
         let (group, start) = (self.group(address), address / GROUP * GROUP);
@@ -52,7 +53,7 @@ impl Marks {
         self.group(address).fetch_or(Self::bit(address), Relaxed);
     }
 
-    /// Marks every dword of a range, while no other thread marks anything in `own`.
+    /// Marks every dword of a range. The caller is the only thread that marks within `own`.
     pub fn fill(&self, range: Range<u64>, own: &Range<u64>) {
         for group in (range.start / GROUP * GROUP..range.end).step_by(GROUP as usize) {
             let below =

@@ -1,7 +1,10 @@
-//! The code of an object as a program: functions, addresses, and analyses on demand.
+//! Analyses the code of one object: its functions, its control flow and the addresses that it
+//! holds.
 //!
-//! One pass skims everything and keeps a few bits per dword. Each part of a [`Program`] is then
-//! built whole from those before it, in the order of its fields; `build.rs` lists the steps.
+//! No list of instructions is built. One scan finds the length and class of each instruction, and
+//! notes them in bitmaps with a bit for each dword ([`Code`]). Later steps decode only the marked
+//! instructions. Each part of a [`Program`] is built whole from those before it, and `build.rs`
+//! lists the steps. Data flow is solved on demand, for one unit at a time ([`Analysis`]).
 
 mod addresses;
 mod banks;
@@ -19,12 +22,12 @@ mod liveness;
 mod loops;
 mod marks;
 mod offset_jumps;
-mod orphans;
 mod registers;
 mod scan;
 mod text;
 mod transfers;
 mod units;
+mod unreached;
 mod unseen;
 mod wave_liveness;
 mod zero_halves;
@@ -57,12 +60,12 @@ use crate::isa::Instruction;
 
 /// The most that a prefetch instruction covers: 32 lines of 128 bytes.
 pub const PREFETCH_REACH: u64 = 32 * 128;
-/// A prefetch that starts further than this behind its own instruction and all code is not padded for.
+/// The image is not padded for a prefetch that starts more than this far behind the code.
 pub const PREFETCH_OVERSHOOT_LIMIT: u64 = 16 << 20;
 /// How far instruction fetch runs ahead of the wave.
 pub const FETCH_AHEAD: u64 = 256;
 
-/// Why code cannot move, if it can run.
+/// An instruction that keeps the code from moving, unless no path reaches it.
 #[derive(Debug, Clone, Copy)]
 pub struct Obstacle {
     pub address: u64,
@@ -87,7 +90,7 @@ pub struct Program<'a> {
     calls: OnceLock<calls::Calls>,
 }
 
-/// The items of a list by address that lie in a range.
+/// The items of a sorted list whose addresses lie in a range.
 pub fn within<'a, T>(list: &'a [T], range: &Range<u64>, address: fn(&T) -> u64) -> &'a [T] {
     let before = |end| list.partition_point(|item| address(item) < end);
     &list[before(range.start)..before(range.end.max(range.start))]
@@ -104,7 +107,7 @@ impl<'a> Program<'a> {
         build::build(object, Some(watch), thunks)
     }
 
-    /// The functions that symbols show, for a rewrite that needs no instruction: it has none.
+    /// A program with functions but no instructions, for a rewrite that changes only the entries.
     pub fn undecoded(object: &'a Object) -> Self {
         build::build(object, None, KnownThunks::default())
     }
@@ -121,8 +124,8 @@ impl<'a> Program<'a> {
         (target, self.object.section_at(target).is_some())
     }
 
-    /// Whether a pointer to an address may be a jump back to a kernel's entry. It then stands for
-    /// the first instruction, since a prologue must not run again once `s[0:1]` has changed.
+    /// Whether a kernel may jump back to its own entry through a pointer. That pointer must then
+    /// lead behind the prologue, which must not run again once `s[0:1]` has changed.
     pub fn is_reentered(&self, address: u64) -> bool {
         let jumps = |range| {
             let mut sites = self.transfers.within(range).iter();
@@ -147,7 +150,9 @@ impl<'a> Program<'a> {
     pub fn name_at(&self, address: u64) -> String {
         let function = self.function_at(address);
         let start = self.object.shown(function.range.start);
-        (function.name).map_or_else(|| format!("function at {start:#x}"), printable)
+        function
+            .name
+            .map_or_else(|| format!("function at {start:#x}"), printable)
     }
 
     /// The kernel, address and instruction at a code address, for people.

@@ -1,4 +1,4 @@
-//! The one pass over every instruction, which marks those that are looked at again.
+//! The scan: the one pass over every instruction, which marks those that later steps decode.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,10 +10,10 @@ use super::marks::{GROUP, Marks};
 use super::text::Code;
 use crate::isa::{Block, Instruction, Op, SKIM_BLOCK, Skimmer, op};
 
-/// The bits of a dword's class, by position.
+/// The bits of an instruction's class. Each fills one bitmap of [`Code`].
 const START: u8 = 0;
 const BRANCH: u8 = 1;
-const EVENT: u8 = 2;
+const SPECIAL: u8 = 2;
 const SITE: u8 = 3;
 const UNKNOWN: u8 = 4;
 const SCALAR_WRITE: u8 = 5;
@@ -26,12 +26,13 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// `also` sees at least each instruction that reads the flat-scratch base.
+    /// `is_site` picks by opcode. `also` picks among the few instructions that the scan must
+    /// decode, which include all that read the flat-scratch base.
     pub fn new(is_site: impl Fn(Op) -> bool, also: fn(&Instruction) -> bool) -> Self {
         let class = |op| {
             1 << START
                 | u8::from(has_short_distance(op)) << BRANCH
-                | u8::from(is_event(op)) << EVENT
+                | u8::from(is_special(op)) << SPECIAL
                 | u8::from(is_site(op)) << SITE
                 | u8::from(op.writes_scalar_register()) << SCALAR_WRITE
         };
@@ -44,7 +45,7 @@ impl Watch {
     }
 }
 
-fn is_event(op: Op) -> bool {
+fn is_special(op: Op) -> bool {
     is_other_transfer(op)
         || matches!(
             op,
@@ -57,7 +58,7 @@ fn is_event(op: Op) -> bool {
         )
 }
 
-/// One bit of each of 64 classes.
+/// Collects one bit from each of 64 classes into a group of marks.
 #[inline]
 fn gather(classes: &[u8; 64], bit: u8) -> u64 {
     let sixteens = classes.as_chunks().0.iter().rev();
@@ -75,19 +76,20 @@ fn gather(classes: &[u8; 64], bit: u8) -> u64 {
 impl Code<'_> {
     /// Marks a range that starts with an instruction.
     pub(super) fn scan(&self, range: Range<u64>, watch: &Watch, block: &mut Block) {
-        let closely = |instruction: Option<Instruction>| match instruction {
+        let classify = |instruction: Option<Instruction>| match instruction {
             Some(known) => {
                 watch.classes[known.op().index()] | u8::from((watch.also)(&known)) << SITE
             }
-            None => 1 << START | 1 << EVENT | 1 << UNKNOWN,
+            None => 1 << START | 1 << SPECIAL | 1 << UNKNOWN,
         };
         let (mut next, end) = (range.start, range.end / 4 * 4);
         while next < end {
             let base = next / GROUP * GROUP;
             let dwords = |address: u64| ((address - base) / 4) as usize;
             let stop = end.min(base + 4 * SKIM_BLOCK as u64);
-            // The old range of moved code is mostly zeros, each of which is an instruction that
-            // faults. The first line of a run may still hold an operand.
+            // After an earlier rewrite, the old range of the code is mostly zeros. Each zero word
+            // is an instruction that faults, so a run of them is marked without a look. The first
+            // 64 bytes of a run are scanned, since they may hold an operand.
             let (_, lines) = self.bytes(next..stop).as_rchunks::<64>();
             let zeros = lines
                 .iter()
@@ -97,7 +99,7 @@ impl Code<'_> {
             let places = dwords(next)..dwords(stop - 64 * zeros.saturating_sub(1) as u64);
             let count = places.end.div_ceil(64);
             let code = self.bytes(next..end).as_chunks().0;
-            next = base + 4 * watch.skimmer.run(code, block, places, &closely) as u64;
+            next = base + 4 * watch.skimmer.run(code, block, places, &classify) as u64;
             let groups = block.classes.as_chunks().0;
             for (address, classes) in (base..).step_by(GROUP as usize).zip(&groups[..count]) {
                 let add =
@@ -107,8 +109,8 @@ impl Code<'_> {
                 add(&self.sites, SITE);
                 add(&self.scalar_writes, SCALAR_WRITE);
                 let any = classes.iter().fold(0, |any, class| any | class);
-                if any >> EVENT & 1 != 0 {
-                    add(&self.events, EVENT);
+                if any >> SPECIAL & 1 != 0 {
+                    add(&self.special, SPECIAL);
                 }
                 if any >> UNKNOWN & 1 != 0 {
                     add(&self.unknown, UNKNOWN);
@@ -117,7 +119,7 @@ impl Code<'_> {
             }
             if next < stop {
                 self.starts.fill(next..stop, &range);
-                self.events.fill(next..stop, &range);
+                self.special.fill(next..stop, &range);
                 next = stop;
             }
         }

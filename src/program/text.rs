@@ -1,4 +1,4 @@
-//! The executable sections, with what one decoding pass found out about each dword.
+//! The executable sections, with the bitmaps that the scan fills.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,6 +12,7 @@ use crate::elf::Object;
 use crate::elf::relocation::{self, Base, Bits};
 use crate::isa::{self, Instruction};
 
+// Padding and branches are written and compared by the million, so they are kept as plain words.
 pub const S_NOP_0: u32 = 0xBF80_0000;
 pub const S_BRANCH: u32 = 0xBFA0_0000;
 pub const S_CODE_END: u32 = 0xBF9F_0000;
@@ -21,7 +22,17 @@ pub fn is_fill(word: u32) -> bool {
     matches!(word, 0 | S_NOP_0 | S_CODE_END)
 }
 
-/// Branches that the linker will aim at another section, and where, if that is known.
+/// Whether a word starts an instruction of SOP1, SOP2, SOPC, SOPK or SOPP.
+fn is_scalar_alu(word: u32) -> bool {
+    word >> 30 == 0b10
+}
+
+fn is_sop1(word: u32) -> bool {
+    word >> 23 == 0b1_0111_1101
+}
+
+/// By address, each branch that a relocation aims at another section, with its target if this
+/// object defines that.
 type LinkedBranches = HashMap<u64, Option<u64>>;
 
 /// One executable section.
@@ -29,7 +40,7 @@ pub struct Code<'a> {
     /// The section's index.
     pub section: usize,
     pub addresses: Range<u64>,
-    /// In a relocatable object, as they would be if it were linked at its made-up addresses.
+    /// In a relocatable object, as they would be if it were linked at its synthetic addresses.
     bytes: Cow<'a, [u8]>,
     /// Where instructions and undecodable words start. Data has no marks.
     pub starts: Marks,
@@ -41,10 +52,10 @@ pub struct Code<'a> {
     pub sites: Marks,
     /// Undecodable words, rare instructions that the analyses look at again, and every instruction
     /// that can transfer control and is not in `branches`.
-    pub(super) events: Marks,
+    pub(super) special: Marks,
     /// Instructions with an operand that can name a scalar register as a destination.
     pub(super) scalar_writes: Marks,
-    /// Words that start no instruction, or one that runs into the next function.
+    /// Words that start no known instruction, or one that runs into the next function.
     pub(super) unknown: Marks,
     pub(super) has_unknown: AtomicBool,
 }
@@ -85,13 +96,15 @@ impl Code<'_> {
         &self,
         range: Range<u64>,
     ) -> impl Iterator<Item = (u64, Option<Instruction>)> {
-        (self.starts.within(range)).map(|address| (address, self.fetch(address)))
+        self.starts
+            .within(range)
+            .map(|address| (address, self.fetch(address)))
     }
 
-    /// Whether an instruction is known, not of the scalar unit, and followed by the next one.
+    /// Whether an instruction is a known vector or memory one. It then never transfers control.
     #[inline]
     pub fn is_plain_vector(&self, address: u64) -> bool {
-        self.word(address) >> 30 != 2 && !self.events.has(address)
+        !is_scalar_alu(self.word(address)) && !self.special.has(address)
     }
 
     /// The instruction that ends at `address`, and where it starts.
@@ -121,7 +134,7 @@ impl Code<'_> {
 
     /// The first address in a range that holds no fill, or its end.
     pub fn skip_fill(&self, range: Range<u64>) -> u64 {
-        // The old range of moved code is mostly zeros, so those are skipped by the line.
+        // Long runs of zeros are skipped 64 bytes at a time.
         let (lines, _) = self.bytes(range.clone()).as_chunks::<64>();
         let start =
             range.start + 64 * lines.iter().take_while(|line| **line == [0; 64]).count() as u64;
@@ -132,7 +145,6 @@ impl Code<'_> {
 
     /// See [`Function::written_sgprs`](super::Function::written_sgprs).
     pub(super) fn written_sgprs(&self, range: Range<u64>) -> u128 {
-        const SOP1: u32 = 0x17D;
         let unknown =
             self.has_unknown.load(Relaxed) && self.unknown.within(range.clone()).count() > 0;
         let mut written = Registers::default();
@@ -140,7 +152,7 @@ impl Code<'_> {
         for address in self.scalar_writes.within(range) {
             let word = self.word(address);
             // SOP2 and SOPK write at most the pair that this field names, and need no decoding.
-            if word >> 30 == 2 && word >> 23 != SOP1 {
+            if is_scalar_alu(word) && !is_sop1(word) {
                 pairs |= 1 << (word >> 17 & 63);
                 continue;
             }
@@ -164,7 +176,7 @@ impl Code<'_> {
 /// The bytes of each code section, and where the linker will aim the branches that leave one.
 ///
 /// In a relocatable object the PC-relative relocations are applied as if it were linked at its
-/// made-up addresses, so that no analysis needs to know about them.
+/// synthetic addresses, so that no analysis needs to know about them.
 pub fn linked_bytes<'a>(object: &Object<'a>) -> (Vec<Cow<'a, [u8]>>, LinkedBranches) {
     let sections: Vec<_> = object.code_sections().collect();
     let mut bytes: Vec<Cow<_>> = sections.iter().map(|(_, code)| code.data.into()).collect();
@@ -215,7 +227,7 @@ impl<'a> Text<'a> {
                     branches: Marks::new(&addresses),
                     labels: Marks::new(&addresses),
                     sites: Marks::new(&addresses),
-                    events: Marks::new(&addresses),
+                    special: Marks::new(&addresses),
                     scalar_writes: Marks::new(&addresses),
                     unknown: Marks::new(&addresses),
                     has_unknown: AtomicBool::new(false),
@@ -231,7 +243,9 @@ impl<'a> Text<'a> {
 
     #[inline]
     fn position(&self, address: u64) -> Option<usize> {
-        let position = (self.sections).partition_point(|code| code.addresses.end <= address);
+        let position = self
+            .sections
+            .partition_point(|code| code.addresses.end <= address);
         (self.sections.get(position)?.addresses.start <= address).then_some(position)
     }
 
@@ -250,10 +264,11 @@ impl<'a> Text<'a> {
     /// Whether an instruction or an undecodable word starts at an address.
     #[inline]
     pub fn is_start(&self, address: u64) -> bool {
-        (self.at(address)).is_some_and(|code| code.starts.has(address))
+        self.at(address)
+            .is_some_and(|code| code.starts.has(address))
     }
 
-    /// Whether an address lies in an executable section, be it one of the known thunks.
+    /// Whether an address lies in an executable section, those of the known thunks included.
     #[inline]
     pub fn is_code(&self, address: u64) -> bool {
         self.at(address).is_some() || self.thunks.covers(address)
@@ -271,7 +286,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// Whether a jump to an address would run bytes of a code section that were not decoded so.
+    /// Whether an address lies in code but starts no instruction and no known thunk.
     pub(super) fn is_between_instructions(&self, address: u64) -> bool {
         self.is_code(address) && self.landing(address).is_none()
     }
@@ -289,7 +304,9 @@ impl<'a> Text<'a> {
 
     /// Each branch that the linker will aim at another section of this object, with its target.
     pub fn linked_branches(&self) -> impl Iterator<Item = (u64, u64)> {
-        (self.linked_branches.iter()).filter_map(|(&site, &target)| Some((site, target?)))
+        self.linked_branches
+            .iter()
+            .filter_map(|(&site, &target)| Some((site, target?)))
     }
 
     /// Where the linker will aim the branch at an address, if that is in another section.
@@ -297,11 +314,43 @@ impl<'a> Text<'a> {
         self.linked_branches.get(&address).copied().flatten()
     }
 
-    /// Labels those of some addresses at which an instruction starts.
+    /// Marks some addresses as labels, except those at which no instruction starts.
     pub(super) fn add_labels(&self, addresses: impl IntoIterator<Item = u64>) {
         for address in addresses {
             if let Some(code) = self.at(address).filter(|code| code.starts.has(address)) {
                 code.labels.add(address);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::isa::{Family, op};
+
+    #[test]
+    fn the_plain_words_agree_with_the_opcode_table() {
+        let words = [S_NOP_0, S_BRANCH, S_CODE_END];
+        for (word, op) in words
+            .into_iter()
+            .zip([op::S_NOP, op::S_BRANCH, op::S_CODE_END])
+        {
+            assert_eq!(isa::encode(op, &[]).unwrap().words(), [word]);
+        }
+    }
+
+    #[test]
+    fn the_first_bits_of_a_word_show_its_family() {
+        use Family::*;
+        for word in (0..1 << 16).map(|high: u32| high << 16) {
+            let family = Instruction::from_words(&[word, 0, 0, 0]).map(|known| known.family());
+            if let Some(family) = family {
+                let is_scalar = matches!(family, Sop1 | Sop2 | Sopc | Sopk | Sopp);
+                assert_eq!(
+                    (is_scalar_alu(word), is_sop1(word)),
+                    (is_scalar, family == Sop1)
+                );
             }
         }
     }

@@ -21,13 +21,13 @@ pub struct TransferSite {
 }
 
 impl TransferSite {
-    /// Whether it goes through a register to a place that is not known.
+    /// Whether its target is in a register and is not known.
     pub fn is_unresolved(&self) -> bool {
         matches!(self.transfer, Transfer::Unknown | Transfer::Call(None))
             && !has_short_distance(self.instruction.op())
     }
 
-    /// The register that a call links in, or that a jump goes through.
+    /// The register in which a call puts its return address, or from which a jump takes its target.
     pub(super) fn register(&self) -> Value {
         // Every return is asked this, and listing its operands would take several times as long.
         let field = match self.instruction.op() {
@@ -47,7 +47,7 @@ impl TransferSite {
     }
 }
 
-/// It dereferences to the sites, by address.
+/// All such sites of a program. It dereferences to their list, by address.
 pub struct Transfers {
     sites: Vec<TransferSite>,
     index: AddressIndex,
@@ -55,9 +55,9 @@ pub struct Transfers {
     resolved: HashMap<u64, u64>,
     /// The sites whose target is not known, by address.
     unresolved: Vec<u64>,
-    /// Computed jumps in arms that are never taken.
+    /// The computed jumps that a branch with a known outcome always skips.
     pub(super) dead: HashSet<u64>,
-    /// Whether anything but a return goes to a place that is not known.
+    /// Whether any call or jump other than a return has a target that is not known.
     pub(super) goes_through_pointers: bool,
 }
 
@@ -79,11 +79,14 @@ impl Transfers {
         let shared = shared_labels(text, functions, findings, addresses);
         let (mut resolved, mut dead) = (HashMap::default(), HashSet::default());
         for walk in &addresses.walks[..addresses.traces.len()] {
-            let is_sealed = |site| is_sealed(text, addresses, walk, &shared, site);
-            let exact = (walk.jumps.iter()).filter(|jump| jump.is_exclusive && !jump.is_indexed);
+            let has_one_way_in = |site| has_one_way_in(text, addresses, walk, &shared, site);
+            let exact = walk
+                .jumps
+                .iter()
+                .filter(|jump| jump.is_exclusive && !jump.is_indexed);
             let exact = exact.filter_map(|jump| Some((jump.site, text.landing(jump.target)?)));
-            resolved.extend(exact.filter(|&(site, _)| is_sealed(site)));
-            dead.extend(walk.dead_jumps.iter().filter(|&&site| is_sealed(site)));
+            resolved.extend(exact.filter(|&(site, _)| has_one_way_in(site)));
+            dead.extend(walk.dead_jumps.iter().filter(|&&site| has_one_way_in(site)));
         }
         let sites = findings
             .transfers
@@ -94,7 +97,7 @@ impl Transfers {
                 transfer: flow(text, &resolved, address, &instruction).transfer,
             });
         let sites: Vec<_> = sites.collect();
-        let goes_through_pointers = (sites.iter()).any(|site| {
+        let goes_through_pointers = sites.iter().any(|site| {
             site.is_unresolved() && !site.is_conventional_return() && !dead.contains(&site.address)
         });
         let unresolved = sites.iter().filter(|site| site.is_unresolved());
@@ -143,8 +146,8 @@ fn flow(
     flow
 }
 
-/// Whether control can reach a site only by way of the whole idiom of a walk.
-fn is_sealed(
+/// Whether control can reach a site only through all the instructions that compute its target.
+fn has_one_way_in(
     text: &Text,
     addresses: &Addresses,
     walk: &Walk,
@@ -158,11 +161,14 @@ fn is_sealed(
             .kept_within(&inside)
             .iter()
             .all(|&value| !code.starts.has(value))
-        && (code.labels.within(inside))
+        && code
+            .labels
+            .within(inside)
             .all(|label| walk.decided.contains(&label) && !shared.contains(&label))
 }
 
-/// The targets of decided branches to which something else leads too.
+/// The labels that a branch with a known outcome leads to, and that another branch or jump leads to
+/// as well.
 fn shared_labels(
     text: &Text,
     functions: &Functions,
@@ -174,11 +180,11 @@ fn shared_labels(
     if ways.is_empty() {
         return HashSet::default();
     }
-    let homes: HashSet<_> = ways
+    let ranges: HashSet<_> = ways
         .keys()
         .map(|&at| functions.at(at).range.clone())
         .collect();
-    let inner = homes.into_iter().flat_map(|range| {
+    let inner = ranges.into_iter().flat_map(|range| {
         let code = text.of(range.start);
         let sites = code.branches.within(range.clone());
         let targets = sites.map(|site| short_target(site, code.word(site)));

@@ -11,8 +11,8 @@ use super::text::Text;
 use super::transfers::Transfers;
 use super::within;
 
-/// Functions between which control passes other than by calls. Analyses run on whole units, so a
-/// stub and its kernel, or a tail call's two ends, need no special care.
+/// Functions between which control passes by jumps or by falling through. Data flow is solved for
+/// whole units, so a stub and its kernel, or the two ends of a tail call, need no special care.
 #[derive(Default)]
 pub struct Unit {
     /// Their code, by address.
@@ -34,10 +34,10 @@ impl Unit {
     }
 }
 
-/// It dereferences to the units.
+/// All units of a program. It dereferences to their list.
 pub struct Units {
     list: Vec<Unit>,
-    /// Beside the functions.
+    /// The position of each function's unit, by the function's position.
     pub of_function: Vec<usize>,
     /// Each jump or fall from one function into another, as their positions.
     pub edges: Vec<(usize, usize)>,
@@ -95,14 +95,17 @@ fn exits<'a>(
 ) -> impl Iterator<Item = u64> + 'a {
     let range = &function.range;
     let code = text.of(range.start);
-    let unsure = match function.keeps_branches {
+    let may_leave = match function.keeps_branches {
         true => 0..0,
         false => range.clone(),
     };
-    let leaving = (code.branches.within(unsure))
+    let leaving = code
+        .branches
+        .within(may_leave)
         .filter(|&address| !range.contains(&short_target(address, code.word(address))));
     let long = within(&findings.long_jumps, range, |jump| jump.0);
-    let direct = (leaving.chain(long.iter().map(|jump| jump.0)))
+    let direct = leaving
+        .chain(long.iter().map(|jump| jump.0))
         .filter_map(|address| Some(text.flow(address, &code.fetch(address)?).transfer));
     let others = transfers.within(range).iter().map(|site| site.transfer);
     let jumps = direct.chain(others).filter_map(|transfer| match transfer {
@@ -113,7 +116,7 @@ fn exits<'a>(
     jumps.chain(falls.then_some(range.end))
 }
 
-/// Disjoint sets, each led by its lowest member.
+/// A union-find structure, in which the lowest member of a set leads it.
 pub(super) struct Groups(Vec<usize>);
 
 impl Groups {

@@ -1,4 +1,4 @@
-//! Refuses programs that can run bytes which no rule has seen as they run.
+//! Refuses a program that can run bytes as other instructions than those that the rules saw.
 
 use super::flow::{has_short_distance, long_target, short_target};
 use super::{Analysis, Obstacle, Program};
@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::isa::{self, op};
 
 impl Program<'_> {
-    /// The undecodable words that start an instruction which the next function's start cuts short.
+    /// The instructions that cannot be decoded because the next function starts inside them.
     pub fn cut_short(&self) -> impl Iterator<Item = u64> {
         self.findings.undecodable.iter().copied().filter(|&word| {
             let code = self.text.of(word);
@@ -14,7 +14,7 @@ impl Program<'_> {
         })
     }
 
-    /// Refuses a program that can run bytes of a code section which were not decoded as they run.
+    /// Refuses a reachable jump into an instruction or into data, and overlapping instructions.
     pub fn check_all_is_seen(&self) -> Result<()> {
         let cut: Vec<u64> = self.cut_short().collect();
         if let Some(position) = Analysis::first_reachable(self, cut.iter().copied()) {

@@ -1,20 +1,20 @@
-//! Checks each address that is formed from the program counter.
+//! Checks each address that is computed from the PC.
 //!
-//! How far its `s_get_pc_i64` moved, plus how much its constants grew, is how much the value
-//! changed. In a linked object a value may change only if nothing but jumps and prefetches use it.
+//! The value changes by as much as its `s_get_pc_i64` moved, plus as much as its constants grew. In
+//! a linked object it may change only if nothing but jumps and prefetches use it.
 
 use rayon::prelude::*;
 
 use super::moves::Origin;
-use super::uses::Search;
+use super::uses::UseSearch;
 use super::{Check, Pair, ensure};
 use crate::isa::op;
 use crate::layout::{New, Old, SpanKind};
 use crate::program::{Addition, Fate, Reference, Registers, Trace, constant_of, relative_pointers};
 
-/// What became of the value of one program counter.
+/// What became of the addresses that one function computes.
 #[derive(Default)]
-struct Outcome {
+struct TraceResults {
     /// The addresses that the program may hold.
     kept: Vec<Old>,
     /// The targets of jumps and calls that have their old values.
@@ -24,15 +24,15 @@ struct Outcome {
 }
 
 /// Addresses in the old code, sorted.
-pub struct Values {
+pub struct OldAddresses {
     /// Those that the program holds, and so may give to other objects.
     pub kept: Vec<Old>,
     /// Those, and all others at which control still arrives.
     pub entered: Vec<Old>,
 }
 
-/// The addresses that relocations and symbols give the program are `kept` already.
-pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Values> {
+/// `kept` holds the addresses that relocations and symbols give the program.
+pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<OldAddresses> {
     let (new, traces) = (pair.new, &pair.new.addresses.traces);
     let mut groups = Vec::new();
     let mut start = 0;
@@ -43,33 +43,25 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Values> {
         start += count;
     }
     groups.retain(|group| pair.moves.origin(New(traces[group.start].get_pc)).is_some());
-    let outcomes = groups.into_par_iter().map(|positions| {
-        let mut search = Search::new(new, traces[positions.start].get_pc);
-        let mut outcome = Outcome::default();
+    let by_function = groups.into_par_iter().map(|positions| {
+        let mut search = UseSearch::new(new, traces[positions.start].get_pc);
+        let mut results = TraceResults::default();
         for position in positions {
-            let checked = check_trace(pair, position, &mut search, &mut outcome);
+            let checked = check_trace(pair, position, &mut search, &mut results);
             pair.at(New(traces[position].get_pc), checked)?;
         }
-        Ok(outcome)
+        Ok(results)
     });
-    let outcomes: Vec<Check<Outcome>> = outcomes.collect();
+    let by_function: Vec<Check<TraceResults>> = by_function.collect();
     let (mut followed, mut entered) = (Vec::new(), Vec::new());
-    for outcome in outcomes {
-        let mut outcome = outcome?;
-        kept.append(&mut outcome.kept);
-        entered.append(&mut outcome.unchanged);
-        followed.append(&mut outcome.followed);
+    for results in by_function {
+        let mut results = results?;
+        kept.append(&mut results.kept);
+        entered.append(&mut results.unchanged);
+        followed.append(&mut results.followed);
     }
-    let is_function = |address| {
-        let start = pair
-            .moves
-            .landing(Old(address))
-            .filter(|at| new.text.is_start(at.0));
-        start.is_some_and(|at| new.functions.is_named(at.0)) && !pair.old.is_kernel_entry(address)
-    };
     if pair.moves.moves_code {
-        let relative = relative_pointers(pair.old, is_function, |at, _| is_function(at));
-        kept.extend(relative.likely.into_iter().map(Old));
+        kept.extend(relative_table_targets(pair));
     }
     entered.extend(&kept);
     for values in [&mut kept, &mut entered] {
@@ -83,7 +75,19 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<Values> {
             return pair.at(site, Err(flaw.to_owned()));
         }
     }
-    Ok(Values { kept, entered })
+    Ok(OldAddresses { kept, entered })
+}
+
+/// The named functions that the input's relative tables lead to.
+fn relative_table_targets(pair: &Pair) -> impl Iterator<Item = Old> {
+    let is_function = |address| {
+        let body = pair.moves.landing(Old(address));
+        let body = body.filter(|body| pair.new.text.is_start(body.0));
+        body.is_some_and(|body| pair.new.functions.is_named(body.0))
+            && !pair.old.is_kernel_entry(address)
+    };
+    let found = relative_pointers(pair.old, is_function, |address, _| is_function(address));
+    found.likely.into_iter().map(Old)
 }
 
 /// By how much the constant of an addition grew.
@@ -102,16 +106,21 @@ fn growth(pair: &Pair, addition: Addition) -> Option<u64> {
     Some(new.wrapping_sub(old))
 }
 
-fn check_trace(pair: &Pair, position: usize, search: &mut Search, outcome: &mut Outcome) -> Check {
+fn check_trace(
+    pair: &Pair,
+    position: usize,
+    search: &mut UseSearch,
+    results: &mut TraceResults,
+) -> Check {
     let trace = &pair.new.addresses.traces[position];
     let get_pc = New(trace.get_pc);
     let (site, inserted) = match pair.moves.origin(get_pc) {
         Some((_, Origin::Copy(site))) => (site, 0),
         Some((_, Origin::Span(span))) if span.kind == SpanKind::Reference => {
-            let add = pair.new.text.fetch(trace.counter());
+            let add = pair.new.text.fetch(trace.pc());
             (span.old, add.map_or(0, |add| constant_of(&add)))
         }
-        // That of a patch is checked with the jump that it stands for.
+        // An `s_get_pc_i64` inside a patch is checked with the jump that the patch stands for.
         _ => return Ok(()),
     };
     let moved = get_pc - site.unmoved();
@@ -147,8 +156,8 @@ fn check_trace(pair: &Pair, position: usize, search: &mut Search, outcome: &mut 
         }
         let values = pair.new.addresses.values_of(position).map(Old);
         match reference.map(|reference| reference.fate) {
-            Some(Fate::Kept) => outcome.kept.extend(values),
-            Some(Fate::Jump) => outcome.unchanged.extend(values),
+            Some(Fate::Kept) => results.kept.extend(values),
+            Some(Fate::Jump) => results.unchanged.extend(values),
             Some(Fate::Hint) | None => {}
         }
         return Ok(());
@@ -161,7 +170,7 @@ fn check_trace(pair: &Pair, position: usize, search: &mut Search, outcome: &mut 
     );
     if let Some(reference) = reference {
         let target = check_target(pair, reference, moved, added)?;
-        outcome
+        results
             .followed
             .extend(uses.is_called.then_some((get_pc, target)));
     }
@@ -172,31 +181,32 @@ fn check_trace(pair: &Pair, position: usize, search: &mut Search, outcome: &mut 
 fn check_target(pair: &Pair, reference: &Reference, moved: u64, added: u64) -> Check<Old> {
     let new = New(reference.target);
     let old = Old((new - moved - added).0);
-    let is_true = match reference.fate {
+    let is_right = match reference.fate {
         Fate::Jump => pair.moves.landing(old) == Some(new),
         Fate::Hint if added == 0 && pair.old.section_at(old.0).is_none() => true,
         Fate::Hint | Fate::Kept => pair.moves.pointees(old).contains(&new),
     };
     ensure!(
-        is_true,
+        is_right,
         "the address that it forms is not the one it formed"
     );
     Ok(old)
 }
 
-/// Whether an addition is the first to use the counter, overwrites it, and has no other way to it.
+/// Whether an addition is the only use of a PC value: it is the first to read it, it overwrites it,
+/// and no label lies between.
 fn is_only_use(pair: &Pair, trace: &Trace, addition: Addition) -> bool {
     let code = pair.new.text.of(trace.get_pc);
     let Some(get_pc) = code.fetch(trace.get_pc) else {
         return false;
     };
-    let counter = Registers::of(&get_pc, None, |operand| operand.writes);
+    let pc = Registers::of(&get_pc, None, |operand| operand.writes);
     let (Addition::Wide(first) | Addition::Halves(first, _)) = addition;
     let mut way = code
-        .following(trace.counter())
+        .following(trace.pc())
         .take_while(|&(at, _)| at <= addition.last());
     way.all(|(at, instruction)| {
-        let touches = |pick| Registers::of(&instruction, None, pick).meets(&counter);
+        let touches = |pick| Registers::of(&instruction, None, pick).meets(&pc);
         let is_prefetch = matches!(instruction.op(), op::S_PREFETCH_INST | op::S_PREFETCH_DATA);
         !code.labels.has(at)
             && match at == first || at == addition.last() {

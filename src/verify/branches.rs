@@ -31,7 +31,10 @@ impl Islands {
 
     pub fn of(moves: &Moves) -> Self {
         let islands = moves.sections.iter().flat_map(|section| {
-            let islands = (section.spans.iter()).filter(|span| span.kind == SpanKind::Island);
+            let islands = section
+                .spans
+                .iter()
+                .filter(|span| span.kind == SpanKind::Island);
             islands.map(|span| section.new_of(span).start + 4..section.new_of(span).end)
         });
         let mut islands: Vec<_> = islands.collect();
@@ -64,7 +67,7 @@ impl Islands {
     }
 }
 
-/// The `s_add_pc_i64` that stood at `site` has become the code that ends at `end`.
+/// Checks the code that ends at `end` and stands for the `s_add_pc_i64` at `site`.
 pub fn check_long_jump(
     pair: &Pair,
     islands: &Islands,
@@ -90,7 +93,7 @@ pub fn check_long_jump(
     Ok(())
 }
 
-/// What must hold of the distances that no span accounts for, and of the end of the code.
+/// Checks the long jumps and prefetches that were copied, the obstacles, and the end of the code.
 pub fn check_moved_code(pair: &Pair, islands: &Islands) -> Check {
     let new = pair.new;
     for &(site, _) in &new.findings.long_jumps {
@@ -122,15 +125,16 @@ fn check_prefetch(pair: &Pair, address: New) -> Check {
         true => found == goal,
         false => found == next,
     };
-    let is_true = match pair.old.section_at(target.0) {
+    let is_right = match pair.old.section_at(target.0) {
         Some(_) => pair.moves.pointees(target).into_iter().any(is_aimed_at),
         None => is_aimed_at(address + (target - site)),
     };
-    ensure!(is_true, "it does not prefetch what it did");
+    ensure!(is_right, "it does not prefetch what it did");
     Ok(())
 }
 
-/// What could not follow the code is still there in the output, and is found there.
+/// An instruction that should have kept the code from moving was copied, so the result shows it
+/// too.
 fn check_obstacles(pair: &Pair) -> Check {
     let obstacles = pair.new.obstacles.iter();
     let copied = obstacles.filter(|found| pair.moves.origin(New(found.address)).is_some());
@@ -167,7 +171,8 @@ fn check_prefetch_ends(pair: &Pair) -> Check {
     Ok(())
 }
 
-/// The image goes on behind the last instruction, unless that ends where one of the input did.
+/// Instruction fetch behind the last instruction stays inside the image, unless the code is as it
+/// was.
 fn check_fetch_end(pair: &Pair) -> Check {
     let object = pair.new.object;
     let last = object.code_sections().last();

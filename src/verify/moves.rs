@@ -1,9 +1,10 @@
-//! The claimed spans, checked to tile both texts, and the correspondence of addresses they give.
+//! The verifier's own address map. It is built from the rewriter's spans, once those are checked to
+//! cover the old and the new code without gap or overlap.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::thunks::Thunks;
+use super::thunks::FoundThunks;
 use super::{Check, ensure};
 use crate::elf::Object;
 use crate::error::printable;
@@ -11,14 +12,14 @@ use crate::isa::{self, Instruction};
 use crate::layout::{AddressMap, New, Old, Span, SpanKind};
 use crate::program::{AddressIndex, KnownThunks, linked_bytes};
 
-/// Which of the places that stand for one old address is meant.
+/// Which of the new places of one old address is meant. `layout/map.rs` has a picture.
 #[derive(Clone, Copy)]
 pub enum Side {
-    /// Behind the code before it.
+    /// Where the code in front of it ends.
     End,
-    /// In front of all that belongs to it.
+    /// Where its own code starts, behind any padding. Symbols point here.
     Start,
-    /// Behind a prologue.
+    /// Where a jump to it lands, behind any prologue.
     Landing,
 }
 
@@ -41,7 +42,7 @@ pub struct Moved<'a> {
     /// Finds the spans by where they start in the input, and by where they end in the output.
     by_old_start: AddressIndex,
     by_new_end: AddressIndex,
-    /// From a span's claimed address to the output's; the two differ only if both are made up.
+    /// What to add to a span's new address to get the output's. It is 0 in a linked object.
     shift: u64,
 }
 
@@ -128,8 +129,8 @@ impl<'a> Moved<'a> {
         }
     }
 
-    /// The old addresses for a range of the section. Ranges that tile it give ranges that tile the
-    /// old one, and each holds the replacements that start in the new range.
+    /// The old range that a new range of the section stands for. Adjacent ranges give adjacent
+    /// ranges, and each holds the spans that start in the new one.
     pub fn old_range(&self, new: &Range<New>) -> Range<Old> {
         let boundary = |new: New| match self.origin(new) {
             _ if new <= self.new.start => self.old.start,
@@ -148,7 +149,7 @@ pub struct Moves<'a> {
     /// One for each old code section, by address.
     pub sections: Vec<Moved<'a>>,
     pub moves_code: bool,
-    pub thunks: Thunks,
+    pub thunks: FoundThunks,
 }
 
 impl<'a> Moves<'a> {
@@ -210,9 +211,9 @@ impl<'a> Moves<'a> {
             new,
             sections,
             moves_code,
-            thunks: Thunks::default(),
+            thunks: FoundThunks::default(),
         };
-        moves.thunks = Thunks::find(old, new, &moves);
+        moves.thunks = FoundThunks::find(old, new, &moves);
         Ok(moves)
     }
 
@@ -230,14 +231,23 @@ impl<'a> Moves<'a> {
 
     /// The code section that held an old address.
     pub fn holding(&self, old: Old) -> Option<&Moved<'a>> {
-        let position = (self.sections).partition_point(|section| section.old.end <= old);
-        (self.sections.get(position)).filter(|section| section.old.start <= old)
+        let position = self
+            .sections
+            .partition_point(|section| section.old.end <= old);
+        self.sections
+            .get(position)
+            .filter(|section| section.old.start <= old)
     }
 
     /// What a new address stands for, if anything, and in which section.
     pub fn origin(&self, new: New) -> Option<(&Moved<'a>, Origin<'a>)> {
-        let position = (self.sections).partition_point(|section| section.new.end <= new);
-        let section = (self.sections.get(position)).filter(|section| section.new.start <= new)?;
+        let position = self
+            .sections
+            .partition_point(|section| section.new.end <= new);
+        let section = self
+            .sections
+            .get(position)
+            .filter(|section| section.new.start <= new)?;
         Some((section, section.origin(new)))
     }
 
@@ -267,7 +277,8 @@ impl<'a> Moves<'a> {
         })
     }
 
-    /// The places that stand for what an old address names, with and without a prologue.
+    /// The new addresses that a pointer to an old one may have: in front of a prologue, and behind
+    /// it.
     pub fn pointees(&self, old: Old) -> [New; 2] {
         match self.is_data(old) {
             true => [old.unmoved(); 2],
@@ -277,10 +288,13 @@ impl<'a> Moves<'a> {
 
     /// The new address for any old one.
     pub fn place(&self, old: Old, side: Side) -> New {
-        let section = (self.old.section_at(old.0)).or_else(|| self.old.section_at((old - 1).0));
+        let section = self
+            .old
+            .section_at(old.0)
+            .or_else(|| self.old.section_at((old - 1).0));
         match section {
             Some(index) => self.place_in(index, old, side),
-            None if self.old.is_relocatable() => self.made_up(old),
+            None if self.old.is_relocatable() => self.place_synthetic(old),
             None => old.unmoved(),
         }
     }
@@ -296,8 +310,9 @@ impl<'a> Moves<'a> {
         }
     }
 
-    /// In a relocatable object, an address near a section or among the stand-ins for imports.
-    fn made_up(&self, old: Old) -> New {
+    /// Maps a synthetic address outside all sections: one near a section moves with it, and any
+    /// other stands for an import.
+    fn place_synthetic(&self, old: Old) -> New {
         let sections = self.old.sections.iter().enumerate();
         let allocated = sections.filter(|(_, section)| section.is_allocated());
         let distance =

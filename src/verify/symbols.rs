@@ -118,6 +118,7 @@ fn check_table(pair: &Pair, table: usize, thunks: &[Thunk]) -> Check {
     }))
 }
 
+/// Whether a symbol followed its code, or kept its value if it `is_held` or names data.
 fn names_the_same(pair: &Pair, table: usize, before: &Sym, after: &Sym, is_held: bool) -> bool {
     let (section, start) = locate(&pair.old_file, pair.old, before);
     let (start, address) = (
@@ -136,7 +137,7 @@ fn names_the_same(pair: &Pair, table: usize, before: &Sym, after: &Sym, is_held:
         return false;
     }
     if (is_held || is_data) && section.is_some_and(has_left) {
-        let home = pair
+        let holder = pair
             .new
             .object
             .section_at(address.0)
@@ -150,7 +151,9 @@ fn names_the_same(pair: &Pair, table: usize, before: &Sym, after: &Sym, is_held:
         // descriptor through its section.
         let has_right_index = match header.sh_type == SHT_DYNSYM && !name.ends_with(b".kd") {
             true => keeps_index,
-            false => (keeps_index && !is_data) || home.is_none_or(|home| home == after.st_shndx),
+            false => {
+                (keeps_index && !is_data) || holder.is_none_or(|holder| holder == after.st_shndx)
+            }
         };
         return has_right_index
             && (after.st_size == before.st_size || (!is_data && after.st_size < before.st_size));

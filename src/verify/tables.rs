@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use goblin::elf::dynamic::{DT_FINI, DT_INIT};
 use goblin::elf::section_header::{SHT_DYNAMIC, SHT_RELA};
 use goblin::elf::{Reloc, Sym, Symtab};
 
@@ -14,11 +15,8 @@ use crate::elf::{Descriptor, Object};
 use crate::layout::{New, Old};
 use crate::program::Transfer;
 
-const DT_INIT: u64 = 12;
-const DT_FINI: u64 = 13;
-
-/// The bytes that may differ because they were checked by meaning: each one's size, by its
-/// section and old offset.
+/// The fields that may differ from the input, because another check covers their values. It maps a
+/// section and an old offset to the field's size.
 #[derive(Default)]
 pub struct Fields(BTreeMap<(usize, u64), u64>);
 
@@ -65,7 +63,10 @@ pub fn check(pair: &Pair) -> Check<(Fields, Vec<Old>)> {
         let offset = kernel.address - object.sections[kernel.section].address;
         fields.add(kernel.section, offset, Descriptor::SIZE);
     }
-    let entry_fields = (object.kernels.iter()).map(|k| k.address + Descriptor::ENTRY_FIELD);
+    let entry_fields = object
+        .kernels
+        .iter()
+        .map(|k| k.address + Descriptor::ENTRY_FIELD);
     let entry_fields: HashSet<u64> = entry_fields.collect();
     for (index, section) in pair.old_file.sections.iter().enumerate() {
         match section.sh_type {
@@ -85,23 +86,28 @@ pub fn check(pair: &Pair) -> Check<(Fields, Vec<Old>)> {
     Ok((fields, held))
 }
 
-/// A symbol's section, and its address in the space that the programs use.
+/// A symbol's section and its address, which is synthetic in a relocatable object.
 pub fn locate(file: &File, object: &Object, symbol: &Sym) -> (Option<usize>, u64) {
-    let section = (object.sections.get(symbol.st_shndx)).filter(|_| symbol.st_shndx != 0);
-    let base = (section.filter(|_| file.is_relocatable())).map_or(0, |section| section.address);
+    let section = object
+        .sections
+        .get(symbol.st_shndx)
+        .filter(|_| symbol.st_shndx != 0);
+    let base = section
+        .filter(|_| file.is_relocatable())
+        .map_or(0, |section| section.address);
     (
         section.map(|_| symbol.st_shndx),
         base.wrapping_add(symbol.st_value),
     )
 }
 
-/// One relocation, in the space that the programs use.
+/// The addresses of one relocation, which are synthetic in a relocatable object.
 pub struct Resolved {
     /// The section of its place.
     section: Option<usize>,
     pub place: u64,
     /// The section of its symbol.
-    home: Option<usize>,
+    symbol_section: Option<usize>,
     pub target: u64,
 }
 
@@ -113,14 +119,17 @@ pub fn resolve(
     entry: &Reloc,
 ) -> Resolved {
     let applies_to = Some(file.sections[table].sh_info as usize).filter(|&index| index != 0);
-    let base = (applies_to.filter(|_| file.is_relocatable())).map(|i| object.sections[i].address);
+    let base = applies_to
+        .filter(|_| file.is_relocatable())
+        .map(|i| object.sections[i].address);
     let place = entry.r_offset.wrapping_add(base.unwrap_or(0));
     let symbol = symbols.get(entry.r_sym).filter(|_| entry.r_sym != 0);
-    let (home, address) = symbol.map_or((None, 0), |symbol| locate(file, object, &symbol));
+    let (symbol_section, address) =
+        symbol.map_or((None, 0), |symbol| locate(file, object, &symbol));
     Resolved {
         section: applies_to.or_else(|| object.section_at(place)),
         place,
-        home,
+        symbol_section,
         target: address.wrapping_add_signed(entry.r_addend.unwrap_or(0)),
     }
 }
@@ -148,13 +157,13 @@ fn new_place(pair: &Pair, before: &Resolved) -> New {
         .section
         .filter(|&index| !pair.old.sections[index].is_code() || !pair.moves.is_data(place))
     {
-        // One byte in, a place is past all that was inserted in front of its instruction.
+        // Mapping the place's second byte skips all that was inserted in front of its instruction.
         Some(index) => pair.moves.place_in(index, place + 1, Side::End) - 1,
         None => place.unmoved(),
     }
 }
 
-fn has_true_target(
+fn has_right_target(
     pair: &Pair,
     before: &Resolved,
     found: New,
@@ -175,19 +184,23 @@ fn has_true_target(
         false => 0,
     };
     let on = |side| {
-        before.home.map_or(target.unmoved(), |at| {
+        before.symbol_section.map_or(target.unmoved(), |at| {
             pair.moves.place_in(at, target - excess, side) + excess
         })
     };
     match base {
         // A branch within its section is checked as any other.
-        _ if bits == Bits::Branch => before.home == before.section || found == on(Side::Landing),
+        _ if bits == Bits::Branch => {
+            before.symbol_section == before.section || found == on(Side::Landing)
+        }
         // Kernels and computed addresses are checked with these relocations applied.
         Base::Place | Base::GotSlot if is_in_instruction || (is_loaded && is_entry_field) => true,
         Base::Absolute | Base::Place if is_loaded && !pair.old.is_relocatable() => {
             found == target.unmoved()
         }
-        _ if before.home.is_some() && pair.moves.is_data(target) => found == target.unmoved(),
+        _ if before.symbol_section.is_some() && pair.moves.is_data(target) => {
+            found == target.unmoved()
+        }
         _ => {
             // A jump back to a kernel's entry must not run its prologue again.
             let jumps_back = || {
@@ -238,12 +251,12 @@ fn check_relocations(
         let before = resolve(&pair.old_file, old, table, &old_symbols, &first);
         let after = resolve(&pair.new_file, new, table, &new_symbols, &second);
         let (base, bits) = formula(first.r_type).unwrap_or((Base::Absolute, Bits::Low));
-        let held_value = holds_value(old, &before, base, bits);
+        let was_applied = holds_value(old, &before, base, bits);
         let is_entry_field = entry_fields.contains(&before.place);
         ensure!(
             (first.r_type, first.r_sym) == (second.r_type, second.r_sym)
                 && New(after.place) == new_place(pair, &before)
-                && has_true_target(
+                && has_right_target(
                     pair,
                     &before,
                     New(after.target),
@@ -251,14 +264,14 @@ fn check_relocations(
                     is_entry_field
                 )
                 && (!is_dynamic || first.r_addend == second.r_addend)
-                && (!held_value || holds_value(new, &after, base, bits)),
+                && (!was_applied || holds_value(new, &after, base, bits)),
             "the relocation at {:#x} in {} does not refer to what it did",
             first.r_offset,
             name()
         );
-        let is_defined = before.home.is_some() || first.r_type == R_AMDGPU_RELATIVE64;
+        let is_defined = before.symbol_section.is_some() || first.r_type == R_AMDGPU_RELATIVE64;
         held.extend((is_dynamic && is_defined && first.r_type != 0).then_some(Old(before.target)));
-        if let (Some(index), true) = (before.section, held_value) {
+        if let (Some(index), true) = (before.section, was_applied) {
             fields.add(
                 index,
                 before.place - old.sections[index].address,
@@ -276,8 +289,8 @@ fn check_dynamic(pair: &Pair, index: usize, fields: &mut Fields) -> Check {
     });
     for (position, ([tag, before], [_, after])) in old.zip(new).enumerate() {
         if matches!(tag, DT_INIT | DT_FINI) {
-            let is_true = New(after) == pair.moves.place(Old(before), Side::Start);
-            ensure!(is_true, "DT_INIT or DT_FINI did not follow its code");
+            let is_right = New(after) == pair.moves.place(Old(before), Side::Start);
+            ensure!(is_right, "DT_INIT or DT_FINI did not follow its code");
             fields.add(index, 16 * position as u64 + 8, 8);
         }
     }

@@ -33,7 +33,7 @@ pub struct Thunk {
 
 /// What the new thunk sections of a result hold.
 #[derive(Default)]
-pub struct Thunks {
+pub struct FoundThunks {
     /// The sections' addresses, sorted.
     sections: Vec<Range<u64>>,
     /// Each that leads to the new place of its own address, by address.
@@ -42,14 +42,14 @@ pub struct Thunks {
     unexplained: Option<New>,
 }
 
-impl Thunks {
+impl FoundThunks {
     pub fn find(old: &Object, new: &Object, moves: &Moves) -> Self {
         let sections = new.code_sections().filter(|(index, section)| {
             *index >= old.sections.len()
                 && section.name == THUNK_SECTION
                 && !has_kernel_entry(new, section)
         });
-        let sections = sections.map(|(_, section)| ThunkSection::new(old, section));
+        let sections = sections.map(|(_, section)| ScannedSection::new(old, section));
         let sections: Vec<_> = sections.collect();
         if sections.is_empty() {
             return Self::default();
@@ -133,14 +133,14 @@ fn other_words(line: &[[u8; 4]], padding: u32) -> u64 {
     }
 }
 
-struct ThunkSection<'a> {
+struct ScannedSection<'a> {
     addresses: Range<New>,
     bytes: &'a [u8],
     /// A bit for each word that is not padding, until data or a thunk accounts for it.
     unexplained: Vec<u64>,
 }
 
-impl<'a> ThunkSection<'a> {
+impl<'a> ScannedSection<'a> {
     fn new(old: &Object, section: &Section<'a>) -> Self {
         let padding = padding_of(old, section);
         let lines = section.data.as_chunks().0.par_chunks(LINE);
@@ -174,14 +174,14 @@ struct Runner<'a> {
     moves: &'a Moves<'a>,
     islands: Islands,
     /// By address.
-    sections: Vec<ThunkSection<'a>>,
+    sections: Vec<ScannedSection<'a>>,
     /// The instructions of the current run.
     ran: Vec<Range<New>>,
 }
 
 /// What a thunk has done so far.
 #[derive(Default)]
-struct State {
+struct ThunkState {
     /// Whether it has waited for the loads that may still write its pair.
     has_waited: bool,
     /// The first SGPR of its pair, and the address that the pair holds.
@@ -222,7 +222,7 @@ impl Runner<'_> {
     /// place of that address.
     fn run(&mut self, address: Old) -> Option<Thunk> {
         let body = self.moves.landing(address)?;
-        let (mut pc, mut state) = (address.unmoved(), State::default());
+        let (mut pc, mut state) = (address.unmoved(), ThunkState::default());
         for _ in 0..LONGEST_RUN {
             let Some(position) = self.section_at(pc) else {
                 let pair = state.pair.map(|(first, _)| first);
@@ -251,7 +251,7 @@ impl Runner<'_> {
     }
 }
 
-impl State {
+impl ThunkState {
     /// Where control goes after an instruction other than `s_branch`; `None` if no thunk may hold it.
     fn execute(&mut self, pc: New, instruction: &Instruction) -> Option<New> {
         let next = pc + instruction.size() as u64;

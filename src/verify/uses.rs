@@ -1,4 +1,4 @@
-//! Finds every use of an address that changed, without computing a single value.
+//! Finds every use of a computed address whose value changed. It does no arithmetic of its own.
 //!
 //! It follows each copy of the low half until that is overwritten. A use other than a move, an
 //! addition, a jump or a prefetch could tell the new value from the old, and is a fault.
@@ -16,7 +16,8 @@ enum Holder {
     Lane(u16, i64),
 }
 
-/// A copy in front of an instruction, and whether it was jumped through on the way.
+/// An instruction, a holder of the address in front of it, and whether a jump went through the
+/// address on the way there.
 type Fact = (u64, Holder, bool);
 
 #[derive(Default)]
@@ -25,18 +26,19 @@ pub struct Uses {
     pub is_called: bool,
 }
 
-/// The searches from the counters of one function.
-pub struct Search<'a> {
+/// The searches from the `s_get_pc_i64` instructions of one function.
+pub struct UseSearch<'a> {
     analysis: Analysis<'a>,
-    /// What becomes of a copy that was jumped through is the same for all, and is looked at once.
-    spent: HashSet<Fact>,
+    /// The facts behind a jump through the address. They lead to the same uses in every search, so
+    /// the searches share them.
+    after_jumps: HashSet<Fact>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> UseSearch<'a> {
     pub fn new(program: &'a Program<'a>, address: u64) -> Self {
         Self {
             analysis: Analysis::new(program, program.unit_at(address)),
-            spent: HashSet::default(),
+            after_jumps: HashSet::default(),
         }
     }
 
@@ -54,7 +56,7 @@ impl<'a> Search<'a> {
                 continue;
             };
             let seen = if was_jumped_through {
-                &mut self.spent
+                &mut self.after_jumps
             } else {
                 &mut visited
             };
@@ -64,7 +66,9 @@ impl<'a> Search<'a> {
             let (copy, survives) = self.step(address, &instruction, holder)?;
             let is_call = instruction.op() == op::S_SWAP_PC_I64;
             let jumps = (is_call || instruction.op() == op::S_SET_PC_I64)
-                && (instruction.operands().iter())
+                && instruction
+                    .operands()
+                    .iter()
                     .any(|o| o.reads && self.covers(address, o, holder));
             uses.is_jumped_to |= jumps;
             uses.is_called |= jumps && is_call;

@@ -1,20 +1,23 @@
-//! Decides from the uses of a program counter whether its addresses follow the code or are kept.
+//! Decides from the uses of a PC value whether its addresses follow the code or are kept.
 
 use super::held::Held;
-use super::walk::{COUNTER, Sum, Walk};
+use super::walk::{PC, Sum, Walk};
 use super::{Fate, Reference, Trace};
 use crate::elf::Object;
 use crate::program::{Obstacle, Text, within};
 
-/// The trace of a counter, and why its code cannot move, if it cannot.
+/// The trace of a walk, and the reason why its code cannot move, if there is one.
 pub(super) fn decide(object: &Object, text: &Text, walk: &Walk) -> (Trace, Option<Obstacle>) {
     let (references, reason) = match object.is_relocatable() {
-        true => per_sum(object, text, walk),
-        false => (Vec::from_iter(as_a_whole(text, walk)), None),
+        true => relocatable_references(object, text, walk),
+        false => (Vec::from_iter(linked_reference(text, walk)), None),
     };
-    let strays = (walk.jumps.iter())
+    let misses_instruction = walk
+        .jumps
+        .iter()
         .any(|jump| !jump.is_indexed && text.is_between_instructions(jump.target));
-    let reason = reason.or(strays.then_some("the address that it forms is inside an instruction"));
+    let reason = reason
+        .or(misses_instruction.then_some("the address that it forms is inside an instruction"));
     let trace = Trace {
         get_pc: walk.origin,
         references,
@@ -32,10 +35,15 @@ fn fate_of(text: &Text, walk: &Walk, is_meant: impl Fn(usize) -> bool) -> (Fate,
     let has_one_target = jumps.all(|jump| {
         Some(jump.target) == first && !jump.is_indexed && text.landing(jump.target).is_some()
     });
-    // What was jumped to or prefetched is known to mean code, whoever finds it in a register later.
+    // An address that was jumped to or prefetched means code, so it may stay behind in its
+    // register.
     let is_passed_on =
         |sum: &Sum| !sum.is_prefetched && sum.left.iter().any(|&address| Some(address) != first);
-    let mut sums = (walk.sums.iter().enumerate()).filter(|(index, _)| is_meant(*index));
+    let mut sums = walk
+        .sums
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| is_meant(*index));
     let escapes = sums.any(|(_, sum)| !sum.escapes.is_empty() || is_passed_on(sum));
     match first {
         _ if escapes || !has_one_target => (Fate::Kept, None),
@@ -44,17 +52,17 @@ fn fate_of(text: &Text, walk: &Walk, is_meant: impl Fn(usize) -> bool) -> (Fate,
     }
 }
 
-/// In a linked object one correction serves all that comes of the counter.
-fn as_a_whole(text: &Text, walk: &Walk) -> Option<Reference> {
+/// In a linked object, one correction serves all addresses that come from one PC value.
+fn linked_reference(text: &Text, walk: &Walk) -> Option<Reference> {
     let (fate, jump_target) = fate_of(text, walk, |_| true);
-    let (counter, sums) = walk.sums.split_first()?;
+    let (pc, sums) = walk.sums.split_first()?;
     let only = match sums {
-        [only] if counter.escapes.is_empty() && counter.left.is_empty() => Some(only),
+        [only] if pc.escapes.is_empty() && pc.left.is_empty() => Some(only),
         _ => None,
     };
-    let first = sums.first().unwrap_or(counter);
+    let first = sums.first().unwrap_or(pc);
     let is_corrected_in_place =
-        only.is_some_and(|only| only.replaces_counter && only.addition.is_some());
+        only.is_some_and(|only| only.replaces_pc && only.addition.is_some());
     (fate != Fate::Hint || is_corrected_in_place).then_some(Reference {
         target: jump_target.unwrap_or(first.target),
         fate,
@@ -64,7 +72,11 @@ fn as_a_whole(text: &Text, walk: &Walk) -> Option<Reference> {
 }
 
 /// In a relocatable object no value can be kept, so each sum is corrected for what it points to.
-fn per_sum(object: &Object, text: &Text, walk: &Walk) -> (Vec<Reference>, Option<&'static str>) {
+fn relocatable_references(
+    object: &Object,
+    text: &Text,
+    walk: &Walk,
+) -> (Vec<Reference>, Option<&'static str>) {
     let mut reason = None;
     let mut references = Vec::new();
     for (index, sum) in walk.sums.iter().enumerate() {
@@ -72,7 +84,7 @@ fn per_sum(object: &Object, text: &Text, walk: &Walk) -> (Vec<Reference>, Option
         let mut targets = walk.jumps.iter().filter(|jump| jump.sum == index);
         let is_stride = fate == Fate::Hint && !sum.is_exclusive && walk.prefetch.is_some();
         let is_only_left = sum.escapes.is_empty() && targets.clone().next().is_none();
-        if index == COUNTER {
+        if index == PC {
             if fate != Fate::Hint && !(is_only_left && walk.sums.len() > 1) {
                 reason = Some("it uses the program counter with no constant added");
             }
@@ -96,7 +108,7 @@ fn per_sum(object: &Object, text: &Text, walk: &Walk) -> (Vec<Reference>, Option
     (references, reason)
 }
 
-/// Amends the traces of a linked object for the `kept` values, of which it holds the `certain` ones.
+/// Changes the traces of a linked object where other pointers or jumps lead to the same code.
 pub(super) fn allow_for_pointers(
     traces: &mut [Trace],
     walks: &[Walk],
@@ -107,7 +119,7 @@ pub(super) fn allow_for_pointers(
     let mut targets: Vec<u64> = jumps.map(|jump| jump.target).collect();
     targets.sort_unstable();
     for (trace, walk) in traces.iter_mut().zip(walks) {
-        let counter = trace.counter();
+        let pc = trace.pc();
         for reference in &mut trace.references {
             // A callee may look at the register that it was called through, and what it finds
             // must equal the other pointers to it.
@@ -119,16 +131,16 @@ pub(super) fn allow_for_pointers(
                 reference.fate = Fate::Kept;
             }
             // A jump to the addition would bring a value that needs no correction.
-            let between = counter..reference.addition.map_or(0, |a| a.last()).max(counter) + 1;
+            let between = pc..reference.addition.map_or(0, |a| a.last()).max(pc) + 1;
             let is_entered = |list: &[u64]| !within(list, &between, |&at| at).is_empty();
             reference.is_corrected_in_place &= !is_entered(kept) && !is_entered(&targets);
         }
     }
 }
 
-/// A return address follows its call, so nothing at a distance from it can be found again.
-pub(super) fn misused_link(walk: &Walk) -> Option<Obstacle> {
-    let escapes = !walk.sums[COUNTER].escapes.is_empty() && !walk.is_out_of_steps;
+/// A return address moves with its call, so it cannot serve as the base of another address.
+pub(super) fn misused_return_address(walk: &Walk) -> Option<Obstacle> {
+    let escapes = !walk.sums[PC].escapes.is_empty() && !walk.is_out_of_steps;
     let is_only_a_value = escapes && walk.jumps.is_empty();
     (walk.sums.len() > 1 || !walk.loads.is_empty() || is_only_a_value).then_some(Obstacle {
         address: walk.origin,

@@ -1,18 +1,23 @@
-//! The addresses that the program forms or is given, and what must become of each.
+//! Finds the addresses that the program computes or is given, and decides what becomes of each.
 //!
-//! Linking erases whether a number inside `.text` means code or is an offset from data, so nothing
-//! here asks. An address whose every use is a jump, a call or a prefetch follows the code. Any
-//! other is *kept*: it has the same value afterwards, which is right as an offset from data, and
-//! a thunk makes it right as code.
+//! After linking, nothing shows whether an address inside `.text` means code. It may as well be a
+//! data address minus a constant, as in `table[i - 5000]`. So the decision rests on how the address
+//! is used. If every use is a jump, a call or a prefetch, it follows the code. Any other address is
+//! *kept*: it has the same value after the rewrite. That is right if it means data, and a thunk
+//! makes it right if it means code.
+//!
+//! `walker` follows each PC value, `fate` judges its uses, and `held` collects the kept addresses.
 
+mod dead_sgprs;
 mod fate;
 mod held;
-mod leftovers;
+mod path;
 mod relative;
 mod slots;
 mod step;
 mod stored;
 mod walk;
+mod walker;
 
 use std::ops::Range;
 
@@ -27,29 +32,29 @@ use relative::RelativePointers;
 pub use relative::relative_pointers;
 pub use slots::TableSlots;
 pub use stored::is_exported;
-pub(super) use walk::{Jump, Load, Walk};
+pub(super) use walk::{ComputedJump, ComputedLoad, Walk};
 
-/// What becomes of one `s_get_pc_i64`.
+/// One `s_get_pc_i64`, with the addresses that are computed from its value.
 #[derive(Debug, Clone)]
 pub struct Trace {
     pub get_pc: u64,
-    /// At most one in a linked object. With none, the counter needs no correction.
+    /// A linked object has at most one. If there is none, nothing needs a correction.
     pub references: Vec<Reference>,
-    /// Instructions that must stay together for it to be recognised again.
+    /// The instructions that must stay together, so that a later analysis finds the same addresses.
     pub idiom: Range<u64>,
     /// The furthest address at which a prefetch through it starts.
     pub prefetch: Option<u64>,
 }
 
-/// An address that is formed from the program counter.
+/// An address that is computed from the PC.
 #[derive(Debug, Clone, Copy)]
 pub struct Reference {
     pub target: u64,
     pub fate: Fate,
-    /// The first constant that is added to the counter.
+    /// The first addition of a constant to the PC.
     pub addition: Option<Addition>,
-    /// Whether that constant can take the correction. If not, a new addition behind the
-    /// `s_get_pc_i64` does.
+    /// Whether the correction goes into that constant. If not, it goes into a new addition behind
+    /// the `s_get_pc_i64`.
     pub is_corrected_in_place: bool,
 }
 
@@ -65,7 +70,8 @@ pub enum Addition {
 pub enum Fate {
     /// It is only jumped to or called, and follows its instruction.
     Jump,
-    /// At most a prefetch uses it. It follows code, and keeps its distance if it overshoots.
+    /// It is only prefetched, or not used. It follows the code; past the end of the code it keeps
+    /// its distance from the PC.
     Hint,
     /// It keeps its value. In a relocatable object it follows what it points to.
     Kept,
@@ -81,7 +87,7 @@ impl Addition {
 
 impl Trace {
     /// The value that the `s_get_pc_i64` writes.
-    pub fn counter(&self) -> u64 {
+    pub fn pc(&self) -> u64 {
         self.get_pc + 4
     }
 }
@@ -90,16 +96,17 @@ impl Trace {
 pub struct Addresses {
     /// One for each `s_get_pc_i64`, by address.
     pub traces: Vec<Trace>,
-    /// The kept values that lie in code or in no section at all, sorted.
+    /// The kept addresses that lie in code or in no section at all, sorted.
     pub kept: Vec<u64>,
-    /// Those of them that are held for more than to be loaded through, sorted.
+    /// Those of them that may be used for more than a load, sorted.
     pub(super) pointers: Vec<u64>,
-    /// Those of them that come only from numbers which look like distances, sorted.
+    /// Those of them that come only from numbers which look like entries of a relative table,
+    /// sorted.
     pub(super) lookalikes: Vec<u64>,
     pub slots: TableSlots,
     /// Whether data holds distances to functions, as a relative vtable does.
     pub(super) has_relative_tables: bool,
-    /// What was seen of each program counter, and of each unusual return address.
+    /// The walk of each trace, in the same order, and then those of the unusual return addresses.
     pub(super) walks: Vec<Walk>,
     pub(super) obstacles: Vec<Obstacle>,
 }
@@ -111,7 +118,7 @@ impl Addresses {
         functions: &Functions,
         findings: &Findings,
     ) -> Self {
-        let mut walks = walk::counters(object, text, functions, &findings.get_pcs);
+        let mut walks = walker::from_get_pcs(object, text, functions, &findings.get_pcs);
         let decisions = walks.iter().map(|walk| fate::decide(object, text, walk));
         let (mut traces, of_traces): (Vec<_>, Vec<_>) = decisions.unzip();
 
@@ -129,11 +136,11 @@ impl Addresses {
             fate::allow_for_pointers(&mut traces, &walks, &held, may_be_function);
         }
 
-        let links = walk::links(object, text, functions, &findings.transfers);
+        let returns = walker::from_calls(object, text, functions, &findings.transfers);
         let mut obstacles: Vec<_> = of_traces.into_iter().flatten().collect();
         obstacles.extend(ambiguous_tables(text, functions, &slots));
-        obstacles.extend(links.iter().filter_map(fate::misused_link));
-        walks.extend(links);
+        obstacles.extend(returns.iter().filter_map(fate::misused_return_address));
+        walks.extend(returns);
         Self {
             traces,
             kept: held.kept,
@@ -146,23 +153,23 @@ impl Addresses {
         }
     }
 
-    /// The kept values in a range.
+    /// The kept addresses in a range.
     pub fn kept_within(&self, range: &Range<u64>) -> &[u64] {
         super::within(&self.kept, range, |&value| value)
     }
 
-    /// The addresses that the program may hold of the counter of a trace, by the trace's position.
+    /// The addresses that the program may hold because of the trace at a position.
     pub fn values_of(&self, trace: usize) -> impl Iterator<Item = u64> {
         self.walks[trace].values()
     }
 
-    /// Each jump or call that a formed address was seen to reach.
-    pub(super) fn jumps(&self) -> impl Iterator<Item = &Jump> {
+    /// Each jump or call that a computed address was seen to reach.
+    pub(super) fn jumps(&self) -> impl Iterator<Item = &ComputedJump> {
         self.walks.iter().flat_map(|walk| &walk.jumps)
     }
 
-    /// Each load that a formed address was seen to reach.
-    pub(super) fn loads(&self) -> impl Iterator<Item = &Load> {
+    /// Each load that a computed address was seen to reach.
+    pub(super) fn loads(&self) -> impl Iterator<Item = &ComputedLoad> {
         self.walks.iter().flat_map(|walk| &walk.loads)
     }
 

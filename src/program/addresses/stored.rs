@@ -15,12 +15,14 @@ pub(super) fn pointers(object: &Object) -> Vec<u64> {
             Some(index) => object.is_relocatable() && object.sections[index].is_allocated(),
             None => true,
         };
-        let symbol = (object.symbol_of(table, entry)).filter(|symbol| symbol.section.is_some());
+        let symbol = object
+            .symbol_of(table, entry)
+            .filter(|symbol| symbol.section.is_some());
         let symbol = symbol.map(|symbol| symbol.address);
         match relocation::formula(entry.kind).filter(|_| is_loaded) {
             Some((Base::Absolute, _)) => {
                 pointers.extend(object.target_of(table, entry));
-                // The sum can only stay if the symbol does.
+                // The relocation keeps its value only if its symbol does.
                 pointers.extend(symbol.filter(|_| !object.is_relocatable()));
             }
             Some((Base::GotSlot, _)) => pointers.extend(symbol),
@@ -47,7 +49,9 @@ pub fn is_exported<'a>(object: &'a Object) -> impl Fn(&SymbolTable, &Symbol) -> 
             false => object.sections[table.section].header.sh_type == SHT_DYNSYM,
         };
         is_visible
-            && (symbol.section).is_some_and(|index| object.sections[index].is_code())
+            && symbol
+                .section
+                .is_some_and(|index| object.sections[index].is_code())
             && !symbol.is_section()
             && !object.is_kernel_entry(symbol.address)
             && !kernels.contains(&symbol.address)

@@ -5,15 +5,15 @@ use std::ops::Range;
 
 use super::New;
 
-/// Free stretches, by their starts. Those that can hold a far jump are kept apart, so that a
-/// search for one never passes over the many that cannot.
-pub struct Room {
+/// The end of each free range, by its start. Those that can hold a far jump are kept apart, so that
+/// a search for one never passes over the many that cannot.
+pub struct FreeSpace {
     large: BTreeMap<New, New>,
     small: BTreeMap<New, New>,
     large_size: u64,
 }
 
-impl Room {
+impl FreeSpace {
     pub fn new(large_size: u64, free: Vec<Range<New>>) -> Self {
         let free = free.into_iter().filter(|range| !range.is_empty());
         let (large, small): (Vec<_>, Vec<_>) = free
@@ -34,10 +34,12 @@ impl Room {
         };
     }
 
-    fn take(&mut self, stretch: Range<New>, part: Range<New>) -> New {
-        (self.large.remove(&stretch.start)).or_else(|| self.small.remove(&stretch.start));
-        self.add(stretch.start..part.start);
-        self.add(part.end..stretch.end);
+    fn take(&mut self, free: Range<New>, part: Range<New>) -> New {
+        self.large
+            .remove(&free.start)
+            .or_else(|| self.small.remove(&free.start));
+        self.add(free.start..part.start);
+        self.add(part.end..free.end);
         part.start
     }
 

@@ -1,7 +1,7 @@
-//! Sorts the bytes of code sections that no known path reaches: are they code, or data?
+//! Decides whether the bytes of code sections that no known path reaches are code or data.
 //!
-//! It only matters if a kept value leads into the code, so other objects skip this. Code must be
-//! patched and data must stay as it is, so what could be either is named as doubtful.
+//! That matters only if a kept address leads into the code, so other objects skip it. Code must be
+//! patched and data must not be, so bytes that could be either are listed as doubtful.
 
 use std::ops::Range;
 
@@ -17,8 +17,8 @@ use crate::elf::Object;
 use crate::isa::op;
 
 #[derive(Default)]
-pub(super) struct Orphans {
-    /// The starts of code that neither a path nor a kept value leads to, sorted.
+pub(super) struct Unreached {
+    /// The starts of code that neither a path nor a kept address leads to, sorted.
     pub code: Vec<u64>,
     /// Bytes that something loads from, or that cannot run, sorted.
     pub data: Vec<Range<u64>>,
@@ -26,17 +26,17 @@ pub(super) struct Orphans {
     pub doubtful: Vec<Range<u64>>,
 }
 
-/// The instructions of one section that a search has met, and those that count as code.
+/// The instructions of one section that the search has visited, and those that it accepted as code.
 struct Progress {
-    met: Marks,
+    visited: Marks,
     code: Marks,
 }
 
-struct Search<'a> {
+struct Reachability<'a> {
     text: &'a Text<'a>,
-    /// The functions that may hold orphans, by address. All of any other counts as reached.
+    /// The functions that may hold unreached bytes, by address. All others count as reached.
     suspects: Vec<&'a Function<'a>>,
-    /// Beside the sections of the text.
+    /// One for each section of the text.
     progress: Vec<Progress>,
     /// Whether function symbols were removed, so that the lack of one says nothing.
     is_stripped: bool,
@@ -53,7 +53,7 @@ struct Paths {
     returns: bool,
 }
 
-impl Orphans {
+impl Unreached {
     pub fn new(
         object: &Object,
         text: &Text,
@@ -62,27 +62,26 @@ impl Orphans {
         addresses: &Addresses,
         transfers: &Transfers,
     ) -> Self {
-        let mut orphans = Self::default();
-        let kept = || (addresses.kept.iter().copied()).filter(|&value| text.at(value).is_some());
+        let mut unreached = Self::default();
+        let kept = || {
+            addresses
+                .kept
+                .iter()
+                .copied()
+                .filter(|&value| text.at(value).is_some())
+        };
         if kept().next().is_none() {
-            return orphans;
+            return unreached;
         }
-        let unlabelled = (findings.path_starts.iter().copied())
-            .filter(|&start| !text.of(start).labels.has(start));
-        let inner = kept().filter(|&value| !functions.is_named(value));
-        let mut suspects: Vec<_> = unlabelled.chain(inner).map(|at| functions.at(at)).collect();
-        suspects.extend(functions.iter().filter(|function| function.name.is_none()));
-        suspects.retain(|function| !function.is_data);
+        let suspects = suspects(text, functions, findings, kept());
         if suspects.is_empty() {
-            return orphans;
+            return unreached;
         }
-        suspects.sort_by_key(|function| function.range.start);
-        suspects.dedup_by_key(|function| function.range.start);
         let progress = text.sections.iter().map(|code| Progress {
-            met: Marks::new(&code.addresses),
+            visited: Marks::new(&code.addresses),
             code: Marks::new(&code.addresses),
         });
-        let search = Search {
+        let search = Reachability {
             text,
             suspects,
             progress: progress.collect(),
@@ -91,10 +90,13 @@ impl Orphans {
         };
 
         let named = search.suspects.iter().filter(|f| f.name.is_some());
-        let from_outside = (findings.far_jumps.iter())
+        let from_outside = findings
+            .far_jumps
+            .iter()
             .filter(|(site, _)| search.suspect(*site).is_none())
             .map(|jump| jump.1);
-        let roots = (named.map(|function| function.range.start))
+        let roots = named
+            .map(|function| function.range.start)
             .chain(from_outside)
             .chain(text.linked_branches().map(|branch| branch.1))
             .chain(addresses.jumps().map(|jump| jump.target));
@@ -108,15 +110,15 @@ impl Orphans {
         let mut loads: Vec<u64> = addresses.loads().map(|load| load.address).collect();
         loads.sort_unstable();
         for function in &search.suspects {
-            orphans.sort_out(&search, function.range.clone(), addresses, &loads);
+            unreached.classify(&search, function.range.clone(), addresses, &loads);
         }
-        orphans
+        unreached
     }
 
-    /// Settles the bytes of a function that do not count as code yet.
-    fn sort_out(
+    /// Classifies the bytes of a function that are not accepted as code yet.
+    fn classify(
         &mut self,
-        search: &Search,
+        search: &Reachability,
         range: Range<u64>,
         addresses: &Addresses,
         loads: &[u64],
@@ -138,7 +140,8 @@ impl Orphans {
                     self.code.push(content);
                     // Only fill lies in front of it.
                     let fill = rest.start..content;
-                    (self.data).extend((!addresses.kept_within(&fill).is_empty()).then_some(fill));
+                    self.data
+                        .extend((!addresses.kept_within(&fill).is_empty()).then_some(fill));
                     next = content;
                 }
                 None if is_loaded || !search.may_run(code, content..rest.end) => {
@@ -150,15 +153,38 @@ impl Orphans {
     }
 }
 
-impl Search<'_> {
+/// The functions that may hold unreached bytes, by address.
+fn suspects<'a>(
+    text: &Text,
+    functions: &'a Functions,
+    findings: &Findings,
+    kept: impl Iterator<Item = u64>,
+) -> Vec<&'a Function<'a>> {
+    let path_starts = findings.path_starts.iter().copied();
+    let unlabelled = path_starts.filter(|&start| !text.of(start).labels.has(start));
+    let inner = kept.filter(|&address| !functions.is_named(address));
+    let mut suspects: Vec<_> = unlabelled.chain(inner).map(|at| functions.at(at)).collect();
+    suspects.extend(functions.iter().filter(|function| function.name.is_none()));
+    suspects.retain(|function| !function.is_data);
+    suspects.sort_by_key(|function| function.range.start);
+    suspects.dedup_by_key(|function| function.range.start);
+    suspects
+}
+
+impl Reachability<'_> {
     fn suspect(&self, address: u64) -> Option<&Function<'_>> {
-        let position = (self.suspects).partition_point(|function| function.range.end <= address);
+        let position = self
+            .suspects
+            .partition_point(|function| function.range.end <= address);
         let function = self.suspects.get(position).copied();
         function.filter(|function| function.range.start <= address)
     }
 
     fn progress(&self, address: u64) -> &Progress {
-        &self.progress[(self.text.sections).partition_point(|code| code.addresses.end <= address)]
+        &self.progress[self
+            .text
+            .sections
+            .partition_point(|code| code.addresses.end <= address)]
     }
 
     /// Follows all paths from an address, as far as no search has gone before.
@@ -172,11 +198,11 @@ impl Search<'_> {
             };
             let (code, progress) = (self.text.of(address), self.progress(address));
             while address < function.range.end && code.starts.has(address) {
-                if progress.met.has(address) {
+                if progress.visited.has(address) {
                     paths.has_exit |= progress.code.has(address);
                     break;
                 }
-                progress.met.add(address);
+                progress.visited.add(address);
                 paths.instructions.push(address);
                 let Some(instruction) = code.fetch(address) else {
                     paths.has_unknown_word = true;
@@ -201,7 +227,10 @@ impl Search<'_> {
     }
 
     fn accept(&self, paths: &Paths) {
-        (paths.instructions.iter()).for_each(|&address| self.progress(address).code.add(address));
+        paths
+            .instructions
+            .iter()
+            .for_each(|&address| self.progress(address).code.add(address));
     }
 
     /// Whether paths are well-formed code where code is to be expected.
@@ -215,17 +244,17 @@ impl Search<'_> {
             && !paths.instructions.is_empty()
     }
 
-    /// Whether anything could go to orphaned code. Other objects only call what returns.
+    /// Whether anything could go to unreached code. Other objects call only code that returns.
     fn can_run(&self, returns: bool) -> bool {
         returns || self.goes_through_pointers || self.is_stripped
     }
 
     /// Whether bytes could be code that works: something can go there, and they have a way out.
     fn may_run(&self, code: &Code, range: Range<u64>) -> bool {
-        let events = code.events.within(range.clone());
-        let events = events.filter(|&address| !is_fill(code.word(address)));
+        let special = code.special.within(range.clone());
+        let special = special.filter(|&address| !is_fill(code.word(address)));
         let (mut leaves, mut returns) = (code.branches.within(range).next().is_some(), false);
-        let ops = events.filter_map(|address| Some(code.fetch(address)?.op()));
+        let ops = special.filter_map(|address| Some(code.fetch(address)?.op()));
         // A branch among these leads to no instruction, so it is no way out.
         for op in ops.filter(|&op| !has_short_distance(op)) {
             leaves |= !falls_through(op) || op == op::S_SWAP_PC_I64;
@@ -234,11 +263,14 @@ impl Search<'_> {
         leaves && self.can_run(returns)
     }
 
-    /// The first stretch within a range that holds no code.
+    /// The first part of a range that is not accepted as code.
     fn next_unreached(&self, range: Range<u64>) -> Option<Range<u64>> {
         let code = self.text.at(range.start).filter(|_| !range.is_empty())?;
         let known = &self.progress(range.start).code;
-        let start = (code.starts.within(range.clone())).find(|&start| !known.has(start))?;
+        let start = code
+            .starts
+            .within(range.clone())
+            .find(|&start| !known.has(start))?;
         Some(start..known.within(start..range.end).next().unwrap_or(range.end))
     }
 }

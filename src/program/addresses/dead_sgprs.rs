@@ -1,7 +1,8 @@
-//! Whether the register that a jump went through is read again.
+//! Finds out whether the SGPR that a jump went through is read again.
 //!
-//! A compiler may set one pair aside for all long branches of a function. Following each one's
-//! value until it is overwritten would pass over the function once for each, so they share this.
+//! A compiler may use one pair for all long branches of a function. To follow each value until it
+//! is overwritten would take one pass over the function for each branch, so the walks share what
+//! they learn here.
 
 use foldhash::HashSet;
 
@@ -9,14 +10,17 @@ use crate::isa::{Operand, Value};
 use crate::program::flow::Transfer;
 use crate::program::text::Text;
 
-/// The labels from which an SGPR is known to be overwritten or left behind, and never read.
+/// Labels, each with an SGPR that no path from there reads before it is overwritten.
 #[derive(Default)]
-pub(super) struct Leftovers(HashSet<(u64, u8)>);
+pub(super) struct DeadSgprs(HashSet<(u64, u8)>);
 
-impl Leftovers {
+impl DeadSgprs {
     /// Whether some path from `start` may read an SGPR. Each instruction takes one of `steps`.
     pub fn is_read(&mut self, text: &Text, start: u64, sgpr: u8, steps: &mut i64) -> bool {
-        let covers = |operand: &Operand| matches!(operand.value, Value::Scalar(first) if (first..first + operand.dwords).contains(&sgpr));
+        let covers = |operand: &Operand| match operand.value {
+            Value::Scalar(first) => (first..first + operand.dwords).contains(&sgpr),
+            _ => false,
+        };
         let mut visited = HashSet::default();
         let mut pending = vec![start];
         while let Some(mut address) = pending.pop() {

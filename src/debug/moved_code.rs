@@ -7,20 +7,20 @@ use std::ops::Range;
 
 use crate::layout::{AddressMap, Old, SectionMap};
 
-/// The code from some address on.
+/// Code that debug data describes, from some address on.
 #[derive(Clone, Copy)]
-pub struct Stretch<'a> {
+pub struct MovedCode<'a> {
     map: &'a AddressMap,
     section: &'a SectionMap,
     /// Where that address went.
     pub new_start: u64,
 }
 
-impl<'a> Stretch<'a> {
+impl<'a> MovedCode<'a> {
     /// `None` unless `start` is in code, or at its end.
     pub fn at(map: &'a AddressMap, start: u64) -> Option<Self> {
         let start = Old(start);
-        let section = (map.holding(start)).or_else(|| map.holding(start - 1))?;
+        let section = map.holding(start).or_else(|| map.holding(start - 1))?;
         Some(Self {
             map,
             section,
@@ -36,7 +36,7 @@ impl<'a> Stretch<'a> {
         }
     }
 
-    /// Where the stretch ends, if it ended at `old`. An end past all code stays as far past it.
+    /// Where this code ends, if it ended at `old`. An end past all code stays as far past it.
     pub fn end(&self, old: u64) -> u64 {
         let (old, limit) = (Old(old), self.section.old.end);
         let new = match self.map.holding(old - 1) {
@@ -50,7 +50,7 @@ impl<'a> Stretch<'a> {
 
 /// Where a range went. One that does not start in code stays.
 pub fn moved_range(map: &AddressMap, old: Range<u64>) -> Range<u64> {
-    match Stretch::at(map, old.start) {
+    match MovedCode::at(map, old.start) {
         Some(code) if old.is_empty() => code.new_start..code.new_start,
         // What starts where the code ends is data.
         Some(code) if old.start < code.section.old.end.0 => code.new_start..code.end(old.end),
