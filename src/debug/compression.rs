@@ -1,4 +1,5 @@
-//! Compressed debug sections: ELF's `SHF_COMPRESSED` with zlib or zstd, and GNU's older `.zdebug_*`.
+//! Compressed debug sections: ELF's `SHF_COMPRESSED` with zlib or zstd, and GNU's older
+//! `.zdebug_*`.
 
 use std::borrow::Cow;
 use std::io;

@@ -1,7 +1,8 @@
 //! The changes to one debug section, all given in the input's offsets.
 //!
 //! Most numbers are overwritten where they are. One that outgrows its encoding is spliced, and
-//! [`SectionEdits::moved`] then tells everything that holds an offset into the section where that went.
+//! [`SectionEdits::moved`] then tells everything that holds an offset into the section where that
+//! went.
 
 use std::ops::Range;
 

@@ -188,7 +188,8 @@ impl<'a> Sections<'a> {
         Ok(tables.pop().unwrap_or_else(|| Table::absent(name)))
     }
 
-    /// The remaining sections that have relocations against code, which is all that is known of them.
+    /// The remaining sections that have relocations against code, which is all that is known of
+    /// them.
     fn others_tied_to_code(mut self) -> Result<Vec<Table<'a>>> {
         let object = self.object;
         let names_code = |table: &&RelocationTable| {

@@ -32,7 +32,8 @@ pub struct Entries {
 }
 
 /// Whether an address lies inside a kernel that makes no jump or call through a pointer. Only a
-/// kernel's own code jumps into the middle of it, so no pointer to such an address is ever followed.
+/// kernel's own code jumps into the middle of it, so no pointer to such an address is ever
+/// followed.
 pub fn is_inside_closed_kernel(
     object: &Object,
     functions: &Functions,

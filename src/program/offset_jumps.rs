@@ -217,7 +217,8 @@ impl Tracker<'_> {
             }
             op::S_GET_PC_I64 => (operands.first(), Some(computed(address))),
             op::S_SWAP_PC_I64 | op::S_CALL_I64 => {
-                // The callee may have put a pointer anywhere, and its results replace the arguments.
+                // The callee may have put a pointer anywhere, and its results replace the
+                // arguments.
                 state.registers.iter_mut().for_each(|held| *held |= WHOLE);
                 if operands[0].value == convention::LINK_REGISTER {
                     state.registers[SCALARS..][..convention::RESULT_VGPRS.len()].fill(WHOLE);

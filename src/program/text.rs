@@ -274,7 +274,8 @@ impl<'a> Text<'a> {
         self.at(address).is_some() || self.thunks.covers(address)
     }
 
-    /// The instruction at which a jump to an address arrives, through a known thunk if one is there.
+    /// The instruction at which a jump to an address arrives, through a known thunk if one is
+    /// there.
     #[inline]
     pub(super) fn landing(&self, address: u64) -> Option<u64> {
         match self.at(address) {

@@ -252,7 +252,8 @@ impl Runner<'_> {
 }
 
 impl ThunkState {
-    /// Where control goes after an instruction other than `s_branch`; `None` if no thunk may hold it.
+    /// Where control goes after an instruction other than `s_branch`; `None` if no thunk may hold
+    /// it.
     fn execute(&mut self, pc: New, instruction: &Instruction) -> Option<New> {
         let next = pc + instruction.size() as u64;
         let branch_target = New(short_target(pc.0, instruction.words()[0]));

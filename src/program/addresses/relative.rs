@@ -1,4 +1,5 @@
-//! Finds relative tables in a linked object: tables of distances to functions, such as relative vtables.
+//! Finds relative tables in a linked object: tables of distances to functions, such as relative
+//! vtables.
 //!
 //! The linker leaves no relocation for `function - table`, so every word of data is tried. A table
 //! starts with a word that leads to a function's entry, counted from the word itself or from one of

@@ -1,4 +1,5 @@
-//! Reads relative tables in a relocatable object: tables of distances to code, such as relative vtables.
+//! Reads relative tables in a relocatable object: tables of distances to code, such as relative
+//! vtables.
 //!
 //! A relocation can only count from its own place, so `function - table` is written as
 //! `function + offset - slot`, where `offset` is that of the slot in its table. Symbol plus addend
