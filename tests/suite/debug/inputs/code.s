@@ -16,7 +16,9 @@ kernel first
 .Lb:
   v_mov_b32 v1, 0
 .Lc:
-  grow 15
+  grow 14
+  v_nop
+  v_nop
 .Ld:
   v_mov_b32 v1, 0
   s_endpgm
