@@ -33,7 +33,10 @@ kernel second
 .Lf:
   v_mov_b32 v1, 0
 .Lg:
-  grow 31
+  grow 29
+  // These grow more, so that the row's advance needs a second byte.
+  ds_store_addtid_b32 v0
+  ds_store_addtid_b32 v0
 .Lh:
   s_endpgm
 .Lsecond_end:
