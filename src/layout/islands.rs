@@ -48,7 +48,7 @@ pub struct Branch {
 }
 
 impl Branch {
-    pub fn branch(site: Old, target: Old) -> Self {
+    pub fn copied(site: Old, target: Old) -> Self {
         Self {
             site,
             next: site + 4,
@@ -83,7 +83,7 @@ impl Branch {
 pub fn branches<'a>(job: Job<'a>, range: Range<u64>) -> impl Iterator<Item = Branch> + 'a {
     let code = job.program.text.of(range.start);
     let sites = code.branches.within(range);
-    sites.map(|site| Branch::branch(Old(site), Old(short_target(site, code.word(site)))))
+    sites.map(|site| Branch::copied(Old(site), Old(short_target(site, code.word(site)))))
 }
 
 struct Island {

@@ -157,7 +157,7 @@ impl Layout<'_> {
             (_, _, Bits::Branch) if site.code.is_some() && map.holding(target).is_some() => self
                 .arrangement
                 .islands
-                .destination(map, &Branch::branch(place, target)),
+                .destination(map, &Branch::copied(place, target)),
             // The addend also makes up for the distance from the PC to the place.
             (_, Base::Place | Base::GotSlot, Bits::All | Bits::Low | Bits::High)
                 if self.is_in_instruction(site) =>
