@@ -19,7 +19,7 @@ pub fn execute(state: &mut State, instruction: &Instruction) -> Check {
     match instruction.op() {
         op::S_DENORM_MODE if state.denormals.is_some() => state.denormals = Some(immediate),
         op::S_SET_VGPR_MSB => state.banks = immediate,
-        op if scaled::is_scaled_conversion(op) => scaled::execute(state, instruction)?,
+        op if op.is_scaled_conversion() => scaled::execute(state, instruction)?,
         _ if lanes::move_lane(state, instruction).is_some() => {}
         _ if lanes::exec(state) != Ok(Exec::Unchanged) => {
             execute_in_other_lanes(state, &Operation::of(instruction))?
@@ -90,13 +90,12 @@ impl Operation {
 
     /// The dwords of all destinations, in turn.
     fn evaluate(&self, state: &mut State) -> Vec<Term> {
-        let has_16_bit_types = self.op.mnemonic().contains("16");
         let mut arguments = Vec::new();
         for operand in self.operands.iter().filter(|o| o.reads || o.partial) {
             if operand.value == Value::EXEC_LO && operand.field.is_none() {
                 continue;
             }
-            let dwords = match has_16_bit_types {
+            let dwords = match self.op.has_16_bit_constants() {
                 true => state.read(operand),
                 false => state.read_as_32_bits(operand),
             };
@@ -113,7 +112,8 @@ impl Operation {
         {
             return copied;
         }
-        if self.op.is_valu() && has_16_bit_types {
+        // The templates use no other instruction that obeys the mode for f16 denormals.
+        if matches!(self.op, op::V_CVT_F32_F16_E64 | op::V_CVT_PK_F16_F32) {
             arguments.extend(state.denormals.map(|bits| Term::Constant(bits.into())));
         }
         let application = state.terms.apply(function, arguments);
@@ -168,9 +168,9 @@ fn is_pure(instruction: &Instruction, operands: &[Operand]) -> bool {
         Family::Vop1 | Family::Vop2 | Family::Vopc | Family::Vop3 | Family::Vop3p => {}
         _ => return matches!(op, op::S_MOV_B32 | op::S_MOV_B64 | op::S_GETREG_B32),
     }
-    let crosses_lanes =
-        lanes::has_dpp(instruction) || op.is_matrix() || op.mnemonic().contains("lane");
-    !crosses_lanes && !instruction.indexes_registers() && operands.iter().any(|o| o.writes)
+    !instruction.reads_other_lanes()
+        && !instruction.indexes_registers()
+        && operands.iter().any(|o| o.writes)
 }
 
 /// The bits of a VOP3 instruction beside its opcode, destination and sources.

@@ -7,7 +7,7 @@ use super::Check;
 use super::bytes;
 use super::state::State;
 use super::terms::{Function, Register, Term, Terms};
-use crate::isa::{Family, Instruction, field, op};
+use crate::isa::{Instruction, field, op};
 
 const EXEC: Register = Register::Scalar(126);
 const LANES: u32 = 32;
@@ -43,16 +43,6 @@ pub fn join_halves(terms: &Terms, halves: [Term; 2]) -> Term {
     terms.apply(Function::Halves, vec![own(0), own(1)]).dword(0)
 }
 
-/// Whether a vector instruction takes its first source from other lanes.
-pub fn has_dpp(instruction: &Instruction) -> bool {
-    let plain_size = match instruction.family() {
-        Family::Vop1 | Family::Vop2 | Family::Vopc => 4,
-        Family::Vop3 | Family::Vop3p => 8,
-        _ => return false,
-    };
-    instruction.size() > plain_size && instruction.literal().is_none()
-}
-
 /// The first source of a VOP3 instruction with DPP, if every active lane gets a value.
 pub fn dpp_source(state: &State, instruction: &Instruction) -> Option<Term> {
     const DPP16: u32 = 250;
@@ -60,7 +50,7 @@ pub fn dpp_source(state: &State, instruction: &Instruction) -> Option<Term> {
     const ALL_LANES: u32 = 0xFF08_0000;
     let selector = instruction.get(field::VOP3_SRC0);
     let control = instruction.words().get(2)? & !0xFF;
-    if !has_dpp(instruction) || (selector == DPP16 && control & ALL_LANES != ALL_LANES) {
+    if !instruction.has_dpp() || (selector == DPP16 && control & ALL_LANES != ALL_LANES) {
         return None;
     }
     let active = state.registers(&instruction.operands()[1]).next()?;

@@ -153,6 +153,26 @@ fn vectors(state: &State, operand: &Operand) -> Check<Vec<Term>> {
     Ok(state.read(operand))
 }
 
+/// Whether an f8f6f4 instruction has the formats, scales and operands of a product of 16 rows with
+/// an f32 result. Then the terms are equal in any bank mode, and need not be built.
+pub fn is_same_product(original: &Instruction, new: &Instruction) -> bool {
+    let (Some(old), Some(general)) = (Product::of(original), Product::general(new)) else {
+        return false;
+    };
+    // Scales that are left out are inline 0.
+    let places = |product: &Product| {
+        let mut places = [(Value::int(0), 1, None); 6];
+        for (slot, operand) in places.iter_mut().zip(product.operands.explicit()) {
+            *slot = (operand.value, operand.dwords, operand.bank);
+        }
+        places
+    };
+    old.code < K128_F16.start
+        && (old.body, old.prefix.unwrap_or(0)) == (general.body, general.prefix.unwrap_or(0))
+        && places(&old) == places(&general)
+        && !adds_reuse_hint(original, new)
+}
+
 /// Whether an instruction of a patch promises a reuse of A or B that the original did not.
 pub fn adds_reuse_hint(original: &Instruction, new: &Instruction) -> bool {
     let hints = new.get(REUSE_HINTS);

@@ -106,7 +106,10 @@ impl<'a, 'unit> Prover<'a, 'unit> {
         let mut rest = work.clone();
         let is_plain = match (rest.next(), rest.next()) {
             (None, _) => is_idle(original.op()) || original.op() == op::S_CLAUSE,
-            (Some(only), None) => only.as_ref() == Some(original),
+            (Some(Some(only)), None) => {
+                only == *original
+                    || (only.op().is_matrix() && matrix::is_same_product(original, &only))
+            }
             (Some(Some(first)), Some(Some(second))) if rest.next().is_none() => {
                 lds::is_split(original, [&first, &second], self.analysis.modes(address))
             }

@@ -98,7 +98,7 @@ fn load_without_multicast(state: &mut State, load: &Instruction, way: Way) -> Ch
 fn convert_ue5m3(state: &mut State, conversion: &Instruction) -> Check {
     let (terms, operands) = (state.terms, conversion.operands());
     let source = |index: usize| -> Term { state.read_as_32_bits(&operands[index])[0] };
-    let first = match lanes::has_dpp(conversion) {
+    let first = match conversion.has_dpp() {
         true => lanes::dpp_source(state, conversion),
         false => Some(source(1)),
     };

@@ -6,13 +6,9 @@ use super::lanes::{self, Exec};
 use super::state::State;
 use super::terms::{Function, Term};
 use super::{Check, bytes, ensure};
-use crate::isa::{Family, Field, Instruction, Op, Operand, Value, op};
+use crate::isa::{Field, Instruction, Operand, Value, op};
 
 const SCALE_SEL: Field = Field::bits(14, 11);
-
-pub fn is_scaled_conversion(op: Op) -> bool {
-    op.family() == Family::Vop3 && op.mnemonic().starts_with("v_cvt_scale_pk")
-}
 
 /// The half of the wave that holds the scales, and the byte for each half that converts.
 fn selection(conversion: &Instruction) -> Option<(usize, [u32; 2])> {
@@ -32,7 +28,8 @@ fn selection(conversion: &Instruction) -> Option<(usize, [u32; 2])> {
     ];
     const BYTES_FROM_FEWER_BITS: [[u32; 2]; 4] = [[0, 1], [2, 3], [0, 2], [1, 3]];
     let select = conversion.get(SCALE_SEL) as usize;
-    match conversion.op().mnemonic().ends_with('8') {
+    // Only eight values of 8 bits fill two dwords.
+    match conversion.operands()[1].dwords == 2 {
         true => FROM_8_BITS.get(select).copied(),
         false => Some((select % 2, BYTES_FROM_FEWER_BITS[select / 2 % 4])),
     }

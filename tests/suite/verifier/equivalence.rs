@@ -286,6 +286,17 @@ fn matrix_products() {
         ],
     );
     assert_caught(
+        "v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[16:31], v[32:47], v[8:15]",
+        &[
+            (
+                &[("0, 0", "0, 0 matrix_b_scale_fmt:MATRIX_SCALE_FMT_E4M3")],
+                VALUE,
+            ),
+            (&[("v_wmma_scale_", "v_wmma_scale16_")], VALUE),
+            (&[("v[8:15]", "v[0:7]")], VALUE),
+        ],
+    );
+    assert_caught(
         "v_wmma_scale_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], v[0:15], v40, v41",
         &[
             (&[(" matrix_a_scale:MATRIX_SCALE_ROW1", "")], VALUE),
@@ -306,6 +317,10 @@ fn f16_products() {
             (&[("v3, v54, v55", "v3, v55, v54")], VALUE),
             (&[("23, 1)", "24, 1)")], VALUE),
         ],
+    );
+    assert_caught(
+        &product.replace("v[4:7]", "0.15915494"),
+        &[(&[("0x3e230000", "0x3e22f984")], VALUE)],
     );
     let flushing = kernel(64, product).replace("s_nop 1", "s_denorm_mode 3");
     let faults: [Fault; _] = [
@@ -341,6 +356,13 @@ fn ue5m3_conversions() {
         &[
             (&[("0xffff0000", "0xffffff00")], VALUE),
             (&[("v3, 0, 31", "v2, 0, 31")], VALUE),
+        ],
+    );
+    assert_caught(
+        "v_cvt_pk_fp8_f32_e64_dpp v1, v2, v3 clamp row_shl:1 bound_ctrl:1",
+        &[
+            (&[("row_shl:1", "row_shr:1")], VALUE),
+            (&[("row_mask:0xf", "row_mask:0x7")], VALUE),
         ],
     );
     assert_caught(

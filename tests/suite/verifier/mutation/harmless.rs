@@ -100,7 +100,9 @@ fn orders_only_arithmetic(listing: &Listing, wait: usize) -> bool {
         if is_unknown || (line.mnemonic.contains("mma") && conflicts(line)) {
             return false;
         }
-        pending.extend(&line.previous);
+        if !line.is_entry {
+            pending.extend(&line.previous);
+        }
     }
     true
 }
