@@ -4,7 +4,7 @@ use super::execute::execute;
 use super::original::{self, Way};
 use super::state::State;
 use super::terms::{Register, Term, Terms};
-use super::{Check, Lost, ensure, matrix};
+use super::{Check, Lost, ensure, matrix, scaled};
 use crate::isa::{Instruction, Op, Value, field, op};
 use crate::program::{Modes, SGPRS, VGPRS, constant, falls_through, has_short_distance};
 
@@ -108,6 +108,11 @@ fn has_odd_tuple(instruction: &Instruction) -> bool {
 }
 
 fn compare(expected: &State, found: &State) -> Check {
+    ensure!(
+        expected.has_overlapping_conversion || !found.has_overlapping_conversion,
+        "{}",
+        scaled::OVERLAP
+    );
     for &(register, term) in &expected.written {
         ensure!(
             found.written.iter().any(|entry| entry.0 == register) || term == found.get(register),

@@ -8,6 +8,8 @@ use super::terms::{Function, Term};
 use super::{Check, bytes, ensure};
 use crate::isa::{Field, Instruction, Operand, Value, op};
 
+pub const OVERLAP: &str = "the result of a scaled conversion overlaps a source";
+
 const SCALE_SEL: Field = Field::bits(14, 11);
 
 /// The half of the wave that holds the scales, and the byte for each half that converts.
@@ -40,10 +42,11 @@ pub fn execute(state: &mut State, conversion: &Instruction) -> Check {
     let (d, packed, scale) = (&operands[0], &operands[1], &operands[2]);
     let (holder, positions) = selection(conversion).ok_or("a scale_sel is reserved")?;
     let mut sources = state.registers(packed).chain(state.registers(scale));
-    ensure!(
-        !sources.any(|source| state.registers(d).any(|register| register == source)),
-        "the result of a scaled conversion overlaps a source"
-    );
+    if sources.any(|source| state.registers(d).any(|register| register == source)) {
+        // The guide forbids this for every format, but compilers emit it for FP4.
+        ensure!(packed.dwords == 1, "{OVERLAP}");
+        state.has_overlapping_conversion = true;
+    }
     let exec = lanes::exec(state)?;
     // Lanes that the patch switches off may not lend their scales.
     ensure!(

@@ -18,6 +18,8 @@ pub struct State<'a> {
     pub denormals: Option<u8>,
     /// Whether VGPR operands stand for the inactive lanes just now.
     pub names_inactive_lanes: bool,
+    /// Whether the result of a scaled conversion has overlapped one of its sources.
+    pub has_overlapping_conversion: bool,
     /// Every other register still has its initial value.
     pub written: Vec<(Register, Term)>,
     /// What it did besides writing registers, in order.
@@ -33,6 +35,7 @@ impl<'a> State<'a> {
             banks,
             denormals,
             names_inactive_lanes: false,
+            has_overlapping_conversion: false,
             written: Vec::new(),
             effects: Vec::new(),
             unordered: Vec::new(),
