@@ -67,6 +67,21 @@ end callback
 // CHECK-NEXT: s_mov_b32 exec_lo, s40
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 
+// LLVM lets the result overlap the sources of a conversion from FP4.
+.globl overlaps
+function overlaps
+  v_nop
+  v_cvt_scale_pk8_f32_fp4 v[0:7], v0, v1 scale_sel:4
+  v_cvt_scale_pk8_f32_fp4 v[0:7], v0, s2 scale_sel:4
+  s_set_pc_i64 s[30:31]
+end overlaps
+// CHECK-LABEL: <overlaps>:
+// CHECK: v_cvt_scale_pk8_f32_fp4 v[0:7], v0, v1
+// CHECK-NEXT: v_perm_b32 v1, v1, v1, 0x3010200
+// CHECK-NEXT: s_mov_b32 exec_lo, -1
+// CHECK-NEXT: v_perm_b32 v1, v1, v1, 0x3010200
+// CHECK: v_perm_b32 v1, s2, s2, 0x3010200
+
 .else
 kernel k, vgprs=128, workgroup=1024
 site:
@@ -82,7 +97,7 @@ site:
 .elseif CASE == 3
   v_cvt_scale_pk8_f16_fp8 v[0:3], v[4:5], v3 scale_sel:8
 .elseif CASE == 4
-  v_cvt_scale_pk8_f32_fp4 v[0:7], v0, s9 scale_sel:4
+  v_cvt_scale_pk8_f32_bf8 v[0:7], v[0:1], s9 scale_sel:10
 // REFUSED-COUNT-2: k at <site>: `v_cvt_scale_pk8_{{.*}}`: its result overlaps a source (C2-{{.*}})
 .elseif CASE == 5
   v_cvt_scale_pk8_f32_fp4 v[0:7], v8, v8 scale_sel:4

@@ -44,6 +44,11 @@ pub const RULE: Rule = Rule::new(
     apply,
 );
 
+/// The positions of the operands.
+const RESULT: usize = 0;
+const DATA: usize = 1;
+const SCALE: usize = 2;
+
 const SCALE_SEL: Field = field::VOP3_OPSEL;
 const LITERAL: Field = Field::bits(95, 64);
 /// The selector of `v_perm_b32` that makes bytes 1 and 2 change places.
@@ -96,7 +101,7 @@ enum Half {
     Upper,
 }
 
-/// The guide forbids an overlap, and the patches read the sources after they have written D.
+/// The guide forbids an overlap, and the second conversion reads the sources after D is written.
 fn check_no_overlap(site: &Site) -> Outcome {
     let overlaps = |mode| {
         let written = Registers::of(&site.instruction, Some(mode), |o| o.writes);
@@ -115,7 +120,7 @@ fn convert_twice(site: &mut Site, half: Half, selectors: [u32; 2]) -> Outcome {
     site.clear();
     let selector = save_exec(site)?;
     let (exec, saved, zero) = (Value::EXEC_LO, Value::Scalar(selector), Value::int(0));
-    if second.operands()[2].value == exec {
+    if second.operands()[SCALE].value == exec {
         second = second.with(field::VOP3_SRC1, selector.into());
     }
     site.push(first);
@@ -135,9 +140,10 @@ fn save_exec(site: &mut Site) -> Outcome<u8> {
     Ok(saved)
 }
 
-/// Runs `conversion` on a scale whose bytes 1 and 2 have changed places.
+/// Runs `conversion` on a scale whose bytes 1 and 2 have changed places. LLVM lets D overlap the
+/// sources of a conversion from FP4, so this allows for that.
 fn convert_with_swapped_bytes(site: &mut Site, conversion: Instruction) -> Outcome {
-    let scale = conversion.operands()[2];
+    let scale = conversion.operands()[SCALE];
     site.clear();
     if let Some(bits) = constant(scale.value) {
         // Bytes 1 and 2 of an inline integer are equal.
@@ -145,11 +151,14 @@ fn convert_with_swapped_bytes(site: &mut Site, conversion: Instruction) -> Outco
         site.push(conversion.with(LITERAL, u32::from_le_bytes([a, c, b, d])));
         return Ok(());
     }
-    check_no_overlap(site)?;
     match site.arg(&scale)? {
         Arg::Vgpr(scale) => convert_with_vector_scale(site, conversion, scale),
         scale => convert_with_scalar_scale(site, conversion, scale),
     }
+}
+
+fn is_in_operand(conversion: &Instruction, position: usize, mode: u8, vgpr: u16) -> bool {
+    physical(&conversion.operands()[position], mode).is_some_and(|tuple| tuple.contains(&vgpr))
 }
 
 fn swap_middle_bytes(site: &mut Site, to: u16, from: Arg) -> Outcome {
@@ -157,9 +166,12 @@ fn swap_middle_bytes(site: &mut Site, to: u16, from: Arg) -> Outcome {
     site.emit(op::V_PERM_B32, &[Arg::Vgpr(to), from, from, selector])
 }
 
-/// Scalar shifts would overwrite SCC, so the bytes change places in D, which is still free.
+/// Scalar shifts would overwrite SCC, so the bytes change places in a free register of D.
 fn convert_with_scalar_scale(site: &mut Site, conversion: Instruction, scale: Arg) -> Outcome {
-    let d = site.vgpr(&conversion.operands()[0])?;
+    let mode = site.mode()?;
+    let mut results = physical(&conversion.operands()[RESULT], mode).unwrap_or_default();
+    let is_free = |&number: &u16| !is_in_operand(&conversion, DATA, mode, number);
+    let d = results.find(is_free).expect("D is wider than the data");
     let swapped = site.scratch_sgprs(1)?;
     swap_middle_bytes(site, d, scale)?;
     site.emit(op::V_READFIRSTLANE_B32, &[Arg::sgpr(swapped), Arg::Vgpr(d)])?;
@@ -169,7 +181,7 @@ fn convert_with_scalar_scale(site: &mut Site, conversion: Instruction, scale: Ar
 
 fn convert_with_vector_scale(site: &mut Site, conversion: Instruction, scale: u16) -> Outcome {
     let mode = site.mode()?;
-    let is_data_too = physical(&conversion.operands()[1], mode).is_some_and(|x| x.contains(&scale));
+    let is_data_too = is_in_operand(&conversion, DATA, mode, scale);
     let saved = Value::Scalar(save_exec(site)?);
     let swap_in_all_lanes = |site: &mut Site, to| {
         site.scalar(op::S_MOV_B32, &[Value::EXEC_LO, Value::int(-1)])?;
@@ -188,6 +200,10 @@ fn convert_with_vector_scale(site: &mut Site, conversion: Instruction, scale: u1
     site.wait_once(waits::vector_sources());
     swap_in_all_lanes(site, scale)?;
     site.push(conversion);
+    if is_in_operand(&conversion, RESULT, mode, scale) {
+        // The active lanes hold results now, and two swaps leave those as they are.
+        swap_middle_bytes(site, scale, Arg::Vgpr(scale))?;
+    }
     swap_in_all_lanes(site, scale)?;
     site.push(waits::vector_results());
     Ok(())

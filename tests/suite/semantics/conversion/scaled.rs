@@ -49,7 +49,12 @@ fn c2_operands_and_surroundings() {
         let all = conversions();
         let conversion = &all[site.rng.usize(..all.len())];
         let d = site.fresh_vgprs(conversion.result_vgprs);
-        let x = site.fresh_vgprs(conversion.source_vgprs);
+        // LLVM lets the result overlap the sources of a conversion from FP4.
+        let overlaps = conversion.source_vgprs == 1 && !site.rng.one_in(4);
+        let x = match overlaps && site.rng.bool() {
+            true => site.vgprs_over(d, 1),
+            false => site.fresh_vgprs(conversion.source_vgprs),
+        };
         let mut roles = vec![(DST, d), (SRC0, x)];
         let value = scales(&mut site.rng);
         let scale = match site.rng.u32(..8) {
@@ -62,6 +67,7 @@ fn c2_operands_and_surroundings() {
             _ => {
                 let scale = match site.rng.one_in(5) {
                     true => site.vgprs_over(x, 1),
+                    false if overlaps => site.vgprs_over(d, 1),
                     false => site.fresh_vgprs(1),
                 };
                 site.fill(scale, scales);
@@ -74,7 +80,11 @@ fn c2_operands_and_surroundings() {
         // A memory instruction on either side reads the scale, which a patch may change for a time.
         let stores = roles.len() == 3 && site.rng.bool();
         let store = format!("global_store_addtid_b32 {scale}, s[0:1]\n");
-        let store = if stores { store.as_str() } else { "" };
+        let store = if stores && !overlaps {
+            store.as_str()
+        } else {
+            ""
+        };
         let (name, selector) = (&conversion.name, site.rng.u32(4..conversion.selectors));
         emit!(
             site.code,
