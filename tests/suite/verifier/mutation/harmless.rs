@@ -76,7 +76,12 @@ fn drains_vector_results(line: &Line) -> bool {
 /// The hardware keeps vector instructions in order by itself, except for A0's matrix instructions,
 /// so none of those that can still be running may share a VGPR with it.
 fn orders_only_arithmetic(listing: &Listing, wait: usize) -> bool {
-    let [first, between, second, ..] = &listing.0[wait..] else {
+    let switches_banks = |line: &&Line| matches!(&*line.mnemonic, "s_wait_xcnt" | "s_set_vgpr_msb");
+    let first = &listing.0[wait];
+    let mut later = listing.0[wait + 1..]
+        .iter()
+        .filter(|line| !switches_banks(line));
+    let (Some(between), Some(second)) = (later.next(), later.next()) else {
         return false;
     };
     if !drains_vector_results(first)
