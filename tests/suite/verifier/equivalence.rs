@@ -2,7 +2,7 @@
 //!
 //! A fault is a change of the patch as `llvm-objdump` shows it, which `llvm-mc` assembles again.
 
-use hotswap_rewrite::testing::{SpanKind, rewrite_tampered};
+use hotswap_rewrite::testing::{SpanKind, rewrite_tampered, verifier};
 use hotswap_rewrite::{Error, Request};
 
 use super::{Output, S_NOP, assemble, result_of};
@@ -144,27 +144,64 @@ fn banks() {
         (&[("msb 64", "msb 0x41"), ("0x4000", "0x4100")], VALUE),
     ];
     assert_caught_for(&main_request(), &kernel(272, load), &faults);
+}
 
-    // The second store's data is in the bank of the third source, which is 0 on one path only.
-    let source = |second_mode| {
-        format!(
-            "kernel k, vgprs=272
-            s_cbranch_scc0 site
-            mode: s_set_vgpr_msb {second_mode}
-            site: ds_store_2addr_b32 v0, v1, v2 offset1:1
-            next: s_endpgm"
-        )
-    };
-    let (mut bytes, mut map) = result_of(&assemble(&source(0x14), &[]));
-    let mut result = Output {
-        bytes: &mut bytes,
-        map: &mut map,
-    };
-    result.add(result.at("mode"), -4);
-    let (other_input, request) = (assemble(&source(0x10), &[]), main_request());
-    let verify = hotswap_rewrite::testing::verifier(&other_input, &request).unwrap();
-    let flaw = verify(result.bytes, result.map).unwrap_err().to_string();
-    assert!(flaw.contains(EFFECT), "{flaw}");
+/// Checks the result for one source against another, in which one text differs.
+fn assert_wrong_for(source: &str, (from, to): (&str, &str), words: &str) {
+    let [input, other] = [source, &source.replace(from, to)]
+        .map(|source| assemble(&format!("{source}\ns_endpgm"), &[]));
+    let (mut bytes, mut map) = result_of(&input);
+    // What is copied must be the other source's.
+    let (mut other_bytes, mut no_map) = (other.clone(), Default::default());
+    let [old, new] = [(&mut other_bytes, &mut no_map), (&mut bytes, &mut map)]
+        .map(|(bytes, map)| Output { bytes, map }.at("site") - 4);
+    bytes[new..new + 4].copy_from_slice(&other[old..old + 4]);
+    let request = main_request();
+    let flaw = verifier(&other, &request).unwrap()(&bytes, &map).unwrap_err();
+    assert!(flaw.to_string().contains(words), "{to}: {flaw}");
+}
+
+#[test]
+fn modes_that_differ_on_one_path() {
+    let behind =
+        |mode, site| kernel(272, site).replace("s_nop 1", &format!("s_cbranch_scc0 site\n{mode}"));
+    // The second store's data is in the bank of the third source.
+    let store = behind(
+        "s_set_vgpr_msb 0x14",
+        "ds_store_2addr_b32 v0, v1, v2 offset1:1",
+    );
+    assert_wrong_for(&store, ("0x14", "0x10"), EFFECT);
+    let product = "v_wmma_f16_16x16x128_fp8_bf8 v[0:3], v[16:31], v[32:47], v[4:7]";
+    let product = behind("s_denorm_mode 15", product).replace(
+        "vgprs=272",
+        "vgprs=64, directive=\".amdhsa_float_denorm_mode_32 3\"",
+    );
+    assert_wrong_for(&product, ("mode 15", "mode 3"), VALUE);
+}
+
+#[test]
+fn instructions_that_no_patch_can_stand_for() {
+    let load = kernel(8, "tensor_load_to_lds s[0:3], s[4:11]");
+    assert_wrong_for(
+        &load,
+        ("s[0:3]", "s[4:7]"),
+        "part of another descriptor group",
+    );
+    let conversion = "v_cvt_pk_fp8_f32_e64_dpp v1, v2, v3 clamp row_shl:1 bound_ctrl:1";
+    assert_wrong_for(
+        &kernel(8, conversion),
+        (" bound_ctrl:1", ""),
+        "does not know this form",
+    );
+    let jump = kernel(8, "s_add_pc_i64 4") + "s_nop 0";
+    assert_wrong_for(&jump, ("i64 4", "i64 s[0:1]"), "no jump by a constant");
+}
+
+#[test]
+fn a_tuple_on_an_odd_register() {
+    let source = kernel(8, "ds_load_2addr_b64 v[4:7], v0 offset1:1") + "s_endpgm";
+    let odd: super::Fault = (|o| o.add(o.at("site") + 4, 1 << 24), "on an odd number");
+    super::assert_caught_in(&assemble(&source, &[]), &main_request(), &[odd]);
 }
 
 #[test]
