@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::report::{FileReport, Status};
 use crate::request::Request;
-use crate::rewrite::{Interference, check_bare_file, rewrite_object};
+use crate::tree::Visit;
 use crate::{container, guest};
 
 /// What [`rewrite`] made of a file.
@@ -40,17 +40,13 @@ pub fn rewrite_with_progress(
     request: &Request,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Outcome {
-    let is_bare = container::is_code_object(input);
-    let rewriter = |object: &[u8], report: &mut _| {
-        let output = rewrite_object(object, request, Interference::default(), report)?;
-        if is_bare {
-            check_bare_file(object, report)?;
-        }
-        Ok(output)
+    let visit = Visit {
+        request,
+        found_as: None,
+        is_brief: false,
+        progress,
     };
-    let work = || container::rewrite(input, request, &rewriter, progress);
-    let (result, report) = guest::run(input, request, work).unwrap_or_else(unexamined);
-    Outcome { result, report }
+    visit.rewrite(input)
 }
 
 /// Whether a file met in a folder should go to [`rewrite`].

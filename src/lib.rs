@@ -23,6 +23,7 @@
 #![forbid(unsafe_code)]
 
 mod analyses;
+mod buffer;
 mod codec;
 mod container;
 mod debug;

@@ -3,6 +3,7 @@
 
 pub use crate::layout::{AddressMap, New, Old, Span, SpanKind};
 
+use crate::buffer::{Buffer, HEAP};
 use crate::elf::Object;
 use crate::error::Result;
 use crate::report::ObjectReport;
@@ -17,7 +18,7 @@ pub fn rewrite_without(input: &[u8], request: &Request, rule: &str) -> Result<Op
         without: Some(rule),
         tamper: None,
     };
-    rewrite_object(input, request, interference, &mut ObjectReport::default())
+    rewrite_with(input, request, interference)
 }
 
 /// Rewrites a code object, and lets `tamper` damage the result before it is verified.
@@ -30,7 +31,22 @@ pub fn rewrite_tampered(
         without: None,
         tamper: Some(tamper),
     };
-    rewrite_object(input, request, interference, &mut ObjectReport::default())
+    rewrite_with(input, request, interference)
+}
+
+fn rewrite_with(
+    input: &[u8],
+    request: &Request,
+    interference: Interference,
+) -> Result<Option<Vec<u8>>> {
+    let output = rewrite_object(
+        input,
+        request,
+        HEAP,
+        interference,
+        &mut ObjectReport::default(),
+    );
+    Ok(output?.map(Buffer::into_vec))
 }
 
 /// The verifier alone, for results of rewriting `input` from B0 to A0.

@@ -8,7 +8,7 @@ use std::path::Path;
 use hotswap_rewrite::tree;
 
 use super::fault::Fault;
-use super::mapping::Mapping;
+use super::mapping::InputMapping;
 
 /// A pipe declares no size, so reading one fails at this many bytes.
 const MAX_PIPED_BYTES: u64 = 4 << 30;
@@ -24,7 +24,7 @@ pub struct Input {
 
 enum Content {
     Read(Vec<u8>),
-    Mapped(Mapping),
+    Mapped(InputMapping),
     /// It is read from `file` when it is needed.
     Unread,
 }
@@ -56,7 +56,7 @@ impl Input {
         let mut head = [0; tree::HEAD_SIZE];
         (self.file.read_exact_at(&mut head, 0)).map_err(Fault::read)?;
         if !(may_stream && tree::is_stream(&head)) {
-            self.content = Content::Mapped(Mapping::new(&self.file).map_err(Fault::read)?);
+            self.content = Content::Mapped(InputMapping::new(&self.file).map_err(Fault::read)?);
         }
         Ok(self)
     }
@@ -72,6 +72,10 @@ impl Input {
 
     pub fn size(&self) -> u64 {
         (self.bytes()).map_or(self.metadata.len(), |bytes| bytes.len() as u64)
+    }
+
+    pub fn has_holes(&self) -> bool {
+        self.metadata.blocks() * 512 < self.metadata.len()
     }
 
     /// Fails if the file was written to since it was opened.

@@ -1,39 +1,68 @@
-//! A mapped file that may be cut short while it is read.
+//! Mapped files whose pages may fail: an input that is cut short, or a result on a full disk.
 //!
-//! Touching a page that is gone raises SIGBUS, which would end the run without a word. The handler
-//! puts zeros there, and the caller throws away whatever was made of them.
+//! Touching such a page raises SIGBUS, which would end the run without a word. The handler puts
+//! zeros in place of the whole mapping, and the caller throws away whatever was made with them.
 
 use std::fs::File;
 use std::io;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 use nix::libc::{self, c_int, c_void, siginfo_t};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-/// Files are done one at a time, so these describe the latest mapping.
-static START: AtomicUsize = AtomicUsize::new(0);
-static SIZE: AtomicUsize = AtomicUsize::new(0);
-static IS_LOST: AtomicBool = AtomicBool::new(false);
+/// Files are done one at a time, so these describe the latest mapping of each kind.
+static INPUT: Guard = Guard::new();
+static OUTPUT: Guard = Guard::new();
 
-pub struct Mapping(Mmap);
+/// What the handler knows of a mapping.
+struct Guard {
+    start: AtomicUsize,
+    size: AtomicUsize,
+    is_lost: AtomicBool,
+}
 
-impl Mapping {
+impl Guard {
+    const fn new() -> Self {
+        Self {
+            start: AtomicUsize::new(0),
+            size: AtomicUsize::new(0),
+            is_lost: AtomicBool::new(false),
+        }
+    }
+
+    fn watch(&self, mapped: &[u8]) -> io::Result<()> {
+        self.start.store(mapped.as_ptr().addr(), SeqCst);
+        self.size.store(mapped.len(), SeqCst);
+        self.is_lost.store(false, SeqCst);
+        let handler = SigHandler::SigAction(on_bus_error);
+        let action = SigAction::new(handler, SaFlags::SA_ONSTACK, SigSet::empty());
+        // SAFETY: the handler makes only system calls.
+        unsafe { sigaction(Signal::SIGBUS, &action)? };
+        Ok(())
+    }
+
+    /// Another mapping may get the same addresses.
+    fn forget(&self, mapped: &[u8]) {
+        if self.start.load(SeqCst) == mapped.as_ptr().addr() {
+            self.size.store(0, SeqCst);
+        }
+    }
+
+    fn holds(&self, address: usize) -> bool {
+        address.wrapping_sub(self.start.load(SeqCst)) < self.size.load(SeqCst)
+    }
+}
+
+pub struct InputMapping(Mmap);
+
+impl InputMapping {
     pub fn new(file: &File) -> io::Result<Self> {
-        let action = SigAction::new(
-            SigHandler::SigAction(on_bus_error),
-            SaFlags::SA_ONSTACK,
-            SigSet::empty(),
-        );
-        // SAFETY: the handler makes only system calls. We replace files by renaming, which leaves
-        // a mapped one as it was. If another process edits it, the result is thrown away.
-        let map = unsafe {
-            sigaction(Signal::SIGBUS, &action)?;
-            Mmap::map(file)?
-        };
-        START.store(map.as_ptr().addr(), SeqCst);
-        SIZE.store(map.len(), SeqCst);
-        IS_LOST.store(false, SeqCst);
+        // SAFETY: we replace files by renaming, which leaves a mapped one as it was. If another
+        // process edits it, the result is thrown away.
+        let map = unsafe { Mmap::map(file)? };
+        INPUT.watch(&map)?;
         Ok(Self(map))
     }
 
@@ -43,21 +72,94 @@ impl Mapping {
 
     /// Whether a page could not be read, so that the bytes are no longer the file's.
     pub fn is_lost(&self) -> bool {
-        IS_LOST.load(SeqCst)
+        INPUT.is_lost.load(SeqCst)
+    }
+}
+
+impl Drop for InputMapping {
+    fn drop(&mut self) {
+        INPUT.forget(&self.0);
+    }
+}
+
+pub struct OutputMapping(MmapMut);
+
+impl OutputMapping {
+    /// Huge pages halve the time for a file whose space `is_reserved`, and double it otherwise.
+    pub fn new(file: &File, is_reserved: bool) -> io::Result<Self> {
+        // SAFETY: the file is new, has a temporary name, and only its owner may open it.
+        let map = unsafe { MmapMut::map_mut(file)? };
+        if is_reserved {
+            let _only_a_hint = map.advise(memmap2::Advice::HugePage);
+        }
+        OUTPUT.watch(&map)?;
+        Ok(Self(map))
+    }
+
+    /// Whether a page of the latest one could not be stored, so that its file lacks the bytes.
+    pub fn is_lost() -> bool {
+        OUTPUT.is_lost.load(SeqCst)
+    }
+}
+
+impl Deref for OutputMapping {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for OutputMapping {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+impl Drop for OutputMapping {
+    fn drop(&mut self) {
+        OUTPUT.forget(&self.0);
     }
 }
 
 extern "C" fn on_bus_error(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
-    let (start, size) = (START.load(SeqCst), SIZE.load(SeqCst));
-    let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    IS_LOST.store(true, SeqCst);
-    // SAFETY: the kernel passes a valid `info`, and only the mapping that faulted is replaced.
-    unsafe {
-        if (*info).si_addr().addr().wrapping_sub(start) >= size
-            || libc::mmap(start as _, size, libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
-        {
+    const FLAGS: c_int = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the kernel passes a valid `info`.
+    let address = unsafe { (*info).si_addr() }.addr();
+    let guards = [
+        (&INPUT, libc::PROT_READ),
+        (&OUTPUT, libc::PROT_READ | libc::PROT_WRITE),
+    ];
+    let is_replaced = guards.into_iter().any(|(guard, protection)| {
+        let (start, size) = (guard.start.load(SeqCst), guard.size.load(SeqCst));
+        guard.holds(address) && {
+            guard.is_lost.store(true, SeqCst);
+            // SAFETY: only the mapping that faulted is replaced.
+            unsafe { libc::mmap(start as _, size, protection, FLAGS, -1, 0) != libc::MAP_FAILED }
+        }
+    });
+    if !is_replaced {
+        // SAFETY: both calls are allowed in a handler.
+        unsafe {
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_that_cannot_be_stored_is_noticed() {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(1 << 20).unwrap();
+        let mut mapping = OutputMapping::new(&file, false).unwrap();
+        mapping[0] = 1;
+        assert!(!OutputMapping::is_lost());
+        file.set_len(0).unwrap();
+        std::hint::black_box(&mut mapping)[1 << 19] = 1;
+        assert!(OutputMapping::is_lost());
     }
 }

@@ -21,6 +21,7 @@ mod staging;
 mod summary;
 mod verdict;
 mod work;
+mod workspace;
 mod yaml;
 
 use std::io;

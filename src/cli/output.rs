@@ -44,6 +44,11 @@ pub fn write(
     (product.send(&mut stream)).map_err(|error| Fault::write(path, error))
 }
 
+/// The file that [`write`] would replace, unless it would write to a stream.
+pub fn file_to_replace(path: &Path) -> Option<PathBuf> {
+    replaceable_file(path).filter(|_| !is_stdout(path))
+}
+
 /// The regular file, existing or not, that `path` names once links are followed.
 fn replaceable_file(path: &Path) -> Option<PathBuf> {
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {

@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -66,19 +66,17 @@ impl<'a> Place<'a> {
 impl Staged {
     /// A file that holds `product`, with the owner, mode and attributes of `original`.
     pub fn file(place: Place, original: Option<&Input>, product: &Product) -> Result<Self, Fault> {
-        let mode = if original.is_some() { 0o600 } else { 0o666 };
-        let mut options = File::options();
-        options.read(true).write(true).create_new(true).mode(mode);
-        let (file, mut staged) = Self::make(place, |name| options.open(name))?;
-        let has_holes = |input: &Input| input.metadata.blocks() * 512 < input.metadata.len();
-        let mut sink = Sink {
-            file,
-            leaves_holes: original.is_some_and(has_holes),
-            may_reserve: !place.destination.exists(),
+        let built = match product {
+            Product::Built(_, workspace) => workspace.take(),
+            _ => None,
         };
+        let is_filled = built.is_some();
+        let (mut sink, mut staged) = built.map_or_else(|| Self::create(place, original), Ok)?;
         let mut finish = || {
-            product.fill(&mut sink)?;
-            sink.flush()?;
+            if !is_filled {
+                product.fill(&mut sink)?;
+                sink.flush()?;
+            }
             // Python checks its caches against the times of its sources.
             if let Product::Copy(Input { metadata, .. }) = product {
                 sink.file.set_modified(metadata.modified()?)?;
@@ -94,13 +92,27 @@ impl Staged {
             }
         };
         finish().map_err(|error| Fault::write(place.destination, error))?;
-        if !matches!(product, Product::Bytes(_)) {
+        if product.bytes().is_none() {
             original.map_or(Ok(()), Input::check_is_intact)?;
         }
         staged.replaces = original
             .filter(|_| place.is_in_place)
             .map(|input| Stamp::of(&input.metadata));
         Ok(staged)
+    }
+
+    /// An empty file. Until it has the attributes of an `original`, only its owner may open it.
+    pub fn create(place: Place, original: Option<&Input>) -> Result<(Sink, Self), Fault> {
+        let mode = if original.is_some() { 0o600 } else { 0o666 };
+        let mut options = File::options();
+        options.read(true).write(true).create_new(true).mode(mode);
+        let (file, staged) = Self::make(place, |name| options.open(name))?;
+        let sink = Sink {
+            file,
+            leaves_holes: original.is_some_and(Input::has_holes),
+            may_reserve: place.is_in_place || !place.destination.exists(),
+        };
+        Ok((sink, staged))
     }
 
     /// A symbolic link, with the owner of the `original` link.
@@ -215,7 +227,8 @@ pub struct Sink {
     pub file: File,
     leaves_holes: bool,
     /// Writing is a third quicker into reserved space. But ext4 then does not flush the file when
-    /// it is renamed over another, so space is reserved only if no older file is at stake.
+    /// it is renamed over another, so space is reserved only if no older file is at stake, or if
+    /// the file will be synced anyway.
     may_reserve: bool,
 }
 
@@ -229,10 +242,15 @@ impl Sink {
         })
     }
 
+    /// Returns whether the space was reserved.
+    pub fn reserve(&self, size: usize) -> bool {
+        self.may_reserve
+            && !self.leaves_holes
+            && fallocate(&self.file, FallocateFlags::empty(), 0, size as _).is_ok()
+    }
+
     pub fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.may_reserve && !self.leaves_holes {
-            let _only_a_hint = fallocate(&self.file, FallocateFlags::empty(), 0, bytes.len() as _);
-        }
+        self.reserve(bytes.len());
         self.write_all(bytes)
     }
 

@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
+use hotswap_rewrite::Request;
 use hotswap_rewrite::report::{self, FileReport, ObjectReport};
-use hotswap_rewrite::tree::{Plan, Visit};
-use hotswap_rewrite::{Outcome, Request};
+use hotswap_rewrite::tree::{Buffer, Plan, Visit};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::arguments::Job;
@@ -15,8 +15,9 @@ use super::console::shown;
 use super::fault::Fault;
 use super::input::Input;
 use super::output;
-use super::staging::Sink;
+use super::staging::{Place, Sink};
 use super::verdict::Status;
+use super::workspace::Workspace;
 
 /// Less input than this is done before a progress bar could be read.
 const LONG_WORK_BYTES: u64 = 4 << 20;
@@ -83,6 +84,8 @@ impl Record {
 /// The content of a result, ready to be written.
 pub enum Product<'a> {
     Bytes(&'a [u8]),
+    /// Bytes that are in the workspace's file already.
+    Built(&'a [u8], &'a Workspace<'a>),
     /// A stream, which is rewritten while it is written.
     Planned(&'a Plan, &'a Visit<'a>, &'a Input),
     Copy(&'a Input),
@@ -90,9 +93,17 @@ pub enum Product<'a> {
 }
 
 impl Product<'_> {
+    /// `None` unless it is in memory.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match *self {
+            Self::Bytes(bytes) | Self::Built(bytes, _) => Some(bytes),
+            _ => None,
+        }
+    }
+
     pub fn fill(&self, sink: &mut Sink) -> io::Result<()> {
         match *self {
-            Self::Bytes(bytes) => sink.put(bytes),
+            Self::Bytes(bytes) | Self::Built(bytes, _) => sink.put(bytes),
             Self::Text(write) => write(sink),
             Self::Planned(plan, visit, input) => visit.write(plan, &mut &input.file, sink),
             Self::Copy(input) => match input.bytes().filter(|_| !input.metadata.is_file()) {
@@ -105,7 +116,7 @@ impl Product<'_> {
     /// Writes it to a pipe or a device.
     pub fn send(&self, stream: &mut impl Write) -> io::Result<()> {
         match self {
-            Self::Bytes(bytes) => stream.write_all(bytes),
+            Self::Bytes(bytes) | Self::Built(bytes, _) => stream.write_all(bytes),
             Self::Text(write) => write(stream),
             Self::Copy(input) => match input.bytes() {
                 Some(bytes) => stream.write_all(bytes),
@@ -155,12 +166,13 @@ impl Worker {
     }
 
     /// Rewrites `input`, and if all is well hands `store` the result: `None` for an unchanged file.
-    /// A file that `is_found` in a folder may be of any kind.
+    /// A file that `is_found` in a folder may be of any kind. `place` is where `store` will put it.
     pub fn rewrite(
         &self,
         path: &Path,
         input: &Input,
         is_found: bool,
+        place: Option<Place>,
         store: impl FnOnce(Option<Product>) -> Result<(), Fault>,
     ) -> Record {
         let visit = Visit {
@@ -173,7 +185,8 @@ impl Worker {
         record.old_bytes = input.size();
         let stored = match input.bytes() {
             Some(bytes) => {
-                let Outcome { result, report } = rewrite_bytes(&visit, bytes);
+                let workspace = place.and_then(|place| Workspace::new(place, input));
+                let (result, report) = build(&visit, bytes, workspace.as_ref());
                 record.report = report;
                 result.map_err(Fault::from).and_then(|result| {
                     let new = result.as_deref().unwrap_or(bytes);
@@ -182,7 +195,10 @@ impl Worker {
                         check_fixed_point(&visit, new)?;
                     }
                     input.check_is_intact()?;
-                    store(result.as_deref().map(Product::Bytes))
+                    store(result.as_ref().map(|buffer| match (buffer, &workspace) {
+                        (Buffer::Lent(_), Some(workspace)) => Product::Built(buffer, workspace),
+                        _ => Product::Bytes(buffer),
+                    }))
                 })
             }
             None => {
@@ -218,12 +234,18 @@ impl Worker {
     }
 }
 
-fn rewrite_bytes(visit: &Visit, bytes: &[u8]) -> Outcome {
-    match visit.found_as {
-        Some(_) => visit.rewrite(bytes),
-        // A file that the user named is judged as AMD's driver judges a bare code object.
-        None => hotswap_rewrite::rewrite_with_progress(bytes, visit.request, visit.progress),
+fn build(
+    visit: &Visit,
+    input: &[u8],
+    workspace: Option<&Workspace>,
+) -> (hotswap_rewrite::Result<Option<Buffer>>, FileReport) {
+    let outcome = visit.rewrite_in(input, &|size| workspace?.lend(size));
+    if !workspace.is_some_and(Workspace::is_lost) {
+        return outcome;
     }
+    // A failed page has no error code. A plain write of the result will give one.
+    drop((outcome, workspace.and_then(Workspace::take)));
+    build(visit, input, None)
 }
 
 fn check_fixed_point(visit: &Visit, first: &[u8]) -> Result<(), Fault> {
@@ -231,7 +253,7 @@ fn check_fixed_point(visit: &Visit, first: &[u8]) -> Result<(), Fault> {
         progress: &|_| {},
         ..*visit
     };
-    let (message, line) = match rewrite_bytes(&quiet, first).result {
+    let (message, line) = match quiet.rewrite(first).result {
         Ok(Some(second)) if second != first => (
             "a second rewrite changes the result".to_owned(),
             format!("IDEMPOTENT: NO ({} vs {})", second.len(), first.len()),
@@ -290,7 +312,9 @@ pub fn rewrite_one(job: &Job) -> Result<Record, Fault> {
         record.report.reason = Some("it is excluded".to_owned());
         return store(None).map(|()| record);
     }
-    Ok(worker.rewrite(&job.input, &input, false, store))
+    let file = job.destination().and_then(output::file_to_replace);
+    let place = file.as_deref().map(|file| Place::beside(file, is_in_place));
+    Ok(worker.rewrite(&job.input, &input, false, place, store))
 }
 
 fn progress_bar(total_bytes: u64) -> ProgressBar {

@@ -10,9 +10,15 @@ use sha2::{Digest, Sha256};
 use super::embedded;
 use super::gpu::Gpu;
 use super::scope::Scope;
+use crate::buffer::Buffer;
 use crate::error::Result;
 
 pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>> {
+    Ok(rewrite_in_buffer(input, scope)?.map(Buffer::into_vec))
+}
+
+/// [`rewrite`], with the result left where it was built.
+pub(super) fn rewrite_in_buffer(input: &[u8], scope: &mut Scope) -> Result<Option<Buffer>> {
     let is_debug_file = !scope.is_named() && is_debug_file(input);
     let is_ours = match suits_any_gpu(input) {
         true => scope.is_named(),
@@ -29,11 +35,13 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     )?;
     Ok(output.map(|mut output| {
         renew_build_id(object, &mut output);
-        if !trailer.is_empty() {
-            output.reserve_exact(trailer.len());
-            output.extend_from_slice(trailer);
+        if trailer.is_empty() {
+            return output;
         }
-        output
+        let mut whole = output.into_vec();
+        whole.reserve_exact(trailer.len());
+        whole.extend_from_slice(trailer);
+        Buffer::Heap(whole)
     }))
 }
 

@@ -57,6 +57,7 @@ const fn row(
     }
 }
 
+const CODE_OBJECT: &str = "code-object";
 const INSTALL_FIRST: &str = "install it and rewrite the installed files, or rewrite before packing";
 const AT_LOAD_TIME: &str = "rewrite its kernels at load time with hotswap-run, and exclude it";
 
@@ -65,7 +66,7 @@ const AT_LOAD_TIME: &str = "rewrite its kernels at load time with hotswap-run, a
 static FORMATS: &[Format] = &[
     row("tar",            "a tar file",                 By(tar::is_header),                     Container(stream::rewrite)),
     row("other",          "an AppImage",                At(8, b"AI\x02"),                       Closed),
-    row("code-object",    "a code object",              By(|b| Gpu::of_object(b).is_some()),    Read(code_object::rewrite)),
+    row(CODE_OBJECT,      "a code object",              By(|b| Gpu::of_object(b).is_some()),    Read(code_object::rewrite)),
     row("host-elf",       "an ELF file",                By(host::is_host),                      Read(host::rewrite)),
     row("bundle",         "an offload bundle",          Magic(bundle::MAGIC),                   Container(fatbin::rewrite)),
     row("bundle",         "an offload bundle",          Magic(compressed::MAGIC),               Container(fatbin::rewrite)),
@@ -122,6 +123,10 @@ impl Format {
             By(test) => test(bytes),
         };
         FORMATS.iter().find(fits).unwrap_or(&UNKNOWN)
+    }
+
+    pub(super) fn is_code_object(&self) -> bool {
+        self.label == CODE_OBJECT
     }
 
     pub(super) fn is_container(&self) -> bool {

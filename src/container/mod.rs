@@ -35,6 +35,7 @@ mod zip;
 
 use std::io::{Read, Seek};
 
+use crate::buffer::Buffer;
 use crate::error::{Error, Result, invalid};
 use crate::report::{FileReport, ObjectReport, Status};
 use crate::request::Request;
@@ -45,7 +46,7 @@ use scope::{Findings, Job, Scope};
 
 /// Rewrites one code object and fills in its report; `None` means that it stays as it is.
 pub(crate) type Rewriter<'a> =
-    dyn Fn(&[u8], &mut ObjectReport) -> Result<Option<Vec<u8>>> + Sync + 'a;
+    dyn Fn(&[u8], &mut ObjectReport) -> Result<Option<Buffer>> + Sync + 'a;
 
 /// What the caller wants of one file.
 #[derive(Clone, Copy)]
@@ -55,22 +56,6 @@ pub(crate) struct Settings<'a> {
     pub(crate) progress: &'a (dyn Fn(u64) + Sync),
     /// The file's name if it was met in a folder, and `None` if it was asked for.
     pub(crate) found_as: Option<&'a [u8]>,
-}
-
-/// Passes each code object that `request` concerns through `rewriter`, and rebuilds the file around them.
-pub(crate) fn rewrite(
-    input: &[u8],
-    request: &Request,
-    rewriter: &Rewriter,
-    progress: &(dyn Fn(u64) + Sync),
-) -> (Result<Option<Vec<u8>>>, FileReport) {
-    let settings = Settings {
-        request,
-        rewriter,
-        progress,
-        found_as: None,
-    };
-    rewrite_file(input, settings)
 }
 
 /// Whether `input` holds device code that `request` concerns, or cannot be searched.
@@ -90,13 +75,18 @@ pub(crate) fn is_code_object(input: &[u8]) -> bool {
     Gpu::of_object(input).is_some()
 }
 
+/// Passes each code object that the request concerns through the rewriter, and rebuilds the file
+/// around them.
 pub(crate) fn rewrite_file(
     input: &[u8],
     settings: Settings,
-) -> (Result<Option<Vec<u8>>>, FileReport) {
+) -> (Result<Option<Buffer>>, FileReport) {
     let format = Format::of(input);
     let job = Job::new(input.len() as u64, settings);
-    let (output, mut found) = job.run(|scope| format.open(input, scope));
+    let (output, mut found) = job.run(|scope| match format.is_code_object() {
+        true => code_object::rewrite_in_buffer(input, scope),
+        false => Ok(format.open(input, scope)?.map(Buffer::Heap)),
+    });
     if settings.found_as.is_none() && found.failure().is_none() && found.objects.is_empty() {
         let complaint = wrong_kind(input, format, settings.request.processor(), &found);
         found.failures.extend(complaint);

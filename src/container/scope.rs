@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use super::Settings;
 use super::allowance::{Allowance, PART_COST};
 use super::gpu::Gpu;
+use crate::buffer::Buffer;
 use crate::error::{Error, Result, invalid, printable, refused};
 use crate::report::{ObjectReport, Status};
 use crate::target::Processor;
@@ -219,7 +220,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Rewrites the code object that this scope stands for.
-    pub(super) fn rewrite_object(&mut self, object: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn rewrite_object(&mut self, object: &[u8]) -> Option<Buffer> {
         let mut report = ObjectReport::default();
         let mut result = (self.job.settings.rewriter)(object, &mut report);
         if let (Ok(Some(_)), Some(place)) = (&result, &self.seal) {

@@ -7,14 +7,14 @@ use rayon::prelude::*;
 
 use super::segments::FileLayout;
 use super::{Draft, PADDING_LIMIT};
+use crate::buffer::{Buffer, Lender};
 use crate::error::{Result, invalid, refused};
-use crate::guest::zeroed;
 
 const COPY_CHUNK: usize = 1 << 20;
 
 /// A written file, whose new code and small fields are still to be filled in.
 pub struct Image {
-    pub bytes: Vec<u8>,
+    pub bytes: Buffer,
     /// By section index.
     stored: Vec<std::ops::Range<usize>>,
 }
@@ -40,7 +40,7 @@ impl Image {
 }
 
 impl Draft<'_> {
-    pub fn write(&mut self) -> Result<Image> {
+    pub fn write(&mut self, lender: Lender) -> Result<Image> {
         let encoder = Encoder::new(LE, true, elf::EM_AMDGPU);
         self.encode_tables(encoder);
         let layout = self.lay_out();
@@ -58,7 +58,7 @@ impl Draft<'_> {
             size => offset as usize..(offset + size) as usize,
         });
         let mut image = Image {
-            bytes: zeroed(layout.size as usize)?,
+            bytes: Buffer::zeroed(layout.size as usize, lender)?,
             stored: stored.collect(),
         };
         for (old, offset) in &layout.loose {

@@ -8,6 +8,7 @@ mod summary;
 mod task;
 mod traps;
 
+use crate::buffer::{Buffer, Lender};
 use crate::elf::{Draft, MetadataEdits, Object};
 use crate::error::{Result, invalid};
 use crate::layout::{self, AddressMap, Job, Layout};
@@ -29,20 +30,22 @@ pub struct Interference<'a> {
     pub tamper: Option<Tamper<'a>>,
 }
 
-pub type Tamper<'a> = &'a (dyn Fn(&mut Vec<u8>, &mut AddressMap) + Sync);
+pub type Tamper<'a> = &'a (dyn Fn(&mut [u8], &mut AddressMap) + Sync);
 
 /// Returns `None` if the object is already fit. The report is filled on failure too.
 pub fn rewrite_object(
     bytes: &[u8],
     request: &Request,
+    lender: Lender,
     interference: Interference,
     report: &mut ObjectReport,
-) -> Result<Option<Vec<u8>>> {
+) -> Result<Option<Buffer>> {
     let interference = match cfg!(feature = "testing") {
         true => interference,
         false => Interference::default(),
     };
-    let rewrite = |object: &Object, report: &mut _| rewrite(object, request, interference, report);
+    let rewrite =
+        |object: &Object, report: &mut _| rewrite(object, request, lender, interference, report);
     // Inside the pool, parallel work starts without putting this thread to sleep.
     let result =
         rayon::scope(|_| traps::rewrite_or_trap(&Object::parse(bytes)?, request, &rewrite, report));
@@ -59,15 +62,17 @@ pub fn rewrite_object(
 fn rewrite(
     object: &Object,
     request: &Request,
+    lender: Lender,
     interference: Interference,
     report: &mut ObjectReport,
-) -> Result<Option<Vec<u8>>> {
+) -> Result<Option<Buffer>> {
     let Some(task) = Task::new(object, request, interference.without)? else {
         report.reason = Some("it is a data-only code object".to_owned());
         return Ok(None);
     };
     // The analysis ends with `build`, so the verifier can neither trust it nor compete for memory.
-    let Some((mut bytes, mut map)) = build(object, &task, Reporter::new(&task, report))? else {
+    let Some((mut bytes, mut map)) = build(object, &task, lender, Reporter::new(&task, report))?
+    else {
         return Ok(None);
     };
     if let Some(tamper) = interference.tamper {
@@ -81,8 +86,9 @@ fn rewrite(
 fn build(
     object: &Object,
     task: &Task,
+    lender: Lender,
     mut reporter: Reporter,
-) -> Result<Option<(Vec<u8>, AddressMap)>> {
+) -> Result<Option<(Buffer, AddressMap)>> {
     // Find the functions and the kernels' entries, and let the rules plan their edits.
     let (program, entries) = analyse(object, task, &mut reporter);
     let survey = reporter.input_beside(&program, &entries, || task.rules.survey(&program))?;
@@ -117,7 +123,7 @@ fn build(
     }
 
     // Write the file, and then the code and the descriptors into it.
-    let mut image = draft.write()?;
+    let mut image = draft.write(lender)?;
     reporter.layout_beside(job, &layout, &updates, || {
         layout.write(&mut image);
         kernels::write(object, &layout, &updates, &mut image);

@@ -7,6 +7,7 @@
 use super::task::Task;
 use super::{refusals, summary};
 use crate::analyses::Analyses;
+use crate::buffer::Buffer;
 use crate::elf::Object;
 use crate::error::{Error, Result};
 use crate::program::{Program, within};
@@ -20,7 +21,7 @@ use crate::verify::verify_traps;
 const ROUNDS: usize = 4;
 
 /// The rewrite of an object that fails at the first site which cannot be patched.
-type Rewrite<'a> = &'a dyn Fn(&Object, &mut ObjectReport) -> Result<Option<Vec<u8>>>;
+type Rewrite<'a> = &'a dyn Fn(&Object, &mut ObjectReport) -> Result<Option<Buffer>>;
 
 /// Runs `rewrite`. If that is refused, finds every site that cannot be patched, and either turns
 /// them all into traps or lists them in the refusal.
@@ -29,7 +30,7 @@ pub fn rewrite_or_trap(
     request: &Request,
     rewrite: Rewrite,
     report: &mut ObjectReport,
-) -> Result<Option<Vec<u8>>> {
+) -> Result<Option<Buffer>> {
     let rounds = if request.trap_unpatchable { ROUNDS } else { 0 };
     attempt(object, request, rounds, rewrite, report)
 }
@@ -40,7 +41,7 @@ fn attempt(
     rounds: usize,
     rewrite: Rewrite,
     report: &mut ObjectReport,
-) -> Result<Option<Vec<u8>>> {
+) -> Result<Option<Buffer>> {
     let first = match rewrite(object, report) {
         Err(Error::Refused(first)) if first.code_address.is_some() => *first,
         other => return other,
@@ -68,7 +69,7 @@ fn attempt(
     if request.list_patches {
         summary::add_traps(&program, &addresses, report);
     }
-    Ok(rewritten.or(Some(copy)))
+    Ok(rewritten.or(Some(Buffer::Heap(copy))))
 }
 
 /// Whether each site can have a trap. Bytes that may be data cannot, since the program would read

@@ -103,7 +103,7 @@ fn search(tree: &Tree, target: &Path, worker: &Worker) -> Record {
         ))
     };
     match Input::open(target).and_then(|input| input.load(tree.job.may_stream())) {
-        Ok(input) => worker.rewrite(target, &input, true, |product| {
+        Ok(input) => worker.rewrite(target, &input, true, None, |product| {
             product.map_or(Ok(()), |_| Err(needs_work()))
         }),
         Err(fault) => Record::failed(target, fault),

@@ -134,6 +134,20 @@ impl Tree<'_> {
         self.job.input.join(name)
     }
 
+    fn destination(&self, name: &Path) -> PathBuf {
+        match &self.mirror {
+            Some(mirror) => mirror.named.join(name),
+            None => self.source(name),
+        }
+    }
+
+    fn place<'a>(&'a self, destination: &'a Path) -> Place<'a> {
+        match &self.mirror {
+            Some(mirror) => mirror.place(destination),
+            None => Place::beside(destination, true),
+        }
+    }
+
     /// Searches a file, and stages its result.
     fn examine(&self, file: &mut File, worker: &Worker) {
         let path = self.source(&file.names[0]);
@@ -142,7 +156,12 @@ impl Tree<'_> {
             Err(fault) => return file.fail(fault),
         };
         file.state = State::Fit(Stamp::of(&input.metadata));
-        let record = worker.rewrite(&path, &input, true, |product| {
+        let destination = self
+            .job
+            .destination()
+            .map(|_| self.destination(&file.names[0]));
+        let place = destination.as_deref().map(|path| self.place(path));
+        let record = worker.rewrite(&path, &input, true, place, |product| {
             if let Some(product) = product.filter(|_| self.job.destination().is_some()) {
                 let staged = self.stage(&file.names, &input, &product)?;
                 let change =
@@ -166,14 +185,8 @@ impl Tree<'_> {
     ) -> Result<Vec<Staged>, Fault> {
         let mut staged: Vec<Staged> = Vec::new();
         for name in names {
-            let destination = match &self.mirror {
-                Some(mirror) => mirror.named.join(name),
-                None => self.source(name),
-            };
-            let place = match &self.mirror {
-                Some(mirror) => mirror.place(&destination),
-                None => Place::beside(&destination, true),
-            };
+            let destination = self.destination(name);
+            let place = self.place(&destination);
             staged.push(match staged.first() {
                 Some(first) => first.hard_link(place)?,
                 None => Staged::file(place, Some(input), product)?,
@@ -190,7 +203,7 @@ fn change(
     staged: &Staged,
 ) -> std::io::Result<Change> {
     let name = name.as_os_str().as_bytes();
-    if let (Some(old), Product::Bytes(new)) = (input.bytes(), product) {
+    if let (Some(old), Some(new)) = (input.bytes(), product.bytes()) {
         return Ok(Change::new(name, old, new));
     }
     (&input.file).rewind()?;

@@ -53,7 +53,7 @@ fn grown<'a>(elf: &'a Elf, name: &[u8], growth: isize) -> [Rewritten<'a>; 1] {
     let resize = |object: &[u8], _: &mut _| {
         let mut object = object.to_vec();
         object.resize(object.len().strict_add_signed(growth), 0xaa);
-        Ok(Some(object))
+        Ok(Some(crate::buffer::Buffer::Heap(object)))
     };
     let section = named(elf, name);
     let gfx1250 = "gfx1250".parse().unwrap();

@@ -4,8 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::{REQUEST, SAMPLE, Scene, exits, rewritten};
-use crate::support::{hotswap_rewrite, run};
+use super::{REQUEST, SAMPLE, Scene, exits, rewritten, with_macros};
+use crate::support::{hotswap_rewrite, main_request, run};
 
 /// The main command, run by a user who is bound by permissions and so cannot harm `/dev`.
 pub fn unprivileged(scene: &Scene, input: &str, output: &str) -> Command {
@@ -46,6 +46,48 @@ fn running_out_of_room_keeps_the_earlier_file() {
     assert_eq!(scene.read("out.co"), b"earlier");
     assert_eq!(scene.read("in.co"), SAMPLE);
     assert_eq!(scene.names(""), ["in.co", "out.co"]);
+}
+
+#[test]
+fn a_large_result_is_built_in_its_file() {
+    let split = "ds_load_2addr_b32 v[2:3], v0 offset1:1";
+    let input = with_macros(&format!(
+        "kernel k\n{split}\ns_endpgm\nend k\nmetadata\n.data\n.fill 1 << 21, 1, 7"
+    ));
+    let expected = hotswap_rewrite::rewrite_bytes(&input, &main_request())
+        .unwrap()
+        .unwrap();
+    let scene = Scene::new();
+    for name in ["in.co", "tree/in.co"] {
+        scene.write(name, &input);
+        scene.set_mode(name, 0o751);
+    }
+    scene.write("old.co", "earlier");
+    let names = scene.names("");
+    for output in ["new.co", "old.co", "in.co"] {
+        let script = format!("ulimit -f 1024; rewrite in.co --output {output}");
+        let (_, stderr) = exits(2, scene.shell(&script));
+        assert!(stderr.contains("File too large"), "{stderr}");
+        assert_eq!(
+            (scene.names(""), scene.read("old.co")),
+            (names.clone(), b"earlier".into())
+        );
+    }
+    let runs = [
+        ("in.co", "new.co"),
+        ("in.co", "old.co"),
+        ("in.co", "in.co"),
+        ("tree", "copy"),
+        ("tree", "tree"),
+    ];
+    for (input, output) in runs {
+        exits(0, scene.command(input, &["--output", output]));
+    }
+    for name in ["new.co", "old.co", "in.co", "copy/in.co", "tree/in.co"] {
+        assert!(scene.read(name) == expected, "{name}");
+        assert_eq!(scene.mode(name), 0o751);
+    }
+    assert_eq!(scene.names("").len(), names.len() + 3);
 }
 
 #[test]

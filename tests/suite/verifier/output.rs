@@ -5,7 +5,7 @@ use hotswap_rewrite::testing::{AddressMap, Span};
 
 /// A result that is about to be verified.
 pub struct Output<'a> {
-    pub bytes: &'a mut Vec<u8>,
+    pub bytes: &'a mut [u8],
     pub map: &'a mut AddressMap,
 }
 
