@@ -1,7 +1,8 @@
 //! The control-flow graph of a unit, and forward data flow over it.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -51,6 +52,34 @@ impl<S> Solution<S> {
     /// The state in front of the instruction at `address`.
     pub fn at(&self, address: u64) -> &S {
         &self.0[self.0.partition_point(|change| change.0 <= address) - 1].1
+    }
+}
+
+/// The blocks whose states have changed. The first in the code is taken first.
+struct Worklist {
+    is_pending: Vec<bool>,
+    heap: BinaryHeap<Reverse<usize>>,
+}
+
+impl Worklist {
+    fn new(is_pending: Vec<bool>) -> Self {
+        let blocks = (0..is_pending.len()).filter(|&block| is_pending[block]);
+        Self {
+            heap: blocks.map(Reverse).collect(),
+            is_pending,
+        }
+    }
+
+    fn insert(&mut self, block: usize) {
+        if !std::mem::replace(&mut self.is_pending[block], true) {
+            self.heap.push(Reverse(block));
+        }
+    }
+
+    fn pop_first(&mut self) -> Option<usize> {
+        let Reverse(block) = self.heap.pop()?;
+        self.is_pending[block] = false;
+        Some(block)
     }
 }
 
@@ -109,7 +138,8 @@ impl<'a> Analysis<'a> {
                     found.push((start..address, Some(address), Transfer::None));
                     start = address;
                 }
-                let Some(instruction) = code.fetch(address) else {
+                let may_transfer = code.branches.has(address) || code.special.has(address);
+                let Some(instruction) = may_transfer.then(|| code.fetch(address)).flatten() else {
                     continue;
                 };
                 let flow = program.flow(address, &instruction);
@@ -124,40 +154,38 @@ impl<'a> Analysis<'a> {
             let end = range.end / 4 * 4;
             found.extend((start < end).then_some((start..end, Some(end), Transfer::None)));
         }
-        let index = |address| {
-            found
-                .binary_search_by_key(&address, |block| block.0.start)
-                .ok()
-        };
-        let blocks = found.iter().map(|(range, next, transfer)| {
-            let target = match transfer {
-                Transfer::Jump(target) => Some(*target),
-                _ => None,
-            };
-            let targets = [*next, target];
-            Block {
-                range: range.clone(),
-                successors: targets.map(|address| index(address?)),
-                escapes: *transfer == Transfer::Unknown
-                    || targets
-                        .iter()
-                        .flatten()
-                        .any(|&address| index(address).is_none()),
-            }
-        });
+        let blocks = found
+            .iter()
+            .zip(1..)
+            .map(|((range, next, transfer), behind)| {
+                let position = |address| match found.get(behind) {
+                    Some((range, ..)) if range.start == address => Some(behind),
+                    _ => found
+                        .binary_search_by_key(&address, |block| block.0.start)
+                        .ok(),
+                };
+                let target = match transfer {
+                    Transfer::Jump(target) => Some(*target),
+                    _ => None,
+                };
+                // An inner `None` is an address at which no block of this unit starts.
+                let successors = [*next, target].map(|address| address.map(position));
+                Block {
+                    range: range.clone(),
+                    successors: successors.map(Option::flatten),
+                    escapes: *transfer == Transfer::Unknown || successors.contains(&Some(None)),
+                }
+            });
         blocks.collect()
     }
 
+    /// The ways in which control can reach an address from outside the unit.
     fn entries(&self, address: u64) -> impl Iterator<Item = Entry> {
-        let is_callable = self
-            .program
-            .entries
-            .callable
-            .binary_search(&address)
-            .is_ok();
-        let kernel = self.program.object.is_kernel_entry(address);
+        let program = self.program;
+        let is_kernel = program.object.is_kernel_entry(address);
+        let is_callable = program.entries.callable.binary_search(&address).is_ok();
+        let kernel = is_kernel.then_some(Entry::Kernel);
         kernel
-            .then_some(Entry::Kernel)
             .into_iter()
             .chain(is_callable.then_some(Entry::Callable))
     }
@@ -269,7 +297,7 @@ impl<'a> Analysis<'a> {
             entries.map(&seed).reduce(|a, b| join(a, &b))
         });
         let mut states: Vec<Option<S>> = seeds.collect();
-        let mut pending: BTreeSet<_> = (0..blocks.len()).filter(|&i| states[i].is_some()).collect();
+        let mut pending = Worklist::new(states.iter().map(Option::is_some).collect());
         // Reachable code is solved first and then frozen, so that dead code cannot weaken what is
         // known about it.
         let mut is_frozen: Option<Vec<bool>> = None;

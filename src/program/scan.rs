@@ -8,7 +8,7 @@ use wide::u8x16;
 use super::flow::{has_short_distance, is_other_transfer};
 use super::marks::{GROUP, Marks};
 use super::text::Code;
-use crate::isa::{Block, Instruction, Op, SKIM_BLOCK, Skimmer, op};
+use crate::isa::{Block, Family, Instruction, Op, SKIM_BLOCK, Skimmer, op};
 
 /// The bits of an instruction's class. Each fills one bitmap of [`Code`].
 const START: u8 = 0;
@@ -17,6 +17,7 @@ const SPECIAL: u8 = 2;
 const SITE: u8 = 3;
 const UNKNOWN: u8 = 4;
 const SCALAR_WRITE: u8 = 5;
+const LDS: u8 = 6;
 
 /// Which instructions to mark as sites.
 pub struct Watch {
@@ -35,6 +36,7 @@ impl Watch {
                 | u8::from(is_special(op)) << SPECIAL
                 | u8::from(is_site(op)) << SITE
                 | u8::from(op.writes_scalar_register()) << SCALAR_WRITE
+                | u8::from(concerns_lds(op)) << LDS
         };
         let classes: Vec<u8> = Op::all().map(class).collect();
         Self {
@@ -43,6 +45,14 @@ impl Watch {
             also,
         }
     }
+}
+
+fn concerns_lds(op: Op) -> bool {
+    matches!(op.family(), Family::Vds | Family::Vflat)
+        || matches!(
+            op,
+            op::S_WAIT_DSCNT | op::S_WAIT_LOADCNT_DSCNT | op::S_WAIT_STORECNT_DSCNT
+        )
 }
 
 fn is_special(op: Op) -> bool {
@@ -111,6 +121,9 @@ impl Code<'_> {
                 let any = classes.iter().fold(0, |any, class| any | class);
                 if any >> SPECIAL & 1 != 0 {
                     add(&self.special, SPECIAL);
+                }
+                if any >> LDS & 1 != 0 {
+                    add(&self.lds, LDS);
                 }
                 if any >> UNKNOWN & 1 != 0 {
                     add(&self.unknown, UNKNOWN);

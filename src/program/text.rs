@@ -52,7 +52,9 @@ pub struct Code<'a> {
     pub sites: Marks,
     /// Undecodable words, rare instructions that the analyses look at again, and every instruction
     /// that can transfer control and is not in `branches`.
-    pub(super) special: Marks,
+    pub special: Marks,
+    /// LDS and flat instructions, which the counter for LDS counts, and the waits for that counter.
+    pub lds: Marks,
     /// Instructions with an operand that can name a scalar register as a destination.
     pub(super) scalar_writes: Marks,
     /// Words that start no known instruction, or one that runs into the next function.
@@ -228,6 +230,7 @@ impl<'a> Text<'a> {
                     labels: Marks::new(&addresses),
                     sites: Marks::new(&addresses),
                     special: Marks::new(&addresses),
+                    lds: Marks::new(&addresses),
                     scalar_writes: Marks::new(&addresses),
                     unknown: Marks::new(&addresses),
                     has_unknown: AtomicBool::new(false),
