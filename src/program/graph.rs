@@ -236,24 +236,28 @@ impl<'a> Analysis<'a> {
         join: impl Fn(S, S) -> S,
         step: impl Fn(S, u64, Option<&Instruction>) -> S,
     ) -> Solution<S> {
-        let run = |state: &mut S, block: &Block, note: &mut dyn FnMut(u64, S)| {
-            let code = self.program.text.of(block.range.start);
-            for address in Marks::any_within(marks(code), block.range.clone()) {
-                *state = step(*state, address, code.fetch(address).as_ref());
-                note(address + 4, *state);
+        let blocks = self.blocks();
+        // A block's last pass starts from its final state, so the changes of that pass are kept.
+        let mut inner: Vec<Vec<(u64, S)>> = vec![Vec::new(); blocks.len()];
+        let pass = |state: &mut S, index: usize| {
+            let (range, changes) = (&blocks[index].range, &mut inner[index]);
+            let code = self.program.text.of(range.start);
+            changes.clear();
+            for address in Marks::any_within(marks(code), range.clone()) {
+                let after = step(*state, address, code.fetch(address).as_ref());
+                if after != *state && address + 4 < range.end {
+                    changes.push((address + 4, after));
+                }
+                *state = after;
             }
         };
-        let pass = |state: &mut S, block: &Block| run(state, block, &mut |_, _| {});
         let states = self.states_at_blocks(seed, |a, b| join(a, *b), pass);
         let mut changes: Vec<(u64, S)> = Vec::new();
-        for (block, mut state) in self.blocks().iter().zip(states) {
-            let mut note = |address, state| {
-                if address < block.range.end && changes.last().is_none_or(|last| last.1 != state) {
-                    changes.push((address, state));
-                }
-            };
-            note(block.range.start, state);
-            run(&mut state, block, &mut note);
+        for ((block, state), inner) in blocks.iter().zip(states).zip(inner) {
+            if changes.last().is_none_or(|last| last.1 != state) {
+                changes.push((block.range.start, state));
+            }
+            changes.extend(inner);
         }
         Solution(changes)
     }
@@ -272,8 +276,8 @@ impl<'a> Analysis<'a> {
                 .within(block.range.clone())
                 .map(move |address| (code, address))
         };
-        let pass = |state: &mut S, block: &Block| {
-            starts(block).for_each(|(code, address)| step(state, code, address));
+        let pass = |state: &mut S, index: usize| {
+            starts(&self.blocks()[index]).for_each(|(code, address)| step(state, code, address));
         };
         let states = self.states_at_blocks(seed, join, pass);
         for (block, mut state) in self.blocks().iter().zip(states) {
@@ -284,13 +288,13 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// The state at the start of each block. `pass` takes a state through a whole block.
+    /// The state at the start of each block. `pass` takes a state through the block at an index.
     fn states_at_blocks<S: Clone + PartialEq>(
         &self,
         seed: impl Fn(Entry) -> S,
         join: impl Fn(S, &S) -> S,
-        pass: impl Fn(&mut S, &Block),
-    ) -> impl Iterator<Item = S> {
+        mut pass: impl FnMut(&mut S, usize),
+    ) -> Vec<S> {
         let blocks = self.blocks();
         let seeds = blocks.iter().map(|block| {
             let entries = self.entries(block.range.start);
@@ -306,7 +310,7 @@ impl<'a> Analysis<'a> {
             while let Some(index) = pending.pop_first() {
                 let block = &blocks[index];
                 let mut state = states[index].clone().expect("a pending block has a state");
-                pass(&mut state, block);
+                pass(&mut state, index);
                 for &next in block.successors.iter().flatten() {
                     let old = states[next].clone();
                     let joined = Some(old.map_or_else(|| state.clone(), |old| join(old, &state)));
@@ -325,7 +329,10 @@ impl<'a> Analysis<'a> {
             states[index] = Some(seed(Entry::None));
             pending.insert(index);
         }
-        states.into_iter().flatten()
+        let states = states.into_iter();
+        states
+            .map(|state| state.expect("every block was seeded or reached"))
+            .collect()
     }
 
     /// The position, among some addresses, of the first that [can run](Self::is_reachable).
