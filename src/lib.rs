@@ -44,6 +44,7 @@ mod rules;
 mod source_lines;
 mod splice;
 mod target;
+#[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
 pub mod tree;
