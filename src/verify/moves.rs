@@ -76,14 +76,10 @@ impl<'a> Moved<'a> {
         self.place_behind(self.count_before(old), old, side)
     }
 
-    /// [`Moves::landing`] for addresses of this section.
+    /// [`Moves::landing`] for an address in this section.
     #[inline]
-    pub fn landings(&self, _: Range<Old>) -> impl Fn(Old) -> Option<New> {
-        move |old| self.landing_behind(self.count_before(old), old)
-    }
-
-    #[inline(always)]
-    fn landing_behind(&self, count: usize, old: Old) -> Option<New> {
+    pub fn landing(&self, old: Old) -> Option<New> {
+        let count = self.count_before(old);
         let (earlier, later) = self.spans.split_at(count);
         let is_gone = |span: &Span| {
             span.old_size > 0 && matches!(span.kind, SpanKind::Padding | SpanKind::Data)
@@ -265,8 +261,7 @@ impl<'a> Moves<'a> {
 
     /// Where a jump to an old address must land; `None` if no instruction can stand for it.
     pub fn landing(&self, old: Old) -> Option<New> {
-        let section = self.holding(old)?;
-        section.landing_behind(section.count_before(old), old)
+        self.holding(old)?.landing(old)
     }
 
     /// Whether an old address is in data that is claimed to have stayed.

@@ -99,25 +99,19 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u32> + Clone {
 impl Checker<'_, '_> {
     fn check_range(&self, range: Range<Old>, patches: &mut Vec<Patch>) -> Check {
         let moved = self.moved;
-        let landing = moved.landings(range.clone());
         let spans = &moved.spans[moved.count_before(range.start)..moved.count_before(range.end)];
         let (mut old, mut new) = (range.start, moved.place(range.start, Side::End));
         for span in spans {
-            self.check_copy(old..span.old, new, &landing)?;
+            self.check_copy(old..span.old, new)?;
             let start = moved.new_of(span).start;
             patches.extend(self.pair.at(start, self.check_span(span))?);
             (old, new) = (span.old_end(), moved.new_of(span).end);
         }
-        self.check_copy(old..range.end, new, &landing)
+        self.check_copy(old..range.end, new)
     }
 
     #[inline]
-    fn check_copy(
-        &self,
-        old: Range<Old>,
-        new: New,
-        landing: &impl Fn(Old) -> Option<New>,
-    ) -> Check {
+    fn check_copy(&self, old: Range<Old>, new: New) -> Check {
         if old.is_empty() {
             return Ok(());
         }
@@ -145,22 +139,19 @@ impl Checker<'_, '_> {
         {
             let end = (site - new) as usize;
             compare(start..end)?;
-            pair.at(
-                site,
-                self.check_branch(old.start + (site - new), site, landing),
-            )?;
+            pair.at(site, self.check_branch(old.start + (site - new), site))?;
             start = end + 2;
         }
         compare(start..before.len())
     }
 
     #[inline]
-    fn check_branch(&self, old: Old, new: New, landing: &impl Fn(Old) -> Option<New>) -> Check {
+    fn check_branch(&self, old: Old, new: New) -> Check {
         let (pair, word) = (self.pair, self.code.word(new.0));
         let original = words(self.moved.bytes(old..old + 4)).sum();
         let target = Old(short_target(old.0, original));
         let goal = match self.moved.old.contains(&target) {
-            true => landing(target),
+            true => self.moved.landing(target),
             false => pair.moves.landing(target),
         };
         let destination = New(short_target(new.0, word));
