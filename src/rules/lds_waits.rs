@@ -33,12 +33,17 @@ impl Splits {
 
     /// The history that has, among any number of last operations, the fewer splits of the two.
     fn fewest(self, other: Self) -> Self {
-        if self == other {
-            return self;
+        // The smaller count can rise only at an operation that one of the two has split.
+        let (mut counts, mut fewest, mut rest) = ([0, 0], 0, self.0 | other.0);
+        while rest != 0 {
+            let bit = 1 << rest.trailing_zeros();
+            let before = counts[0].min(counts[1]);
+            counts[0] += u32::from(self.0 & bit != 0);
+            counts[1] += u32::from(other.0 & bit != 0);
+            fewest |= bit * u64::from(counts[0].min(counts[1]) > before);
+            rest &= !bit;
         }
-        let fewest = |count| self.among_last(count).min(other.among_last(count));
-        let rises = |bit| u64::from(fewest(bit + 1) - fewest(bit)) << bit;
-        Self((0..u64::BITS).map(rises).sum())
+        Self(fewest)
     }
 }
 
@@ -66,33 +71,18 @@ pub fn raise(analysis: &Analysis, edits: &mut Edits, rule: u32) {
     edits.sort();
 }
 
-/// The waits for LDS with a count above 0. Most have 0, so words are searched and none is marked.
+/// The waits for LDS with a count above 0.
 fn counted_waits<'a>(
     code: &'a Code,
     range: &std::ops::Range<u64>,
 ) -> impl Iterator<Item = (u64, Instruction)> + use<'a> {
-    const GROUP: usize = 256;
-    let family = super::waits::lds().words()[0] >> 20;
-    let may_match = move |word: &[u8; 4]| {
-        let word = u32::from_le_bytes(*word);
-        (word >> 20 == family) & (word & COUNT.max() != 0)
-    };
-    let start = range.start.next_multiple_of(4).min(range.end);
-    let groups = (start..)
-        .step_by(GROUP)
-        .zip(code.bytes(start..range.end).chunks(GROUP));
-    let groups = groups.map(|(address, bytes)| (address, bytes.as_chunks().0));
-    groups
-        .filter(move |(_, words)| words.iter().fold(false, |any, word| any | may_match(word)))
-        .flat_map(|(address, words)| (address..).step_by(4).zip(words))
-        .filter(move |(address, word)| may_match(word) && code.starts.has(*address))
-        .filter_map(|(address, _)| Some((address, code.fetch(address)?)))
-        .filter(|(_, wait)| {
-            matches!(
-                wait.op(),
-                op::S_WAIT_DSCNT | op::S_WAIT_LOADCNT_DSCNT | op::S_WAIT_STORECNT_DSCNT
-            )
-        })
+    // The other marked instructions are of other families, and need no decoding.
+    let family = super::waits::lds().words()[0] >> 23;
+    let is_counted_wait = move |word: u32| word >> 23 == family && word & COUNT.max() != 0;
+    let marked = code.lds.within(range.clone());
+    marked
+        .filter(move |&address| is_counted_wait(code.word(address)))
+        .filter_map(|address| Some((address, code.fetch(address)?)))
 }
 
 fn solve(analysis: &Analysis, edits: &Edits) -> Solution<Splits> {
@@ -109,5 +99,10 @@ fn solve(analysis: &Analysis, edits: &Edits) -> Solution<Splits> {
         }
         Some(_) => splits,
     };
-    analysis.solve(|_| Splits::NONE, Splits::fewest, step)
+    analysis.solve_sparse(
+        |code| [&code.lds, &code.special, &code.branches],
+        |_| Splits::NONE,
+        Splits::fewest,
+        step,
+    )
 }

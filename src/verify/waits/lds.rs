@@ -32,14 +32,9 @@ fn is_later_part(pair: &Pair, address: u64) -> bool {
     let Some((moved, Origin::Span(span))) = pair.moves.origin(New(address)) else {
         return false;
     };
-    let earlier = pair
-        .new
-        .text
-        .of(address)
-        .following(moved.new_of(span).start.0);
-    earlier
-        .take_while(|(at, _)| *at < address)
-        .any(|(_, part)| is_counted(&part))
+    let code = pair.new.text.of(address);
+    let mut earlier = code.lds.within(moved.new_of(span).start.0..address);
+    earlier.any(|at| code.fetch(at).is_some_and(|part| is_counted(&part)))
 }
 
 pub fn check(pair: &Pair, analysis: &Analysis, waits: &[Raised]) -> Check {
@@ -50,19 +45,29 @@ pub fn check(pair: &Pair, analysis: &Analysis, waits: &[Raised]) -> Check {
         Entry::None => [0; _],
         Entry::Kernel | Entry::Callable => unknown(),
     };
-    let join = |a: Window, b: Window| std::array::from_fn(|count| a[count].max(b[count]));
+    let join = |mut a: Window, b: Window| {
+        a.iter_mut().zip(b).for_each(|(a, b)| *a = b.max(*a));
+        a
+    };
     let step = |window: Window, address, instruction: Option<&Instruction>| match instruction {
         Some(known) if is_counted(known) => {
             let is_new = !is_later_part(pair, address);
-            std::array::from_fn(|count| match count {
-                0 | 1 => count as u8,
-                _ => window[count - 1] + u8::from(is_new),
-            })
+            let mut next: Window = [0; _];
+            next[1] = 1;
+            for (more, fewer) in next[2..].iter_mut().zip(&window[1..]) {
+                *more = fewer + u8::from(is_new);
+            }
+            next
         }
         Some(known) if !matches!(known.op(), op::S_CALL_I64 | op::S_SWAP_PC_I64) => window,
         _ => unknown(),
     };
-    let windows = analysis.solve(seed, join, step);
+    let windows = analysis.solve_sparse(
+        |code| [&code.lds, &code.special, &code.branches],
+        seed,
+        join,
+        step,
+    );
     for wait in waits {
         let running = windows.at(wait.address)[wait.count as usize];
         if u32::from(running) > wait.old_count {

@@ -149,7 +149,8 @@ impl<'a> UnitCheck<'a> {
     #[inline]
     fn check_patch(&mut self, moved: &Moved, code: &Code, span: &Span) -> Check {
         // An insertion is only waits, which `spans` checks along with the shape of each patch.
-        let Some(original) = isa::decode(moved.bytes(span.old..span.old_end())) else {
+        let original = isa::decode(moved.bytes(span.old..moved.old.end));
+        let Some(original) = original.filter(|_| span.old_size > 0) else {
             return Ok(());
         };
         let new = moved.new_of(span);
@@ -168,12 +169,14 @@ impl<'a> UnitCheck<'a> {
             return Ok(());
         }
         // LDS operations stay in order, so the halves of a split need nothing between them.
-        let is_lds = |instruction: &Instruction| instruction.family() == Family::Vds;
-        let is_plain = |(_, part): (u64, Instruction)| match is_lds(&original) {
-            true => is_lds(&part),
-            false => part == original || matches!(part.op(), op::V_NOP | op::S_NOP),
+        // Their first six bits show the family, which spares decoding a million of them.
+        let is_lds = |address| code.word(address) >> 26 == original.words()[0] >> 26;
+        let is_plain = match original.family() {
+            Family::Vds => code.starts.within(New::plain(&new)).all(is_lds),
+            _ => patch()
+                .all(|(_, part)| part == original || matches!(part.op(), op::V_NOP | op::S_NOP)),
         };
-        if patch().all(is_plain) {
+        if is_plain {
             return Ok(());
         }
         let code: Vec<_> = patch().map(|(_, part)| part).collect();
