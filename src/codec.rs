@@ -62,10 +62,10 @@ impl Codec {
     }
 
     /// Reads the stream at the start of `input`, and leaves what follows it unread.
-    pub fn decoder(self, input: Input) -> Decoder {
+    pub fn decoder(self, input: PackedInput) -> Decoder {
         Decoder {
             codec: self,
-            state: State::Before(input),
+            state: DecoderState::Before(input),
             frames: 0,
             has_skippable_frame: false,
         }
@@ -211,32 +211,32 @@ fn gzip_header(like: &[u8]) -> flate2::GzBuilder {
     builder
 }
 
-type Input<'a> = &'a mut dyn BufRead;
+type PackedInput<'a> = &'a mut dyn BufRead;
 
 /// The plain bytes of a stream. Frames that follow one another count as one stream.
 pub struct Decoder<'a> {
     codec: Codec,
-    state: State<'a>,
+    state: DecoderState<'a>,
     frames: usize,
     /// Whether zstd passed over a frame that holds other data than the stream's own.
     pub has_skippable_frame: bool,
 }
 
-enum State<'a> {
-    Before(Input<'a>),
-    Stored(Input<'a>),
-    Deflate(DeflateDecoder<Input<'a>>),
-    Zlib(ZlibDecoder<Input<'a>>),
-    Gzip(Box<GzDecoder<Input<'a>>>),
-    Zstd(zstd::Decoder<'static, Input<'a>>),
-    Xz(liblzma::bufread::XzDecoder<Input<'a>>),
-    Bzip2(bzip2::bufread::BzDecoder<Input<'a>>),
+enum DecoderState<'a> {
+    Before(PackedInput<'a>),
+    Stored(PackedInput<'a>),
+    Deflate(DeflateDecoder<PackedInput<'a>>),
+    Zlib(ZlibDecoder<PackedInput<'a>>),
+    Gzip(Box<GzDecoder<PackedInput<'a>>>),
+    Zstd(zstd::Decoder<'static, PackedInput<'a>>),
+    Xz(liblzma::bufread::XzDecoder<PackedInput<'a>>),
+    Bzip2(bzip2::bufread::BzDecoder<PackedInput<'a>>),
     Ended,
 }
 
 impl<'a> Decoder<'a> {
     /// Starts on the next frame, if one follows.
-    fn next_frame(&mut self, input: Input<'a>) -> io::Result<State<'a>> {
+    fn next_frame(&mut self, input: PackedInput<'a>) -> io::Result<DecoderState<'a>> {
         let head = input.fill_buf()?;
         // The buffer may end within the magic number.
         let starts = |magic: &[u8]| head.iter().zip(magic).all(|(a, b)| a == b);
@@ -252,24 +252,26 @@ impl<'a> Decoder<'a> {
             _ => false,
         };
         if self.frames > 0 && (head.is_empty() || !follows) {
-            return Ok(State::Ended);
+            return Ok(DecoderState::Ended);
         }
         self.frames += 1;
         self.has_skippable_frame |= is_skippable;
-        let xz = |input, stream| State::Xz(liblzma::bufread::XzDecoder::new_stream(input, stream));
+        let xz = |input, stream| {
+            DecoderState::Xz(liblzma::bufread::XzDecoder::new_stream(input, stream))
+        };
         Ok(match self.codec {
-            Codec::Stored => State::Stored(input),
-            Codec::Deflate => State::Deflate(DeflateDecoder::new(input)),
-            Codec::Zlib => State::Zlib(ZlibDecoder::new(input)),
-            Codec::Gzip => State::Gzip(Box::new(GzDecoder::new(input))),
+            Codec::Stored => DecoderState::Stored(input),
+            Codec::Deflate => DecoderState::Deflate(DeflateDecoder::new(input)),
+            Codec::Zlib => DecoderState::Zlib(ZlibDecoder::new(input)),
+            Codec::Gzip => DecoderState::Gzip(Box::new(GzDecoder::new(input))),
             Codec::Zstd => {
                 let mut zstd = zstd::Decoder::with_buffer(input)?.single_frame();
                 zstd.window_log_max(ZSTD_WINDOW_LOG)?;
-                State::Zstd(zstd)
+                DecoderState::Zstd(zstd)
             }
             Codec::Xz => xz(input, Stream::new_stream_decoder(u64::MAX, 0)?),
             Codec::Lzma => xz(input, Stream::new_lzma_decoder(u64::MAX)?),
-            Codec::Bzip2 => State::Bzip2(bzip2::bufread::BzDecoder::new(input)),
+            Codec::Bzip2 => DecoderState::Bzip2(bzip2::bufread::BzDecoder::new(input)),
         })
     }
 }
@@ -278,24 +280,24 @@ impl Read for Decoder<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = match &mut self.state {
-                State::Before(_) | State::Ended => 0,
-                State::Stored(frame) => frame.read(buffer)?,
-                State::Deflate(frame) => frame.read(buffer)?,
-                State::Zlib(frame) => frame.read(buffer)?,
-                State::Gzip(frame) => frame.read(buffer)?,
-                State::Zstd(frame) => frame.read(buffer)?,
-                State::Xz(frame) => frame.read(buffer)?,
-                State::Bzip2(frame) => frame.read(buffer)?,
+                DecoderState::Before(_) | DecoderState::Ended => 0,
+                DecoderState::Stored(frame) => frame.read(buffer)?,
+                DecoderState::Deflate(frame) => frame.read(buffer)?,
+                DecoderState::Zlib(frame) => frame.read(buffer)?,
+                DecoderState::Gzip(frame) => frame.read(buffer)?,
+                DecoderState::Zstd(frame) => frame.read(buffer)?,
+                DecoderState::Xz(frame) => frame.read(buffer)?,
+                DecoderState::Bzip2(frame) => frame.read(buffer)?,
             };
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            let input = match std::mem::replace(&mut self.state, State::Ended) {
-                State::Before(input) => input,
-                State::Gzip(frame) => frame.into_inner(),
-                State::Zstd(frame) => frame.finish(),
-                State::Xz(frame) => frame.into_inner(),
-                State::Bzip2(frame) => frame.into_inner(),
+            let input = match std::mem::replace(&mut self.state, DecoderState::Ended) {
+                DecoderState::Before(input) => input,
+                DecoderState::Gzip(frame) => frame.into_inner(),
+                DecoderState::Zstd(frame) => frame.finish(),
+                DecoderState::Xz(frame) => frame.into_inner(),
+                DecoderState::Bzip2(frame) => frame.into_inner(),
                 _ => return Ok(0),
             };
             self.state = self.next_frame(input)?;

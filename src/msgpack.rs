@@ -7,7 +7,7 @@ use rmp::{Marker, decode};
 
 /// One whole value of any type, still encoded.
 #[derive(Debug, Clone, Copy)]
-pub struct Value<'a> {
+pub struct EncodedValue<'a> {
     bytes: &'a [u8],
     start: usize,
 }
@@ -43,17 +43,17 @@ impl<'a> Reader<'a> {
 }
 
 impl<'a> Iterator for Reader<'a> {
-    type Item = Value<'a>;
+    type Item = EncodedValue<'a>;
 
     #[inline]
-    fn next(&mut self) -> Option<Value<'a>> {
+    fn next(&mut self) -> Option<EncodedValue<'a>> {
         let start = self.offset();
         let bytes = self.rest.split_off(..value_size(self.rest)?)?;
-        Some(Value { bytes, start })
+        Some(EncodedValue { bytes, start })
     }
 }
 
-impl<'a> Value<'a> {
+impl<'a> EncodedValue<'a> {
     pub fn range(self) -> Range<usize> {
         self.start..self.start + self.bytes.len()
     }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 
-use crate::debug::{Allowance, Stored};
+use crate::debug::{EncodedSection, ExpansionLimit};
 use crate::elf::{Object, relocation};
 use crate::error::printable;
 use crate::report::SourceLine;
@@ -21,7 +21,7 @@ pub fn find(object: &Object, addresses: &[u64]) -> Vec<Option<SourceLine>> {
 }
 
 fn look_up(object: &Object, addresses: &[u64]) -> Option<Vec<Option<SourceLine>>> {
-    let mut allowance = Allowance::for_file(object.bytes);
+    let mut allowance = ExpansionLimit::for_file(object.bytes);
     let load = |id| Ok::<_, ()>(read_section(object, id, &mut allowance).unwrap_or_default());
     let sections = DwarfSections::load(load).ok()?;
     let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
@@ -41,12 +41,13 @@ fn look_up(object: &Object, addresses: &[u64]) -> Option<Vec<Option<SourceLine>>
 fn read_section<'a>(
     object: &Object<'a>,
     id: SectionId,
-    allowance: &mut Allowance,
+    allowance: &mut ExpansionLimit,
 ) -> Option<Cow<'a, [u8]>> {
     let name = id.name().trim_start_matches('.').as_bytes();
     let index = (object.sections.iter()).position(|section| section.plain_name() == name)?;
     let section = &object.sections[index];
-    let stored = Stored::parse(section.name, section.header.sh_flags.0, section.data).ok()?;
+    let stored =
+        EncodedSection::parse(section.name, section.header.sh_flags.0, section.data).ok()?;
     let mut bytes = stored.expand(allowance).ok()?;
     let tables = object.relocation_tables.iter();
     for table in tables.filter(|table| object.is_relocatable() && table.applies_to == Some(index)) {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::error::{Refusal, Result};
 use crate::program::{MAY_BE_DATA, Program};
-use crate::rules::Plan;
+use crate::rules::EditPlan;
 
 const UNKNOWN_WORD: &str = "this is no known instruction, so no rule can make it fit for A0";
 
@@ -48,7 +48,7 @@ pub enum Cause {
 /// What the rules made of a program.
 pub struct Survey {
     /// It is complete only if no site is unpatchable.
-    pub plan: Plan,
+    pub plan: EditPlan,
     /// By address.
     pub unpatchable: Vec<Unpatchable>,
     /// The traps of earlier rewrites, by address.
@@ -57,7 +57,7 @@ pub struct Survey {
 
 impl Survey {
     /// The plan, or the first refusal.
-    pub fn into_plan(self, program: &Program) -> Result<Plan> {
+    pub fn into_plan(self, program: &Program) -> Result<EditPlan> {
         let first = self.unpatchable.first();
         first.map_or(Ok(self.plan), |site| Err(site.refusal(program).into()))
     }
@@ -85,7 +85,7 @@ impl Refusal {
         Self {
             message: format!("{}: {reason}", program.describe(address)),
             kernel: Some(program.name_at(address)),
-            address: Some(program.object.shown(address)),
+            address: Some(program.object.display_address(address)),
             code_address: Some(address),
             ..Self::default()
         }

@@ -6,7 +6,7 @@ use clap::{Args, Parser, ValueEnum, ValueHint};
 use hotswap_rewrite::{EntryPlacement, Request};
 
 use super::exclude::Exclusion;
-use super::verdict::Status;
+use super::verdict::AmdStatus;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -53,7 +53,7 @@ pub struct Job {
     entry_trampolines: bool,
     /// Where prologues go; implies --entry-trampolines
     #[arg(long, value_name = "WHERE", ignore_case = true)]
-    entry_placement: Option<Placement>,
+    entry_placement: Option<PlacementArgument>,
     /// For a B0 target, work around its hazards and mask tensor loads outside a cluster
     #[arg(long)]
     strict_mode: bool,
@@ -99,14 +99,14 @@ pub struct Job {
         ignore_case = true,
         help_heading = "For tests"
     )]
-    pub expect_status: Option<Status>,
+    pub expect_status: Option<AmdStatus>,
     /// Treat the input as an object of no bytes
     #[arg(long, help_heading = "For tests")]
     pub zero_size: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Placement {
+enum PlacementArgument {
     /// In front of each kernel, laying the code out again
     Inline,
     /// In appended stubs
@@ -120,8 +120,8 @@ impl Job {
         request.entry_trampolines = self.entry_trampolines();
         request.strict_mode = self.strict_mode;
         request.entry_placement = self.entry_placement.map(|placement| match placement {
-            Placement::Inline => EntryPlacement::Inline,
-            Placement::Stub => EntryPlacement::Stub,
+            PlacementArgument::Inline => EntryPlacement::Inline,
+            PlacementArgument::Stub => EntryPlacement::Stub,
         });
         request.stub_symbols =
             std::env::var_os("AMD_COMGR_HOTSWAP_ENTRY_STUB_SYMBOLS").is_some_and(|set| set == "1");

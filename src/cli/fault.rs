@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::console::shown;
-use super::verdict::Status;
+use super::verdict::AmdStatus;
 
 #[derive(Clone)]
 pub struct Fault {
-    pub status: Status,
+    pub status: AmdStatus,
     /// The cause, for people.
     pub message: String,
     /// The line that AMD's driver prints, for a fault that comes before or after the rewrite.
@@ -18,7 +18,7 @@ pub struct Fault {
 impl Fault {
     pub fn invalid(message: impl Into<String>) -> Self {
         Self {
-            status: Status::InvalidArgument,
+            status: AmdStatus::InvalidArgument,
             message: message.into(),
             line: None,
         }
@@ -26,7 +26,7 @@ impl Fault {
 
     pub fn refused(message: impl Into<String>) -> Self {
         Self {
-            status: Status::Error,
+            status: AmdStatus::Error,
             ..Self::invalid(message)
         }
     }
@@ -70,9 +70,9 @@ fn fopen_line(path: &Path) -> String {
 impl From<hotswap_rewrite::Error> for Fault {
     fn from(error: hotswap_rewrite::Error) -> Self {
         let status = match error {
-            hotswap_rewrite::Error::Invalid(_) => Status::InvalidArgument,
-            hotswap_rewrite::Error::OutOfResources(_) => Status::OutOfResources,
-            _ => Status::Error,
+            hotswap_rewrite::Error::Invalid(_) => AmdStatus::InvalidArgument,
+            hotswap_rewrite::Error::OutOfResources(_) => AmdStatus::OutOfResources,
+            _ => AmdStatus::Error,
         };
         Self {
             status,

@@ -19,10 +19,10 @@ const MIN_MAPPED_BYTES: u64 = 128 << 10;
 pub struct Input {
     pub file: File,
     pub metadata: Metadata,
-    content: Content,
+    content: InputContent,
 }
 
-enum Content {
+enum InputContent {
     Read(Vec<u8>),
     Mapped(InputMapping),
     /// It is read from `file` when it is needed.
@@ -36,7 +36,7 @@ impl Input {
         Ok(Self {
             metadata: file.metadata().map_err(Fault::read)?,
             file,
-            content: Content::Unread,
+            content: InputContent::Unread,
         })
     }
 
@@ -50,13 +50,14 @@ impl Input {
             if count.map_err(Fault::read)? as u64 > MAX_PIPED_BYTES {
                 return Err(Fault::read("a pipe may carry at most 4 GiB; give a file"));
             }
-            self.content = Content::Read(bytes);
+            self.content = InputContent::Read(bytes);
             return Ok(self);
         }
         let mut head = [0; tree::HEAD_SIZE];
         (self.file.read_exact_at(&mut head, 0)).map_err(Fault::read)?;
         if !(may_stream && tree::is_stream(&head)) {
-            self.content = Content::Mapped(InputMapping::new(&self.file).map_err(Fault::read)?);
+            self.content =
+                InputContent::Mapped(InputMapping::new(&self.file).map_err(Fault::read)?);
         }
         Ok(self)
     }
@@ -64,9 +65,9 @@ impl Input {
     /// `None` unless it is in memory.
     pub fn bytes(&self) -> Option<&[u8]> {
         match &self.content {
-            Content::Read(bytes) => Some(bytes),
-            Content::Mapped(mapping) => Some(mapping.bytes()),
-            Content::Unread => None,
+            InputContent::Read(bytes) => Some(bytes),
+            InputContent::Mapped(mapping) => Some(mapping.bytes()),
+            InputContent::Unread => None,
         }
     }
 
@@ -85,7 +86,7 @@ impl Input {
             return Err(Fault::changed());
         }
         match &self.content {
-            Content::Mapped(mapping) if mapping.is_lost() => {
+            InputContent::Mapped(mapping) if mapping.is_lost() => {
                 Err(Fault::read("a part of it is gone"))
             }
             _ => Ok(()),

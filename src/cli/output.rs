@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::fault::Fault;
 use super::input::Input;
-use super::staging::{Place, Staged};
+use super::staging::{Destination, Staged};
 use super::work::Product;
 
 /// The most symbolic links that Linux follows in one path.
@@ -29,7 +29,7 @@ pub fn write(
         stdout()
     } else if let Some(file) = replaceable_file(path) {
         return Staged::commit(vec![Staged::file(
-            Place::beside(&file, is_in_place),
+            Destination::beside(&file, is_in_place),
             original,
             product,
         )?]);

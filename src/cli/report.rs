@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::arguments::Job;
 use super::console::shown;
 use super::fault::Fault;
-use super::verdict::Status;
+use super::verdict::AmdStatus;
 use super::work::{Product, Record};
 use super::{output, yaml};
 
@@ -29,11 +29,11 @@ struct Report<'a> {
     output: Option<String>,
     result: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    files: Option<Vec<File<'a>>>,
+    files: Option<Vec<FileEntry<'a>>>,
 }
 
 #[derive(Serialize)]
-struct File<'a> {
+struct FileEntry<'a> {
     path: &'a str,
     kind: &'a str,
     status: report::Status,
@@ -116,7 +116,7 @@ pub fn write(job: &Job, records: &[Record]) -> Result<(), Fault> {
     let Some(path) = &job.report else {
         return Ok(());
     };
-    let files = records.iter().map(|record| File {
+    let files = records.iter().map(|record| FileEntry {
         path: &record.path,
         kind: &record.report.kind,
         status: record.report.status,
@@ -132,7 +132,7 @@ pub fn write(job: &Job, records: &[Record]) -> Result<(), Fault> {
         strict_mode: job.strict_mode(),
         trap_unpatchable: job.trap_unpatchable,
         output: job.destination().map(shown),
-        result: Status::of(records).name(),
+        result: AmdStatus::of(records).name(),
         files,
     };
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();

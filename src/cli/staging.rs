@@ -45,7 +45,7 @@ impl Drop for Temporary {
 
 /// Where a new file is to go.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct Destination<'a> {
     pub destination: &'a Path,
     /// The folder for its temporary name, on the same file system.
     pub folder: &'a Path,
@@ -53,7 +53,7 @@ pub struct Place<'a> {
     pub is_in_place: bool,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Destination<'a> {
     pub fn beside(destination: &'a Path, is_in_place: bool) -> Self {
         Self {
             destination,
@@ -65,7 +65,11 @@ impl<'a> Place<'a> {
 
 impl Staged {
     /// A file that holds `product`, with the owner, mode and attributes of `original`.
-    pub fn file(place: Place, original: Option<&Input>, product: &Product) -> Result<Self, Fault> {
+    pub fn file(
+        place: Destination,
+        original: Option<&Input>,
+        product: &Product,
+    ) -> Result<Self, Fault> {
         let built = match product {
             Product::Built(_, workspace) => workspace.take(),
             _ => None,
@@ -102,7 +106,7 @@ impl Staged {
     }
 
     /// An empty file. Until it has the attributes of an `original`, only its owner may open it.
-    pub fn create(place: Place, original: Option<&Input>) -> Result<(Sink, Self), Fault> {
+    pub fn create(place: Destination, original: Option<&Input>) -> Result<(Sink, Self), Fault> {
         let mode = if original.is_some() { 0o600 } else { 0o666 };
         let mut options = File::options();
         options.read(true).write(true).create_new(true).mode(mode);
@@ -116,7 +120,7 @@ impl Staged {
     }
 
     /// A symbolic link, with the owner of the `original` link.
-    pub fn link(place: Place, target: &Path, original: &fs::Metadata) -> Result<Self, Fault> {
+    pub fn link(place: Destination, target: &Path, original: &fs::Metadata) -> Result<Self, Fault> {
         let ((), link) = Self::make(place, |name| std::os::unix::fs::symlink(target, name))?;
         let chown = |owner, group| std::os::unix::fs::lchown(link.path(), owner, group);
         let _only_root_can = attributes::give_away(original, chown);
@@ -124,13 +128,16 @@ impl Staged {
     }
 
     /// Another name for this same file.
-    pub fn hard_link(&self, place: Place) -> Result<Self, Fault> {
+    pub fn hard_link(&self, place: Destination) -> Result<Self, Fault> {
         let ((), mut link) = Self::make(place, |name| fs::hard_link(self.path(), name))?;
         link.replaces = self.replaces;
         Ok(link)
     }
 
-    fn make<R>(place: Place, make: impl FnMut(&Path) -> io::Result<R>) -> Result<(R, Self), Fault> {
+    fn make<R>(
+        place: Destination,
+        make: impl FnMut(&Path) -> io::Result<R>,
+    ) -> Result<(R, Self), Fault> {
         let mut files = signals::temporary_files();
         let made = tempfile::Builder::new()
             .prefix(&format!("{PREFIX}{}-", std::process::id()))

@@ -26,14 +26,14 @@ impl From<Exit> for ExitCode {
 /// The statuses of AMD's library, in the order of their numbers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 #[value(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Status {
+pub enum AmdStatus {
     Success,
     Error,
     InvalidArgument,
     OutOfResources,
 }
 
-impl Status {
+impl AmdStatus {
     /// The status of a whole run. A refusal outranks bad input.
     pub fn of(records: &[Record]) -> Self {
         let faults = records.iter().filter_map(|record| record.fault.as_ref());
@@ -52,7 +52,7 @@ impl Status {
 pub fn of_fault(lines: &mut String, fault: &Fault) -> Exit {
     lines.extend(fault.line.iter().flat_map(|line| [line, "\n"]));
     match fault.status {
-        Status::InvalidArgument => Exit::BadInput,
+        AmdStatus::InvalidArgument => Exit::BadInput,
         _ => Exit::Failed,
     }
 }
@@ -69,7 +69,7 @@ pub fn of_records(lines: &mut String, job: &Job, records: &[Record], is_folder: 
         return of_fault(lines, fault);
     }
     let mut say = |line: &str| lines.extend([line, "\n"]);
-    let status = Status::of(records);
+    let status = AmdStatus::of(records);
     let result = format!("RESULT: {}", status.name());
     let changed = records.iter().find(|record| record.is_rewritten());
     if job.check {
@@ -87,7 +87,7 @@ pub fn of_records(lines: &mut String, job: &Job, records: &[Record], is_folder: 
             }
             Exit::Done
         }
-        (Status::InvalidArgument, ..) => {
+        (AmdStatus::InvalidArgument, ..) => {
             say(&result);
             // Suites written for AMD's driver pipe a bare query to FileCheck, and need exit 0.
             if job.asks_for_product() || is_folder {
@@ -96,7 +96,7 @@ pub fn of_records(lines: &mut String, job: &Job, records: &[Record], is_folder: 
                 Exit::Done
             }
         }
-        (Status::Error | Status::OutOfResources, ..) => {
+        (AmdStatus::Error | AmdStatus::OutOfResources, ..) => {
             say(&format!(
                 "FAILED: unexpected error status {}",
                 status.name()
@@ -125,7 +125,7 @@ pub fn of_records(lines: &mut String, job: &Job, records: &[Record], is_folder: 
             Exit::Done
         }
     };
-    if job.check_idempotent && status == Status::Success {
+    if job.check_idempotent && status == AmdStatus::Success {
         say("IDEMPOTENT: YES");
     }
     exit

@@ -15,8 +15,8 @@ use super::console::shown;
 use super::fault::Fault;
 use super::input::Input;
 use super::output;
-use super::staging::{Place, Sink};
-use super::verdict::Status;
+use super::staging::{Destination, Sink};
+use super::verdict::AmdStatus;
 use super::workspace::Workspace;
 
 /// Less input than this is done before a progress bar could be read.
@@ -172,7 +172,7 @@ impl Worker {
         path: &Path,
         input: &Input,
         is_found: bool,
-        place: Option<Place>,
+        place: Option<Destination>,
         store: impl FnOnce(Option<Product>) -> Result<(), Fault>,
     ) -> Record {
         let visit = Visit {
@@ -273,7 +273,7 @@ fn check_fixed_point(visit: &Visit, first: &[u8]) -> Result<(), Fault> {
         }
     };
     Err(Fault {
-        status: Status::Error,
+        status: AmdStatus::Error,
         message,
         line: Some(format!("REWRITE: SUCCESS\n{line}")),
     })
@@ -313,7 +313,9 @@ pub fn rewrite_one(job: &Job) -> Result<Record, Fault> {
         return store(None).map(|()| record);
     }
     let file = job.destination().and_then(output::file_to_replace);
-    let place = file.as_deref().map(|file| Place::beside(file, is_in_place));
+    let place = file
+        .as_deref()
+        .map(|file| Destination::beside(file, is_in_place));
     Ok(worker.rewrite(&job.input, &input, false, place, store))
 }
 

@@ -8,13 +8,13 @@ use hotswap_rewrite::tree::Lent;
 
 use super::input::Input;
 use super::mapping::OutputMapping;
-use super::staging::{Place, Sink, Staged};
+use super::staging::{Destination, Sink, Staged};
 
 /// Below this size, a copy costs less than setting up a mapping.
 const MIN_INPUT_BYTES: u64 = 1 << 20;
 
 pub struct Workspace<'a> {
-    place: Place<'a>,
+    place: Destination<'a>,
     input: &'a Input,
     /// The file that was lent last.
     file: Mutex<Option<(Sink, Staged)>>,
@@ -22,7 +22,7 @@ pub struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     /// `None` if the result is better built on the heap. A mapping would fill the input's holes.
-    pub fn new(place: Place<'a>, input: &'a Input) -> Option<Self> {
+    pub fn new(place: Destination<'a>, input: &'a Input) -> Option<Self> {
         let is_worth_it = input.metadata.is_file() && input.size() >= MIN_INPUT_BYTES;
         (is_worth_it && !input.has_holes()).then(|| Self {
             place,

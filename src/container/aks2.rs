@@ -22,10 +22,10 @@ struct Aks2 {
     /// The directory and the images.
     plain: Vec<u8>,
     directory_size: usize,
-    images: Vec<Image>,
+    images: Vec<Aks2Image>,
 }
 
-struct Image {
+struct Aks2Image {
     record: usize,
     name: Range<usize>,
     bytes: Range<usize>,
@@ -37,7 +37,7 @@ fn damaged(why: impl std::fmt::Display) -> Error {
 
 pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>> {
     let old = Aks2::parse(input, Some(scope))?;
-    let name = |image: &Image| old.plain[image.name.clone()].split(|&b| b == 0).next();
+    let name = |image: &Aks2Image| old.plain[image.name.clone()].split(|&b| b == 0).next();
     let Some(results) = scope.each(
         &old.images,
         |image| Part::new(name(image).unwrap_or_default(), image.bytes.len()),
@@ -76,7 +76,7 @@ impl Aks2 {
         let images = (0..count).map(|_| {
             let directory = plain.get(..directory_size)?;
             let field = |at| integer(directory, record + at, 4);
-            let image = Image {
+            let image = Aks2Image {
                 record,
                 name: span(directory, record + RECORD_SIZE, field(16)?)?,
                 bytes: span(&plain, directory_size + field(8)?, field(12)?)?,
@@ -96,12 +96,12 @@ impl Aks2 {
         })
     }
 
-    fn bytes(&self, image: &Image) -> &[u8] {
+    fn bytes(&self, image: &Aks2Image) -> &[u8] {
         &self.plain[image.bytes.clone()]
     }
 
     /// The directory and the images, with these bytes for each image.
-    fn with_images(&self, mut images: Vec<(&Image, &[u8])>) -> Result<Vec<u8>> {
+    fn with_images(&self, mut images: Vec<(&Aks2Image, &[u8])>) -> Result<Vec<u8>> {
         images.sort_by_key(|(image, _)| image.bytes.start);
         let mut splices = Splices::default();
         for (image, new) in images.iter().filter(|(_, new)| !new.is_empty()) {

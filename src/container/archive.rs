@@ -19,10 +19,10 @@ const SIZE_FIELD: Range<usize> = 48..58;
 
 pub(super) struct Archive<'a> {
     file: ArchiveFile<'a>,
-    pub(super) members: Vec<Member<'a>>,
+    pub(super) members: Vec<ArchiveMember<'a>>,
 }
 
-pub(super) struct Member<'a> {
+pub(super) struct ArchiveMember<'a> {
     pub(super) name: &'a [u8],
     /// Where its header starts. A BSD archive keeps a long name between header and data.
     header: usize,
@@ -120,7 +120,7 @@ impl<'a> Archive<'a> {
             let header = header.and_then(|header| bytes.element_offset(&header[0]));
             let (header, data) = (header.zip(span(bytes, start as usize, size as usize)))
                 .ok_or_else(|| damaged("a member is truncated"))?;
-            Ok(Member {
+            Ok(ArchiveMember {
                 name: member.name(),
                 header,
                 data,

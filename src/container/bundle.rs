@@ -23,10 +23,10 @@ const ROW_SIZE: usize = 24;
 pub(super) struct Bundle<'a> {
     /// From the magic to the end of the last payload.
     pub(super) bytes: &'a [u8],
-    pub(super) entries: Vec<Entry<'a>>,
+    pub(super) entries: Vec<BundleEntry<'a>>,
 }
 
-pub(super) struct Entry<'a> {
+pub(super) struct BundleEntry<'a> {
     id: &'a [u8],
     payload: &'a [u8],
     pub(super) range: Range<usize>,
@@ -57,7 +57,7 @@ impl<'a> Bundle<'a> {
             }
             let id = span(bytes, row + ROW_SIZE, id_size).ok_or_else(truncated)?;
             let range = span(bytes, field(row)?, field(row + 8)?).ok_or_else(truncated)?;
-            entries.push(Entry {
+            entries.push(BundleEntry {
                 id: &bytes[id.clone()],
                 payload: &bytes[range.clone()],
                 range,
@@ -112,7 +112,7 @@ impl<'a> Bundle<'a> {
             return Ok(false);
         };
         let old = self.entries.iter();
-        let mut contents: Vec<Content> = old.map(|e| (e.id.to_vec(), e.payload)).collect();
+        let mut contents: Vec<IdAndPayload> = old.map(|e| (e.id.to_vec(), e.payload)).collect();
         for (&index, result) in opened.iter().zip(&results) {
             match (result, roles[index]) {
                 (Some(new), Role::Copied) => contents.push((new_id(index), new)),
@@ -126,7 +126,7 @@ impl<'a> Bundle<'a> {
     }
 
     /// Writes the old entries with their new contents, and behind them those that are added.
-    fn write(&self, contents: &[Content], output: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, contents: &[IdAndPayload], output: &mut Vec<u8>) -> Result<()> {
         let rows = contents.iter().map(|(id, _)| ROW_SIZE + id.len());
         let table_end = MAGIC.len() + 8 + rows.sum::<usize>();
         let old_start = |index: usize| self.entries.get(index).map(|entry| entry.range.start);
@@ -163,9 +163,9 @@ impl<'a> Bundle<'a> {
 }
 
 /// The ID and the payload of an entry.
-type Content<'a> = (Vec<u8>, &'a [u8]);
+type IdAndPayload<'a> = (Vec<u8>, &'a [u8]);
 
-fn verify(contents: &[Content], output: &[u8]) -> Result<()> {
+fn verify(contents: &[IdAndPayload], output: &[u8]) -> Result<()> {
     let new = Bundle::parse(output).map_err(unreadable)?;
     let meant = contents.iter().map(|(id, payload)| (&id[..], *payload));
     confirm(

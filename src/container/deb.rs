@@ -13,7 +13,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     };
     // The data comes last, and goes first.
     let (mut results, mut changes) = (Vec::new(), Vec::new());
-    for archive::Member { name, data, .. } in package.members.iter().rev() {
+    for archive::ArchiveMember { name, data, .. } in package.members.iter().rev() {
         let bytes = &input[data.clone()];
         results.push(scope.part(name, |scope| {
             if !name.starts_with(b"data.tar") && !name.starts_with(b"control.tar") {

@@ -177,7 +177,7 @@ impl Settled {
         }
     }
 
-    fn refuse(&mut self, pending: &Pending, holder: &str) {
+    fn refuse(&mut self, pending: &PendingChange, holder: &str) {
         for &cause in &pending.causes {
             self.refusals.entry(cause).or_insert_with(|| {
                 refused!(
@@ -190,19 +190,19 @@ impl Settled {
     }
 }
 
-struct Pending {
+struct PendingChange {
     change: Change,
     causes: BTreeSet<usize>,
 }
 
 /// One round, in which every file is offered.
 pub struct Listings<'a> {
-    changes: &'a [Pending],
-    by_name: BTreeMap<&'a [u8], &'a Pending>,
+    changes: &'a [PendingChange],
+    by_name: BTreeMap<&'a [u8], &'a PendingChange>,
     /// Each change that had a digest, with the new one.
-    by_digest: BTreeMap<&'a [u8], Vec<(&'a Pending, &'a str)>>,
+    by_digest: BTreeMap<&'a [u8], Vec<(&'a PendingChange, &'a str)>>,
     settled: &'a mut Settled,
-    next: Vec<Pending>,
+    next: Vec<PendingChange>,
     /// Files that stay as they are, though they may have had the same bytes as one that changed.
     unchanged: BTreeSet<Vec<u8>>,
     /// The number of a `RECORD` that must list every file, as a wheel's does.
@@ -237,10 +237,13 @@ pub(super) fn follow_links(changes: &mut Vec<Change>, links: &[(Vec<u8>, Vec<u8>
 /// Finds what `changes` mean for the files that `offer_all` offers. It is called once a round.
 pub fn settle(changes: &[Change], mut offer_all: impl FnMut(&mut Listings)) -> Settled {
     let mut settled = Settled::default();
-    let pending = changes.iter().enumerate().map(|(index, change)| Pending {
-        change: change.clone(),
-        causes: [index].into(),
-    });
+    let pending = changes
+        .iter()
+        .enumerate()
+        .map(|(index, change)| PendingChange {
+            change: change.clone(),
+            causes: [index].into(),
+        });
     let mut pending: Vec<_> = pending.collect();
     for own in &pending {
         let old_sha256 = own.change.digests.first().map(|[old, _]| old.as_bytes());
@@ -263,7 +266,7 @@ pub fn settle(changes: &[Change], mut offer_all: impl FnMut(&mut Listings)) -> S
 }
 
 impl<'a> Listings<'a> {
-    fn new(changes: &'a [Pending], settled: &'a mut Settled) -> Self {
+    fn new(changes: &'a [PendingChange], settled: &'a mut Settled) -> Self {
         let mut by_digest = BTreeMap::<_, Vec<_>>::new();
         for pending in changes {
             for [old, new] in &pending.change.digests {
@@ -332,7 +335,7 @@ impl<'a> Listings<'a> {
             causes: causes.clone(),
         };
         self.settled.updates.insert(number, update);
-        self.next.push(Pending { change, causes });
+        self.next.push(PendingChange { change, causes });
         Ok(true)
     }
 
@@ -354,7 +357,7 @@ impl<'a> Listings<'a> {
         causes: &mut BTreeSet<usize>,
     ) -> Vec<u8> {
         let mut listed = BTreeSet::new();
-        let mut row = |path: &[u8], pending: &Pending| {
+        let mut row = |path: &[u8], pending: &PendingChange| {
             causes.extend(&pending.causes);
             record::row(path, &pending.change.new_sha256, pending.change.new_size)
         };
@@ -383,7 +386,7 @@ impl<'a> Listings<'a> {
             let old = text[digest.clone()].to_ascii_lowercase();
             let beside = |path| normal(&[name, b"/../", path].concat());
             if ![MD5_DIGITS, SHA256_DIGITS].contains(&old.len()) {
-                let path = Entry::line_around(text, &digest).map(beside);
+                let path = ListingEntry::line_around(text, &digest).map(beside);
                 if let Some(pending) = path.and_then(|path| self.by_name.get(&path[..])) {
                     self.settled.refuse(pending, &printable(name));
                 }
@@ -392,11 +395,11 @@ impl<'a> Listings<'a> {
             let Some(owners) = self.by_digest.get(&old[..]) else {
                 continue;
             };
-            let entry = Entry::around(text, &digest);
+            let entry = ListingEntry::around(text, &digest);
             if (entry.path).is_some_and(|path| self.unchanged.contains(&beside(path))) {
                 continue;
             }
-            let is_meant = |owner: &&(&Pending, _)| {
+            let is_meant = |owner: &&(&PendingChange, _)| {
                 entry.path.is_some_and(|path| owner.0.change.is_named(path))
             };
             let Some((pending, new)) = owners.iter().find(is_meant) else {
@@ -426,13 +429,13 @@ impl<'a> Listings<'a> {
 }
 
 /// What stands around a digest, in a listing of a form that we know.
-struct Entry<'a> {
+struct ListingEntry<'a> {
     path: Option<&'a [u8]>,
     /// The digits of the file's size.
     size: Option<Range<usize>>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ListingEntry<'a> {
     /// The name in `DIGEST  NAME` or `KIND (NAME) = DIGEST`.
     fn line_around(text: &'a [u8], digest: &Range<usize>) -> Option<&'a [u8]> {
         let (before, after) = surroundings(text, digest);

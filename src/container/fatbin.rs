@@ -4,16 +4,16 @@ use super::bundle::{self, Bundle};
 use super::bytes::place;
 use super::compressed::{self, Compressed};
 use super::formats::describe;
-use super::row::{self, Row, Span};
+use super::row::{self, Row, RowSpan};
 use super::scope::{Part, Scope};
 use crate::error::{Result, invalid};
 
-enum Stored<'a> {
+enum StoredBundle<'a> {
     Plain(Bundle<'a>),
     Compressed(Compressed<'a>),
 }
 
-impl<'a> Stored<'a> {
+impl<'a> StoredBundle<'a> {
     fn parse(at: usize, bytes: &'a [u8], scope: &Scope) -> Result<(usize, Self)> {
         let bundle = if bytes.starts_with(compressed::MAGIC) {
             Self::Compressed(Compressed::parse(bytes)?.delimit(scope)?)
@@ -51,13 +51,13 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
 
 /// Rewrites each bundle of `row`, and lays the row out again if any changed.
 pub(super) fn rewrite_row<'a>(row: &'a [u8], scope: &mut Scope) -> Result<Option<Row<'a>>> {
-    let stored = row::split(row, |at, bytes| Stored::parse(at, bytes, scope))?;
+    let stored = row::split(row, |at, bytes| StoredBundle::parse(at, bytes, scope))?;
     let results = scope.each(
         &stored,
         |(at, bundle)| Part::new(format!("bundle at {at:#x}").as_bytes(), bundle.plain_size()),
         |(_, bundle), scope, buffers| match bundle {
-            Stored::Compressed(bundle) => bundle.rewrite(scope, buffers),
-            Stored::Plain(bundle) => {
+            StoredBundle::Compressed(bundle) => bundle.rewrite(scope, buffers),
+            StoredBundle::Plain(bundle) => {
                 let mut output = Vec::new();
                 Ok(bundle.rewrite(scope, &mut output)?.then_some(output))
             }
@@ -68,13 +68,13 @@ pub(super) fn rewrite_row<'a>(row: &'a [u8], scope: &mut Scope) -> Result<Option
 }
 
 /// Where the rewritten entries of a plain bundle lie; a compressed one shows none.
-fn changed_entries(old: &[u8], new: &[u8]) -> Vec<Span> {
+fn changed_entries(old: &[u8], new: &[u8]) -> Vec<RowSpan> {
     let entries = |bundle| {
         Bundle::parse(bundle)
             .into_iter()
             .flat_map(|bundle| bundle.entries)
     };
-    let spans = entries(old).zip(entries(new)).map(|(old, new)| Span {
+    let spans = entries(old).zip(entries(new)).map(|(old, new)| RowSpan {
         old: old.range,
         new: new.range,
     });

@@ -6,10 +6,10 @@
 
 use md5::block_api::compress;
 
-type Block = [u8; 64];
-type State = [u32; 4];
+type Md5Block = [u8; 64];
+type Md5State = [u32; 4];
 
-const START: State = [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476];
+const START: Md5State = [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476];
 
 /// The table T of RFC 1321.
 #[rustfmt::skip]
@@ -42,7 +42,7 @@ pub(super) fn md5_pair(buffers: [&[u8]; 2]) -> [[u8; 16]; 2] {
     [0, 1].map(|index| finish(states[index], buffers[index], done))
 }
 
-fn compress_pair(states: &mut [State; 2], blocks: [&Block; 2], sines: &[u32; 64]) {
+fn compress_pair(states: &mut [Md5State; 2], blocks: [&Md5Block; 2], sines: &[u32; 64]) {
     let mut sums = *states;
     round::<0>(&mut sums, blocks, sines);
     round::<1>(&mut sums, blocks, sines);
@@ -55,7 +55,11 @@ fn compress_pair(states: &mut [State; 2], blocks: [&Block; 2], sines: &[u32; 64]
 
 /// Inlined, the rounds run out of registers and take a sixth longer.
 #[inline(never)]
-fn round<const ROUND: usize>(states: &mut [State; 2], blocks: [&Block; 2], sines: &[u32; 64]) {
+fn round<const ROUND: usize>(
+    states: &mut [Md5State; 2],
+    blocks: [&Md5Block; 2],
+    sines: &[u32; 64],
+) {
     let (stride, skew, turns) = [
         (1, 0, [7, 12, 17, 22]),
         (5, 1, [5, 9, 14, 20]),
@@ -72,7 +76,7 @@ fn round<const ROUND: usize>(states: &mut [State; 2], blocks: [&Block; 2], sines
     // Written out by a macro, so that every index and rotation is a constant.
     macro_rules! steps {
         ($($step:literal)*) => {$(
-            let advance = |[a, b, c, d]: State, block: &Block| {
+            let advance = |[a, b, c, d]: Md5State, block: &Md5Block| {
                 let word = u32::from_le_bytes(block.as_chunks().0[($step * stride + skew) % 16]);
                 let ready = a.wrapping_add(word).wrapping_add(sines[16 * ROUND + $step]);
                 let turned = ready.wrapping_add(mix(b, c, d)).rotate_left(turns[$step % 4]);
@@ -86,7 +90,7 @@ fn round<const ROUND: usize>(states: &mut [State; 2], blocks: [&Block; 2], sines
 }
 
 /// The digest of `buffer`, given the state after its first `done` blocks.
-fn finish(mut state: State, buffer: &[u8], done: usize) -> [u8; 16] {
+fn finish(mut state: Md5State, buffer: &[u8], done: usize) -> [u8; 16] {
     let (blocks, rest) = buffer.as_chunks();
     compress(&mut state, &blocks[done..]);
     let mut tail = [rest, &[0x80]].concat();

@@ -42,7 +42,7 @@ use crate::request::Request;
 use crate::target::Processor;
 use formats::{Format, describe};
 use gpu::Gpu;
-use scope::{Findings, Job, Scope};
+use scope::{FileContext, Findings, Scope};
 
 /// Rewrites one code object and fills in its report; `None` means that it stays as it is.
 pub(crate) type Rewriter<'a> =
@@ -82,7 +82,7 @@ pub(crate) fn rewrite_file(
     settings: Settings,
 ) -> (Result<Option<Buffer>>, FileReport) {
     let format = Format::of(input);
-    let job = Job::new(input.len() as u64, settings);
+    let job = FileContext::new(input.len() as u64, settings);
     let (output, mut found) = job.run(|scope| match format.is_code_object() {
         true => code_object::rewrite_in_buffer(input, scope),
         false => Ok(format.open(input, scope)?.map(Buffer::Heap)),
@@ -100,7 +100,7 @@ pub(crate) fn plan_stream(
 ) -> (Result<Option<stream::Plan>>, FileReport) {
     let measured = stream::head_and_size(input);
     let (head, size) = measured.as_ref().map_or((&[][..], 0), |m| (&m.0, m.1));
-    let (plan, found) = Job::new(size, settings).run(|scope| match &measured {
+    let (plan, found) = FileContext::new(size, settings).run(|scope| match &measured {
         Ok(_) => stream::Plan::new(input, &[], scope),
         Err(error) => Err(stream::cannot_read(error)),
     });

@@ -14,7 +14,7 @@ use super::bytes::{any_overlap, integer, put, span};
 use super::formats::describe;
 use super::gpu::Gpu;
 use super::roles::{Role, choose_copies, needs_no_more, result_name, rewrite_image, roles};
-use super::row::{self, Row, Span};
+use super::row::{self, Row, RowSpan};
 use super::scope::{Part, Scope};
 use super::{confirm, unreadable};
 use crate::error::{Result, invalid, refused};
@@ -35,10 +35,10 @@ struct Binary<'a> {
     bytes: &'a [u8],
     /// Whether it is of version 2, which can have several entries.
     is_version_2: bool,
-    entries: Vec<Entry<'a>>,
+    entries: Vec<OffloadEntry<'a>>,
 }
 
-struct Entry<'a> {
+struct OffloadEntry<'a> {
     at: usize,
     /// Its `arch`, or else its `triple`.
     target: &'a [u8],
@@ -50,7 +50,7 @@ struct Entry<'a> {
 }
 
 /// An entry's image, as one of a whole row.
-struct Image<'a> {
+struct OffloadImage<'a> {
     binary_at: usize,
     target: &'a [u8],
     bytes: &'a [u8],
@@ -75,7 +75,7 @@ pub(super) fn rewrite_row<'a>(
         Ok((binary.bytes.len(), binary))
     })?;
     let images = binaries.iter().flat_map(|(at, binary)| {
-        binary.entries.iter().map(|entry| Image {
+        binary.entries.iter().map(|entry| OffloadImage {
             binary_at: *at,
             target: entry.target,
             bytes: &binary.bytes[entry.image.clone()],
@@ -120,7 +120,7 @@ pub(super) fn rewrite_row<'a>(
 
 /// Version 1 has a binary for each GPU, so the runtime chooses among neighbours in the row. A binary
 /// that repeats a target starts the next program.
-fn assign_roles(mut images: &mut [Image], scope: &mut Scope) -> Result<()> {
+fn assign_roles(mut images: &mut [OffloadImage], scope: &mut Scope) -> Result<()> {
     while !images.is_empty() {
         let (mut seen, mut count) = (HashSet::default(), 0);
         for binary in images.chunk_by(|a, b| a.binary_at == b.binary_at) {
@@ -157,13 +157,13 @@ fn back_to_back(parts: &[(usize, usize)]) -> Vec<usize> {
     starts.collect()
 }
 
-fn image_spans(old: &[u8], new: &[u8]) -> Vec<Span> {
+fn image_spans(old: &[u8], new: &[u8]) -> Vec<RowSpan> {
     let entries = |binary| {
         Binary::parse(binary)
             .into_iter()
             .flat_map(|binary| binary.entries)
     };
-    let spans = entries(old).zip(entries(new)).map(|(old, new)| Span {
+    let spans = entries(old).zip(entries(new)).map(|(old, new)| RowSpan {
         old: old.image,
         new: new.image,
     });
@@ -199,7 +199,7 @@ impl<'a> Binary<'a> {
         let table = span(bytes, field(16, 8)?, count * ENTRY_SIZE);
         let table = (table.filter(|table| table.start >= HEADER_SIZE)).ok_or_else(damaged)?;
         let entries = (table.step_by(ENTRY_SIZE))
-            .map(|at| Entry::parse(bytes, at, record_size(is_version_2)));
+            .map(|at| OffloadEntry::parse(bytes, at, record_size(is_version_2)));
         let entries: Vec<_> = entries.collect::<Option<_>>().ok_or_else(damaged)?;
         // With the images behind all else, only their own offsets can change.
         let front = entries.iter().fold(0, |end, entry| entry.end.max(end));
@@ -219,7 +219,7 @@ impl<'a> Binary<'a> {
     fn rebuilt(
         &self,
         replaced: &[Option<Vec<u8>>],
-        copies: &[(&Entry, Vec<u8>)],
+        copies: &[(&OffloadEntry, Vec<u8>)],
     ) -> Result<Option<Vec<u8>>> {
         if copies.is_empty() {
             return self.with_images(replaced);
@@ -243,7 +243,7 @@ impl<'a> Binary<'a> {
 
     /// A binary of just these entries and images. It starts like this one, up to the first image,
     /// so that all strings stay where they are. New strings and a new table of entries follow.
-    fn with_entries(&self, entries: &[(&Entry, Role, &[u8])]) -> Result<Vec<u8>> {
+    fn with_entries(&self, entries: &[(&OffloadEntry, Role, &[u8])]) -> Result<Vec<u8>> {
         let images = self.entries.iter().filter(|entry| !entry.image.is_empty());
         let front = images.fold(self.bytes.len(), |front, entry| {
             front.min(entry.image.start)
@@ -279,7 +279,7 @@ impl<'a> Binary<'a> {
     }
 
     /// The string records of an entry's strict copy. Their new values are appended to `strings`.
-    fn strict_records(&self, entry: &Entry, strings: &mut Vec<u8>) -> Vec<u8> {
+    fn strict_records(&self, entry: &OffloadEntry, strings: &mut Vec<u8>) -> Vec<u8> {
         let records = entry.strings.iter().flat_map(|&(at, key, value)| {
             let mut record = self.bytes[at..][..record_size(self.is_version_2)].to_vec();
             if let (b"arch" | b"triple", Some(strict)) = (key, strict_id(value)) {
@@ -347,7 +347,7 @@ fn verify(meant: &[(Vec<u8>, &[u8])], output: &[u8]) -> Result<()> {
     )
 }
 
-impl<'a> Entry<'a> {
+impl<'a> OffloadEntry<'a> {
     fn parse(bytes: &'a [u8], at: usize, string_size: usize) -> Option<Self> {
         let field = |offset| integer(bytes, at + offset, 8);
         let count = field(16).filter(|&count| count <= MAX_STRINGS)?;

@@ -11,19 +11,19 @@ use crate::splice::Splices;
 
 /// A row after the rewrite. Offsets count from its start.
 pub(super) struct Row<'a> {
-    pub(super) parts: Vec<Placed<'a>>,
+    pub(super) parts: Vec<PlacedPart<'a>>,
     /// The images in the parts whose addresses matter, in ascending order.
-    pub(super) images: Vec<Span>,
+    pub(super) images: Vec<RowSpan>,
 }
 
-pub(super) struct Placed<'a> {
-    pub(super) span: Span,
+pub(super) struct PlacedPart<'a> {
+    pub(super) span: RowSpan,
     bytes: Cow<'a, [u8]>,
 }
 
 /// Where something lay, and where it lies now.
 #[derive(Clone)]
-pub(super) struct Span {
+pub(super) struct RowSpan {
     pub(super) old: Range<usize>,
     pub(super) new: Range<usize>,
 }
@@ -34,7 +34,7 @@ impl<'a> Row<'a> {
     pub(super) fn new(
         parts: impl Iterator<Item = ((usize, &'a [u8]), Option<Vec<u8>>)>,
         place: impl FnOnce(&[(usize, usize)]) -> Vec<usize>,
-        images: impl Fn(&[u8], &[u8]) -> Vec<Span>,
+        images: impl Fn(&[u8], &[u8]) -> Vec<RowSpan>,
     ) -> Self {
         let bytes = |old, new: Option<_>| new.map_or(Cow::Borrowed(old), Cow::Owned);
         let parts: Vec<_> = (parts.map(|((at, old), new)| (at, old, bytes(old, new)))).collect();
@@ -44,16 +44,16 @@ impl<'a> Row<'a> {
             images: Vec::new(),
         };
         for ((from, old, bytes), to) in parts.into_iter().zip(place(&sizes)) {
-            let span = |Span { old, new }| Span {
+            let span = |RowSpan { old, new }| RowSpan {
                 old: from + old.start..from + old.end,
                 new: to + new.start..to + new.end,
             };
             row.images.extend(images(old, &bytes).into_iter().map(span));
-            let span = span(Span {
+            let span = span(RowSpan {
                 old: 0..old.len(),
                 new: 0..bytes.len(),
             });
-            row.parts.push(Placed { span, bytes });
+            row.parts.push(PlacedPart { span, bytes });
         }
         row.images.sort_by_key(|image| image.old.start);
         row
@@ -64,13 +64,13 @@ impl<'a> Row<'a> {
     }
 
     /// The part that started at the old `offset`.
-    pub(super) fn part_at(&self, offset: usize) -> Option<&Span> {
+    pub(super) fn part_at(&self, offset: usize) -> Option<&RowSpan> {
         let index = (self.parts).binary_search_by_key(&offset, |part| part.span.old.start);
         Some(&self.parts[index.ok()?].span)
     }
 
     /// The part or image that started at the old `offset`.
-    pub(super) fn span_at(&self, offset: usize) -> Option<&Span> {
+    pub(super) fn span_at(&self, offset: usize) -> Option<&RowSpan> {
         let index = (self.images).binary_search_by_key(&offset, |image| image.old.start);
         index.map_or_else(|_| self.part_at(offset), |index| Some(&self.images[index]))
     }
@@ -109,7 +109,7 @@ impl<'a> Row<'a> {
     /// Checks that `written` is these parts in their places, with nothing but zeros between them.
     pub(super) fn verify(&self, written: &[u8]) -> Result<()> {
         let mut end = 0;
-        for Placed { span, bytes } in &self.parts {
+        for PlacedPart { span, bytes } in &self.parts {
             confirm(
                 written.get(span.new.clone()) == Some(bytes)
                     && skip_zeros(&written[end..span.new.start]).is_empty(),

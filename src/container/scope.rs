@@ -31,7 +31,7 @@ const RELABELLED_IN_PLACE: &str = "it is in no bundle, so it is replaced by its 
                                    it keeps its name, and a GPU called gfx1250 no longer loads it";
 
 /// What all the scopes of one file share.
-pub(super) struct Job<'a> {
+pub(super) struct FileContext<'a> {
     settings: Settings<'a>,
     input_size: u64,
     allowance: Allowance,
@@ -39,7 +39,7 @@ pub(super) struct Job<'a> {
 
 /// One layer or part of the file, while it is open.
 pub(super) struct Scope<'a> {
-    job: &'a Job<'a>,
+    job: &'a FileContext<'a>,
     /// The names of the parts that lead here; empty for the file itself.
     path: String,
     /// How many containers lie around it.
@@ -92,7 +92,7 @@ impl Part {
     }
 }
 
-impl<'a> Job<'a> {
+impl<'a> FileContext<'a> {
     pub(super) fn new(input_size: u64, settings: Settings<'a>) -> Self {
         Self {
             settings,

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::digests::{self, Change};
 use super::kpack::second_name;
 use super::member::{self, Salvage};
-use super::scope::{Job, Scope};
+use super::scope::{FileContext, Scope};
 use super::{Settings, confirm, rewrite_member, tar, unreadable};
 use crate::codec::Codec;
 use crate::error::{Error, Result, invalid, printable, refused};
@@ -35,7 +35,7 @@ pub fn is_stream(head: &[u8]) -> bool {
 /// The changes that a stream needs.
 pub struct Plan {
     /// By where their old data starts in the expanded stream.
-    splices: BTreeMap<u64, Splice>,
+    splices: BTreeMap<u64, MemberSplice>,
     /// The expanded size of the input.
     old_size: u64,
     /// How many members it has, if it is a tar file.
@@ -44,16 +44,16 @@ pub struct Plan {
 }
 
 /// New content for a member, or for the whole of a stream that is no tar file.
-struct Splice {
+struct MemberSplice {
     /// The old head, data and padding.
     old: Range<u64>,
     old_data: Range<u64>,
     head: Vec<u8>,
-    content: Content,
+    content: MemberContent,
     padding: usize,
 }
 
-enum Content {
+enum MemberContent {
     Kept(Vec<u8>),
     /// What a rewrite makes of the old bytes, which had this SHA-256 the first time.
     Rewritten {
@@ -156,11 +156,11 @@ impl Plan {
             let name = format!("{codec:?} stream").to_lowercase();
             let rewrite = |scope: &mut Scope| member::rewrite(&mut plain, None, &mut old, scope);
             if let Some(new) = scope.part(name.as_bytes(), rewrite) {
-                let whole = Splice {
+                let whole = MemberSplice {
                     old: 0..old.len() as u64,
                     old_data: 0..old.len() as u64,
                     head: Vec::new(),
-                    content: Content::Kept(new),
+                    content: MemberContent::Kept(new),
                     padding: 0,
                 };
                 self.splices.insert(0, whole);
@@ -211,8 +211,8 @@ impl Plan {
                 self.changes.push(change);
                 room = room.saturating_sub(size);
                 let content = match room {
-                    0 => Content::Rewritten { size, digest },
-                    _ => Content::Kept(new),
+                    0 => MemberContent::Rewritten { size, digest },
+                    _ => MemberContent::Kept(new),
                 };
                 self.replace(member, content);
             } else if let Some(target) = &member.same_as
@@ -233,7 +233,7 @@ impl Plan {
     }
 
     /// Adds a link behind each kpack archive that lacks its second name, and returns their number.
-    fn add_second_names(&mut self, kpacks: &[tar::Member], scope: &Scope) -> Result<usize> {
+    fn add_second_names(&mut self, kpacks: &[tar::TarMember], scope: &Scope) -> Result<usize> {
         let names = kpacks.iter().map(|member| digests::normal(&member.name));
         let (mut names, before): (BTreeSet<_>, _) = (names.collect(), self.splices.len());
         for member in kpacks
@@ -247,11 +247,11 @@ impl Plan {
             let head = (member.link_from(&name))
                 .map_err(|error| refused!("cannot add the link {}: {error}", printable(&name)))?;
             let at = member.data.end.next_multiple_of(tar::BLOCK as u64);
-            let link = Splice {
+            let link = MemberSplice {
                 old: at..at,
                 old_data: at..at,
                 head,
-                content: Content::Kept(Vec::new()),
+                content: MemberContent::Kept(Vec::new()),
                 padding: 0,
             };
             // An empty member has its data there, so this comes just behind.
@@ -284,14 +284,14 @@ impl Plan {
         fault.map_or(Ok(()), |error| Err(cannot_read(&error)))?;
         for (id, update) in settled.or_refuse()? {
             scope.admit(update.bytes.len())?;
-            self.replace(&members[&id], Content::Kept(update.bytes));
+            self.replace(&members[&id], MemberContent::Kept(update.bytes));
         }
         Ok(())
     }
 
-    fn replace(&mut self, member: &tar::Member, content: Content) {
+    fn replace(&mut self, member: &tar::TarMember, content: MemberContent) {
         let Range { start, end } = member.data;
-        let splice = Splice {
+        let splice = MemberSplice {
             old: start - member.head.len() as u64..end.next_multiple_of(tar::BLOCK as u64),
             old_data: start..end,
             head: member.resized_head(content.size()),
@@ -367,8 +367,8 @@ impl Plan {
             copy_until(splice.old.start, new)?;
             new.write_all(&splice.head)?;
             match &splice.content {
-                Content::Kept(bytes) => new.write_all(bytes)?,
-                Content::Rewritten { digest, .. } => {
+                MemberContent::Kept(bytes) => new.write_all(bytes)?,
+                MemberContent::Rewritten { digest, .. } => {
                     copy_until(splice.old_data.start, &mut io::sink())?;
                     data.clear();
                     copy_until(splice.old_data.end, &mut data)?;
@@ -377,7 +377,7 @@ impl Plan {
                         found_as: Some(b""),
                         ..settings
                     };
-                    let job = Job::new(input_size, settings);
+                    let job = FileContext::new(input_size, settings);
                     let bytes = job.run(|scope| rewrite_member(&data, scope)).0;
                     let bytes = bytes.filter(|bytes| Sha256::digest(bytes) == *digest);
                     new.write_all(&bytes.ok_or_else(changed_meanwhile)?)?;
@@ -395,7 +395,7 @@ impl Plan {
     }
 }
 
-impl Content {
+impl MemberContent {
     fn size(&self) -> usize {
         match self {
             Self::Kept(bytes) => bytes.len(),

@@ -19,7 +19,7 @@ pub(super) const BLOCK: usize = 512;
 const MAX_EXTENSIONS: usize = 16 << 20;
 
 #[derive(Default, Clone)]
-pub(super) struct Member {
+pub(super) struct TarMember {
     pub(super) name: Vec<u8>,
     /// The path of the member that it is a hard or symbolic link to.
     pub(super) same_as: Option<Vec<u8>>,
@@ -57,11 +57,11 @@ pub(super) fn is_header(bytes: &[u8]) -> bool {
 /// Hands `visit` each member and its data.
 pub(super) fn walk<R: Read>(
     input: &mut Salvage<R>,
-    mut visit: impl FnMut(&Member, &mut dyn Read),
+    mut visit: impl FnMut(&TarMember, &mut dyn Read),
 ) -> End {
     let (mut end, mut is_closed) = (End::default(), false);
     loop {
-        let mut member = Member::default();
+        let mut member = TarMember::default();
         match member.read_head(input) {
             Some(()) => is_closed = false,
             // Tar files can follow one another.
@@ -87,7 +87,7 @@ pub(super) fn walk<R: Read>(
     }
 }
 
-impl Member {
+impl TarMember {
     pub(super) fn size(&self) -> u64 {
         self.data.end - self.data.start
     }

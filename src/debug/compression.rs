@@ -25,7 +25,7 @@ enum CompressionHeader {
 }
 
 /// A section as the file stores it.
-pub struct Stored<'a> {
+pub struct EncodedSection<'a> {
     name: &'a [u8],
     header: CompressionHeader,
     codec: Codec,
@@ -35,15 +35,15 @@ pub struct Stored<'a> {
 }
 
 /// The bytes that the compressed sections of one object may still expand to.
-pub struct Allowance(u64);
+pub struct ExpansionLimit(u64);
 
-impl Allowance {
+impl ExpansionLimit {
     pub fn for_file(file: &[u8]) -> Self {
         Self(EXPANSION_FOR_ANY_FILE + EXPANSION_PER_FILE_BYTE * file.len() as u64)
     }
 }
 
-impl<'a> Stored<'a> {
+impl<'a> EncodedSection<'a> {
     pub fn parse(name: &'a [u8], flags: u64, data: &'a [u8]) -> Result<Self> {
         let cut_short = || damaged(name, 0, "its compression header is cut short");
         let gnu = data.strip_prefix(GNU_MAGIC);
@@ -90,7 +90,7 @@ impl<'a> Stored<'a> {
     }
 
     /// The plain bytes. Memory grows with what the stream yields, not with what it declares.
-    pub fn expand(&self, allowance: &mut Allowance) -> Result<Cow<'a, [u8]>> {
+    pub fn expand(&self, allowance: &mut ExpansionLimit) -> Result<Cow<'a, [u8]>> {
         if self.codec == Codec::Stored {
             return Ok(self.stream.into());
         }

@@ -13,7 +13,7 @@ use super::cursor::Cursor;
 use super::edits::SectionEdits;
 use super::pool::Pool;
 use super::table::OldBytes;
-use super::unit::Unit;
+use super::unit::DwarfUnit;
 use crate::elf::Object;
 use crate::error::Result;
 use crate::layout::{AddressMap, Old};
@@ -60,7 +60,7 @@ impl<'a> Expressions<'a> {
     pub fn repair(
         &self,
         (mut input, yields): (Cursor, Yields),
-        unit: &Unit,
+        unit: &DwarfUnit,
         (section, edits): (&OldBytes, &mut SectionEdits),
         pool: &mut Pool,
     ) -> Result<()> {
@@ -111,7 +111,7 @@ impl<'a> Expressions<'a> {
     }
 }
 
-fn operation_size(bytes: &[u8], unit: &Unit) -> Option<u64> {
+fn operation_size(bytes: &[u8], unit: &DwarfUnit) -> Option<u64> {
     let encoding = gimli::Encoding {
         address_size: unit.address_size,
         version: unit.version,

@@ -13,7 +13,7 @@ use super::lists::{Address, Lists};
 use super::moved_code::MovedCode;
 use super::pool::Pool;
 use super::table::Table;
-use super::unit::{self, AttributeValue, Header, Unit};
+use super::unit::{self, AttributeValue, DwarfUnit, UnitHeader};
 use crate::error::Result;
 use crate::layout::{AddressMap, Old};
 
@@ -49,11 +49,11 @@ struct Later<'a> {
     expressions: Vec<((Cursor<'a>, Yields), usize)>,
 }
 
-fn ranges_of(unit: &Unit) -> usize {
+fn ranges_of(unit: &DwarfUnit) -> usize {
     usize::from(unit.version >= 5)
 }
 
-fn locations_of(unit: &Unit) -> usize {
+fn locations_of(unit: &DwarfUnit) -> usize {
     2 + ranges_of(unit)
 }
 
@@ -76,7 +76,7 @@ impl<'a> Info<'a> {
             let mut input = input.cursor();
             while let Some(contribution) = input.contribution()? {
                 let in_types = input.section.ends_with(b"_types");
-                headers.push((index, Header::read(&contribution, in_types)?));
+                headers.push((index, UnitHeader::read(&contribution, in_types)?));
             }
         }
         let offsets = headers.iter().map(|(_, header)| header.abbreviations);
@@ -149,7 +149,7 @@ fn repair_macro_header(macros: &mut Table, offset: u64, line: &Table) -> Result<
 struct UnitWalk<'w, 'a, 'e, 'i> {
     info: &'w mut Info<'a>,
     section: &'i [u8],
-    unit: Unit,
+    unit: DwarfUnit,
     unit_index: usize,
     edits: &'w mut SectionEdits<'e>,
     later: &'w mut Later<'i>,

@@ -12,7 +12,7 @@ use super::expression::{Expressions, Yields, may_hold_address};
 use super::moved_code::{MovedCode, moved_extent, moved_range};
 use super::pool::Pool;
 use super::table::Table;
-use super::unit::Unit;
+use super::unit::DwarfUnit;
 use crate::error::Result;
 use crate::layout::{AddressMap, Old};
 
@@ -46,7 +46,7 @@ enum ListEntry {
 }
 
 impl Address {
-    pub fn old(self, unit: &Unit, pool: &Pool) -> Result<u64> {
+    pub fn old(self, unit: &DwarfUnit, pool: &Pool) -> Result<u64> {
         match self {
             Self::Direct(field) => Ok(field.value),
             Self::Indexed(index) => Ok(pool.entry(unit, index.value)?.value),
@@ -54,7 +54,12 @@ impl Address {
     }
 
     /// The field, and what it must hold to give `address`.
-    pub fn giving(self, address: u64, unit: &Unit, pool: &mut Pool) -> Result<(NumberField, u64)> {
+    pub fn giving(
+        self,
+        address: u64,
+        unit: &DwarfUnit,
+        pool: &mut Pool,
+    ) -> Result<(NumberField, u64)> {
         match self {
             Self::Direct(field) => Ok((field, address)),
             Self::Indexed(index) => Ok((index, pool.claim(unit, index.value, address)?)),
@@ -84,7 +89,7 @@ impl<'a> Lists<'a> {
     }
 
     /// The offset of the list with an index in the offset table at `base`.
-    pub fn offset_of(&self, base: u64, index: u64, unit: &Unit) -> Result<u64> {
+    pub fn offset_of(&self, base: u64, index: u64, unit: &DwarfUnit) -> Result<u64> {
         let mut input = self.table.input.cursor().seek(base)?;
         input.skip(index.saturating_mul(unit.offset_size.into()))?;
         Ok(base.wrapping_add(input.fixed(unit.offset_size)?.value))
@@ -94,7 +99,7 @@ impl<'a> Lists<'a> {
     pub fn repair(
         &mut self,
         map: &AddressMap,
-        units: &[Unit],
+        units: &[DwarfUnit],
         expressions: &Expressions,
         pool: &mut Pool,
     ) -> Result<()> {
@@ -108,7 +113,7 @@ impl<'a> Lists<'a> {
         while let Some(&(offset, unit)) = uses.next() {
             let unit = &units[unit];
             let mut input = section.cursor().seek(offset)?;
-            let mut list = List {
+            let mut list = ListRepair {
                 map,
                 unit,
                 base: unit.base,
@@ -184,7 +189,7 @@ impl<'a> Lists<'a> {
 }
 
 /// Reads an entry of DWARF 5, up to its expression.
-fn read_entry(input: &mut Cursor, unit: &Unit, is_location: bool) -> Result<ListEntry> {
+fn read_entry(input: &mut Cursor, unit: &DwarfUnit, is_location: bool) -> Result<ListEntry> {
     let kind = input.byte()?;
     // The `DW_RLE_*` codes are the `DW_LLE_*` codes without `default_location`.
     let kind = match kind {
@@ -210,7 +215,7 @@ fn read_entry(input: &mut Cursor, unit: &Unit, is_location: bool) -> Result<List
 }
 
 /// Reads an entry of DWARF 2 to 4, up to its expression.
-fn read_pair(input: &mut Cursor, unit: &Unit) -> Result<ListEntry> {
+fn read_pair(input: &mut Cursor, unit: &DwarfUnit) -> Result<ListEntry> {
     let (start, end) = (
         input.fixed(unit.address_size)?,
         input.fixed(unit.address_size)?,
@@ -223,16 +228,16 @@ fn read_pair(input: &mut Cursor, unit: &Unit) -> Result<ListEntry> {
 }
 
 /// The repair of one list.
-struct List<'a, 'e, 'p> {
+struct ListRepair<'a, 'e, 'p> {
     map: &'a AddressMap,
-    unit: &'a Unit,
+    unit: &'a DwarfUnit,
     /// The old base address; `None` if its code was discarded.
     base: Option<u64>,
     edits: &'a mut SectionEdits<'e>,
     pool: &'a mut Pool<'p>,
 }
 
-impl List<'_, '_, '_> {
+impl ListRepair<'_, '_, '_> {
     fn move_entry(&mut self, entry: &ListEntry) -> Result<()> {
         match *entry {
             ListEntry::Base(address) => {

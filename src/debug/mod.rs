@@ -19,7 +19,7 @@ mod pool;
 mod table;
 mod unit;
 
-pub use compression::{Allowance, Stored};
+pub use compression::{EncodedSection, ExpansionLimit};
 use cursor::cannot_follow;
 use expression::Expressions;
 use foldhash::HashMap;
@@ -137,7 +137,7 @@ struct Sections<'a> {
     indices: Vec<usize>,
     /// By the section that they apply to.
     relocations: HashMap<usize, Vec<&'a RelocationTable>>,
-    allowance: Allowance,
+    allowance: ExpansionLimit,
 }
 
 impl<'a> Sections<'a> {
@@ -156,7 +156,7 @@ impl<'a> Sections<'a> {
             map,
             indices: indices.collect(),
             relocations,
-            allowance: Allowance::for_file(object.bytes),
+            allowance: ExpansionLimit::for_file(object.bytes),
         }
     }
 

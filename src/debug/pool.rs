@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::cursor::{Contribution, NumberField};
 use super::table::{OldBytes, Table};
-use super::unit::Unit;
+use super::unit::DwarfUnit;
 use crate::error::Result;
 
 const OVERLAP: &str = "two address tables overlap";
@@ -40,14 +40,14 @@ impl<'a> Pool<'a> {
     }
 
     /// The old entry that a unit names by `index`.
-    pub fn entry(&self, unit: &Unit, index: u64) -> Result<NumberField> {
+    pub fn entry(&self, unit: &DwarfUnit, index: u64) -> Result<NumberField> {
         let mut input = self.table.input.cursor().seek(unit.addr_base)?;
         input.skip(index.saturating_mul(unit.address_size.into()))?;
         input.fixed(unit.address_size)
     }
 
     /// The index at which a use of the entry `index` finds `value`.
-    pub fn claim(&mut self, unit: &Unit, index: u64, value: u64) -> Result<u64> {
+    pub fn claim(&mut self, unit: &DwarfUnit, index: u64, value: u64) -> Result<u64> {
         let entry = self.entry(unit, index)?;
         let start = unit.addr_base.wrapping_sub(2 * u64::from(unit.offset_size));
         let used = self.used.entry(start).or_insert(unit.addr_base as usize..0);

@@ -6,10 +6,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::compression::{Allowance, Stored};
+use super::compression::{EncodedSection, ExpansionLimit};
 use super::cursor::{Cursor, NumberField, cannot_follow, damaged};
 use super::edits::SectionEdits;
-use crate::elf::relocation::{Base, Bits, formula};
+use crate::elf::relocation::{Base, StoredBits, formula};
 use crate::elf::{Draft, Object, Relocation, RelocationTable, Section};
 use crate::error::Result;
 use crate::layout::{AddressMap, Old, SectionMap};
@@ -31,7 +31,7 @@ pub struct OldBytes<'a> {
 
 struct StoredSection<'a> {
     index: usize,
-    stored: Stored<'a>,
+    stored: EncodedSection<'a>,
     /// Expanded, but not relocated.
     plain: Cow<'a, [u8]>,
     relocations: Vec<&'a RelocationTable>,
@@ -41,7 +41,7 @@ struct StoredSection<'a> {
 struct RelocatedField {
     field: NumberField,
     base: Base,
-    bits: Bits,
+    bits: StoredBits,
     place: u64,
     target: u64,
     to_code: bool,
@@ -65,7 +65,7 @@ impl RelocatedField {
             .filter(|home| home.is_code());
         // For any other target, the new addend would depend on the synthetic addresses.
         let is_address = |code: &Section| {
-            matches!(bits, Bits::All | Bits::Low)
+            matches!(bits, StoredBits::All | StoredBits::Low)
                 && (code.address..=code.addresses().end).contains(&target)
         };
         if object.is_relocatable() && !code.is_none_or(is_address) {
@@ -109,7 +109,7 @@ impl RelocatedField {
         } else {
             self.target
         };
-        if !self.agrees() || !matches!(self.bits, Bits::All | Bits::Low) {
+        if !self.agrees() || !matches!(self.bits, StoredBits::All | StoredBits::Low) {
             return likely;
         }
         // The field may hold only the low bits of a distance between synthetic addresses.
@@ -172,10 +172,10 @@ impl<'a> Table<'a> {
         index: usize,
         relocations: Vec<&'a RelocationTable>,
         map: &AddressMap,
-        allowance: &mut Allowance,
+        allowance: &mut ExpansionLimit,
     ) -> Result<Self> {
         let section = &object.sections[index];
-        let stored = Stored::parse(section.name, section.header.sh_flags.0, section.data)?;
+        let stored = EncodedSection::parse(section.name, section.header.sh_flags.0, section.data)?;
         let plain = stored.expand(allowance)?;
         let (mut old, mut new) = (plain.clone(), plain.to_vec());
         let (mut code_fields, mut fields) = (Vec::new(), Vec::new());

@@ -14,7 +14,7 @@ const ATTRIBUTE_LIMIT: usize = 256;
 
 /// What it takes to read the entries and lists of a unit.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Unit {
+pub struct DwarfUnit {
     pub version: u16,
     pub offset_size: u8,
     pub address_size: u8,
@@ -25,9 +25,9 @@ pub struct Unit {
     pub base: Option<u64>,
 }
 
-pub struct Header<'a> {
+pub struct UnitHeader<'a> {
     /// Without the bases, which its first entry gives.
-    pub unit: Unit,
+    pub unit: DwarfUnit,
     pub abbreviations: u64,
     pub entries: Cursor<'a>,
 }
@@ -47,7 +47,7 @@ pub enum AttributeValue<'a> {
     Block(Cursor<'a>),
 }
 
-impl<'a> Header<'a> {
+impl<'a> UnitHeader<'a> {
     /// `in_types` is for `.debug_types`, whose headers do not name their kind.
     pub fn read(contribution: &Contribution<'a>, in_types: bool) -> Result<Self> {
         let (mut input, offset_size) = (contribution.body, contribution.offset_size());
@@ -75,11 +75,11 @@ impl<'a> Header<'a> {
             }
         })?;
         Ok(Self {
-            unit: Unit {
+            unit: DwarfUnit {
                 version,
                 offset_size,
                 address_size,
-                ..Unit::default()
+                ..DwarfUnit::default()
             },
             abbreviations,
             entries: input,
@@ -110,7 +110,7 @@ pub fn abbreviations(
     tables.collect()
 }
 
-impl Unit {
+impl DwarfUnit {
     /// Reads one entry into `attributes`, less those that can hold no address or offset. Returns
     /// its tag, or `None` for the entry that ends a list of children.
     pub fn read_entry<'a>(

@@ -2,18 +2,18 @@
 
 /// A field: its dword's byte offset, its lowest bit and its width.
 #[derive(Clone, Copy)]
-struct Field(usize, u32, u32);
+struct DescriptorField(usize, u32, u32);
 
-const INST_PREF_SIZE: Field = Field(44, 4, 8);
-const ENABLE_DYNAMIC_VGPR: Field = Field(44, 17, 1);
-const GRANULATED_WORKITEM_VGPR_COUNT: Field = Field(48, 0, 6);
+const INST_PREF_SIZE: DescriptorField = DescriptorField(44, 4, 8);
+const ENABLE_DYNAMIC_VGPR: DescriptorField = DescriptorField(44, 17, 1);
+const GRANULATED_WORKITEM_VGPR_COUNT: DescriptorField = DescriptorField(48, 0, 6);
 /// `FLOAT_DENORM_MODE_32`, and above it `FLOAT_DENORM_MODE_16_64`.
-const FLOAT_DENORM_MODE: Field = Field(48, 16, 4);
-const USER_SGPR_COUNT: Field = Field(52, 1, 6);
-const ENABLE_SGPR_WORKGROUP_INFO: Field = Field(52, 10, 1);
-const ENABLE_SGPR_DISPATCH_PTR: Field = Field(56, 1, 1);
+const FLOAT_DENORM_MODE: DescriptorField = DescriptorField(48, 16, 4);
+const USER_SGPR_COUNT: DescriptorField = DescriptorField(52, 1, 6);
+const ENABLE_SGPR_WORKGROUP_INFO: DescriptorField = DescriptorField(52, 10, 1);
+const ENABLE_SGPR_DISPATCH_PTR: DescriptorField = DescriptorField(56, 1, 1);
 /// Private segment buffer, dispatch, queue and kernel arguments: the first one set is in `s[0:1]`.
-const ENABLE_SGPR_POINTERS: Field = Field(56, 0, 4);
+const ENABLE_SGPR_POINTERS: DescriptorField = DescriptorField(56, 0, 4);
 
 const PREFETCH_LINE: u64 = 128;
 /// A wave gets its VGPRs in blocks of this many.
@@ -109,11 +109,11 @@ impl Descriptor {
         u32::from_le_bytes(std::array::from_fn(|i| self.0[offset + i]))
     }
 
-    fn get(&self, Field(offset, shift, width): Field) -> u32 {
+    fn get(&self, DescriptorField(offset, shift, width): DescriptorField) -> u32 {
         (self.dword(offset) >> shift) & ((1 << width) - 1)
     }
 
-    fn set(&mut self, Field(offset, shift, width): Field, value: u32) {
+    fn set(&mut self, DescriptorField(offset, shift, width): DescriptorField, value: u32) {
         let mask = ((1 << width) - 1) << shift;
         let dword = (self.dword(offset) & !mask) | ((value << shift) & mask);
         self.0[offset..][..4].copy_from_slice(&dword.to_le_bytes());

@@ -11,7 +11,7 @@ use object::read::elf::NoteIterator;
 
 use super::{Draft, Section};
 use crate::error::{Result, invalid, printable};
-use crate::msgpack::{self, Reader, Value};
+use crate::msgpack::{self, EncodedValue, Reader};
 use crate::splice::Splices;
 
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -20,13 +20,13 @@ const NOTE_PREFIX: usize = 20;
 
 #[derive(Default)]
 pub struct Metadata<'a> {
-    notes: Vec<Note>,
+    notes: Vec<MetadataNote>,
     pub kernels: Vec<KernelMetadata<'a>>,
     /// The `amdhsa.target` of each note that has one.
-    pub targets: Vec<Text<'a>>,
+    pub targets: Vec<MetadataString<'a>>,
 }
 
-struct Note {
+struct MetadataNote {
     section: usize,
     /// The MessagePack bytes, in the section.
     payload: Range<usize>,
@@ -34,7 +34,7 @@ struct Note {
 
 /// Where a value is stored: its note, and its bytes in that note's section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct NoteRange {
     note: usize,
     start: usize,
     end: usize,
@@ -44,15 +44,15 @@ struct Place {
 #[derive(Debug, Clone, Copy)]
 pub struct Count {
     pub value: u64,
-    place: Place,
+    place: NoteRange,
 }
 
 /// A string that can be replaced.
 #[derive(Debug, Clone, Copy)]
-pub struct Text<'a> {
+pub struct MetadataString<'a> {
     /// `None` if the stored value is no string.
     pub value: Option<&'a [u8]>,
-    place: Place,
+    place: NoteRange,
 }
 
 /// What we use of one entry of `amdhsa.kernels`.
@@ -69,7 +69,7 @@ pub struct KernelMetadata<'a> {
     /// Whether it counts spilled VGPRs, as LLVM does for all that it compiles.
     pub is_compiled: bool,
     /// `.gfx1250_revision`.
-    pub revision: Option<Text<'a>>,
+    pub revision: Option<MetadataString<'a>>,
 }
 
 impl<'a> Metadata<'a> {
@@ -105,7 +105,7 @@ impl<'a> Metadata<'a> {
                     printable(section.name)
                 ));
             }
-            self.notes.push(Note {
+            self.notes.push(MetadataNote {
                 section: index,
                 payload,
             });
@@ -121,7 +121,9 @@ impl<'a> Metadata<'a> {
                         self.kernels.push(read_kernel(reader, note)?);
                     }
                 }
-                Some(b"amdhsa.target") => self.targets.push(Text::of(reader.next()?, note)),
+                Some(b"amdhsa.target") => {
+                    self.targets.push(MetadataString::of(reader.next()?, note))
+                }
                 _ => drop(reader.next()?),
             }
         }
@@ -129,18 +131,18 @@ impl<'a> Metadata<'a> {
     }
 }
 
-impl Place {
-    fn of(value: Value, note: usize) -> Self {
+impl NoteRange {
+    fn of(value: EncodedValue, note: usize) -> Self {
         let Range { start, end } = value.range();
         Self { note, start, end }
     }
 }
 
-impl<'a> Text<'a> {
-    fn of(value: Value<'a>, note: usize) -> Self {
+impl<'a> MetadataString<'a> {
+    fn of(value: EncodedValue<'a>, note: usize) -> Self {
         Self {
             value: value.text(),
-            place: Place::of(value, note),
+            place: NoteRange::of(value, note),
         }
     }
 }
@@ -156,7 +158,7 @@ fn read_kernel<'a>(reader: &mut Reader<'a>, note: usize) -> Option<KernelMetadat
     let mut kernel = KernelMetadata::default();
     for _ in 0..reader.enter_map()? {
         let (key, value) = (reader.next()?.text()?, reader.next()?);
-        let place = Place::of(value, note);
+        let place = NoteRange::of(value, note);
         let count = || value.integer().map(|value| Count { value, place });
         match key {
             b".name" => kernel.name = value.text()?,
@@ -167,7 +169,7 @@ fn read_kernel<'a>(reader: &mut Reader<'a>, note: usize) -> Option<KernelMetadat
             b".vgpr_spill_count" => kernel.is_compiled = true,
             b".wavefront_size" => kernel.wavefront_size = value.integer(),
             b".cluster_dims" => kernel.cluster_size = cluster_size(value),
-            b".gfx1250_revision" => kernel.revision = Some(Text::of(value, note)),
+            b".gfx1250_revision" => kernel.revision = Some(MetadataString::of(value, note)),
             _ => {}
         }
     }
@@ -175,15 +177,18 @@ fn read_kernel<'a>(reader: &mut Reader<'a>, note: usize) -> Option<KernelMetadat
 }
 
 /// The product of the sizes. `None` if some are 0 and some are not, which has no meaning.
-fn cluster_size(value: Value) -> Option<u64> {
-    let sizes: Vec<u64> = value.items()?.map(Value::integer).collect::<Option<_>>()?;
+fn cluster_size(value: EncodedValue) -> Option<u64> {
+    let sizes: Vec<u64> = value
+        .items()?
+        .map(EncodedValue::integer)
+        .collect::<Option<_>>()?;
     let product = (sizes.iter()).try_fold(1u64, |product, &size| product.checked_mul(size))?;
     (product != 0 || sizes.iter().all(|&size| size == 0)).then_some(product)
 }
 
 /// New values for the metadata.
 #[derive(Default)]
-pub struct MetadataEdits(Vec<(Place, Vec<u8>)>);
+pub struct MetadataEdits(Vec<(NoteRange, Vec<u8>)>);
 
 impl MetadataEdits {
     pub fn is_empty(&self) -> bool {
@@ -198,7 +203,7 @@ impl MetadataEdits {
         count.value.max(needed.into())
     }
 
-    pub fn replace(&mut self, old: Text, new: &[u8]) {
+    pub fn replace(&mut self, old: MetadataString, new: &[u8]) {
         self.0.push((old.place, msgpack::encode_text(new)));
     }
 
@@ -209,7 +214,7 @@ impl MetadataEdits {
         // If one count is raised twice, the larger value wins. Its encoding sorts later, byte by byte.
         self.0.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
         self.0.dedup_by_key(|edit| edit.0);
-        let section_of = |edit: &(Place, Vec<u8>)| notes[edit.0.note].section;
+        let section_of = |edit: &(NoteRange, Vec<u8>)| notes[edit.0.note].section;
         for edits in self.0.chunk_by(|a, b| section_of(a) == section_of(b)) {
             let index = section_of(&edits[0]);
             let old = object.sections[index].data;

@@ -190,7 +190,7 @@ impl<'a> Object<'a> {
     }
 
     /// An address as other tools show it: in a relocatable object, the offset in its section.
-    pub fn shown(&self, address: u64) -> u64 {
+    pub fn display_address(&self, address: u64) -> u64 {
         match self.section_at(address) {
             Some(index) if self.is_relocatable() => address - self.sections[index].address,
             _ => address,

@@ -62,7 +62,7 @@ pub enum Base {
 
 /// Which bits of the value a relocation stores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Bits {
+pub enum StoredBits {
     All,
     Low,
     High,
@@ -71,22 +71,22 @@ pub enum Bits {
 }
 
 /// How a relocation type is computed; `None` for `R_AMDGPU_NONE` and unknown types.
-pub fn formula(kind: u32) -> Option<(Base, Bits)> {
+pub fn formula(kind: u32) -> Option<(Base, StoredBits)> {
     Some(match kind {
-        R_AMDGPU_ABS32_LO | R_AMDGPU_ABS32 => (Base::Absolute, Bits::Low),
-        R_AMDGPU_ABS32_HI => (Base::Absolute, Bits::High),
-        R_AMDGPU_ABS64 | R_AMDGPU_RELATIVE64 => (Base::Absolute, Bits::All),
-        R_AMDGPU_REL32 | R_AMDGPU_REL32_LO => (Base::Place, Bits::Low),
-        R_AMDGPU_REL32_HI => (Base::Place, Bits::High),
-        R_AMDGPU_REL64 => (Base::Place, Bits::All),
-        R_AMDGPU_REL16 => (Base::Place, Bits::Branch),
-        R_AMDGPU_GOTPCREL | R_AMDGPU_GOTPCREL32_LO => (Base::GotSlot, Bits::Low),
-        R_AMDGPU_GOTPCREL32_HI => (Base::GotSlot, Bits::High),
+        R_AMDGPU_ABS32_LO | R_AMDGPU_ABS32 => (Base::Absolute, StoredBits::Low),
+        R_AMDGPU_ABS32_HI => (Base::Absolute, StoredBits::High),
+        R_AMDGPU_ABS64 | R_AMDGPU_RELATIVE64 => (Base::Absolute, StoredBits::All),
+        R_AMDGPU_REL32 | R_AMDGPU_REL32_LO => (Base::Place, StoredBits::Low),
+        R_AMDGPU_REL32_HI => (Base::Place, StoredBits::High),
+        R_AMDGPU_REL64 => (Base::Place, StoredBits::All),
+        R_AMDGPU_REL16 => (Base::Place, StoredBits::Branch),
+        R_AMDGPU_GOTPCREL | R_AMDGPU_GOTPCREL32_LO => (Base::GotSlot, StoredBits::Low),
+        R_AMDGPU_GOTPCREL32_HI => (Base::GotSlot, StoredBits::High),
         _ => return None,
     })
 }
 
-impl Bits {
+impl StoredBits {
     /// The bytes that the place takes.
     pub fn size(self) -> usize {
         match self {

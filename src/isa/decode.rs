@@ -4,7 +4,7 @@
 //! at once, and only an instruction that has one takes the slower path.
 
 use super::instruction::Suffix;
-use super::table::{ENTRIES, Entry, GROUPS, Length, SCALED};
+use super::table::{DecodeEntry, ENTRIES, GROUPS, Length, SCALED};
 use super::{Instruction, Op};
 
 /// The dwords of the longest instruction.
@@ -58,7 +58,12 @@ static SUFFIXES: [Suffix; 512] = {
 
 /// The opcode, length and suffix of an instruction that may be longer than its family's `words`.
 #[inline]
-fn extended(entry: &Entry, words: u8, asked: [Suffix; 3], bits: u128) -> Option<(Op, u8, Suffix)> {
+fn extended(
+    entry: &DecodeEntry,
+    words: u8,
+    asked: [Suffix; 3],
+    bits: u128,
+) -> Option<(Op, u8, Suffix)> {
     let suffix = match entry.length {
         Length::Unknown => return None,
         Length::Fixed => Suffix::None,

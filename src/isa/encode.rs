@@ -2,7 +2,7 @@
 
 use super::instruction::Suffix;
 use super::operand::{FIRST_VGPR, SCC};
-use super::table::{Form, Place, Slot};
+use super::table::{OperandForm, OperandPlace, Slot};
 use super::{Family, Instruction, Op, Value};
 
 /// Encodes `op` with its explicit operands in assembly order; `None` if that is impossible.
@@ -34,48 +34,50 @@ pub fn encode(op: Op, operands: &[Value]) -> Option<Instruction> {
         return None;
     }
 
-    let mut draft = Draft {
+    let mut encoder = Encoder {
         bits: row.bits,
         literal: None,
     };
     let values = operands.iter().chain(std::iter::repeat(&Value::NULL));
     for (slot, &value) in slots.iter().zip(values) {
-        draft.place(slot, value)?;
+        encoder.place(slot, value)?;
     }
-    let (literal, suffix) = draft.literal.unwrap_or((0, Suffix::None));
+    let (literal, suffix) = encoder.literal.unwrap_or((0, Suffix::None));
     let allows_64_bits = row.words == 1;
     if suffix == Suffix::Literal64 && !allows_64_bits {
         return None;
     }
-    let bits = draft.bits | u128::from(literal).unbounded_shl(32 * u32::from(row.words));
+    let bits = encoder.bits | u128::from(literal).unbounded_shl(32 * u32::from(row.words));
     let instruction = Instruction::new(op, bits, row.words + suffix.words(), suffix);
     let aligned = |(slot, &value)| is_aligned(&instruction, slot, value);
     (slots.iter().zip(operands).all(aligned) && fits_scalar_bus(op, slots, operands))
         .then_some(instruction)
 }
 
-struct Draft {
+struct Encoder {
     bits: u128,
     literal: Option<(u64, Suffix)>,
 }
 
-impl Draft {
+impl Encoder {
     fn place(&mut self, slot: &Slot, value: Value) -> Option<()> {
-        if let (Form::Widths(bits, _), true) = (slot.form, is_optional(slot)) {
+        if let (OperandForm::Widths(bits, _), true) = (slot.form, is_optional(slot)) {
             if value == Value::NULL {
                 return Some(());
             }
             self.bits |= 1 << bits[0];
         }
         let (field, number) = match (slot.place, value) {
-            (Place::Vcc, Value::VCC_LO) => return Some(()),
-            (Place::Literal, Value::Literal(literal)) => {
+            (OperandPlace::Vcc, Value::VCC_LO) => return Some(()),
+            (OperandPlace::Literal, Value::Literal(literal)) => {
                 return self.share(slot, literal, slot.dwords == 2).map(drop);
             }
             (_, Value::Vector(128..)) if slot.holds_half_in_number() => return None,
-            (Place::Vgpr(field), Value::Vector(number)) => (field, number.into()),
-            (Place::ScalarPair(field), Value::Scalar(number)) => (field, (number / 2).into()),
-            (Place::Selector(field), _) => (field, self.selector(slot, value)?),
+            (OperandPlace::Vgpr(field), Value::Vector(number)) => (field, number.into()),
+            (OperandPlace::ScalarPair(field), Value::Scalar(number)) => {
+                (field, (number / 2).into())
+            }
+            (OperandPlace::Selector(field), _) => (field, self.selector(slot, value)?),
             _ => return None,
         };
         self.bits = field.insert(self.bits, number);
@@ -115,7 +117,7 @@ impl Draft {
 }
 
 fn is_optional(slot: &Slot) -> bool {
-    matches!(slot.form, Form::Widths(_, [0, ..]))
+    matches!(slot.form, OperandForm::Widths(_, [0, ..]))
 }
 
 /// A descriptor cannot be null, except that a tensor may lack both of its last two groups.
@@ -135,7 +137,7 @@ fn has_descriptors(op: Op, slots: &[Slot], operands: &[Value]) -> bool {
 /// Register tuples start on an even number, and scalar ones wider than a pair on a multiple of 4.
 fn is_aligned(instruction: &Instruction, slot: &Slot, value: Value) -> bool {
     let dwords = match slot.form {
-        Form::Address(_) => instruction.operand(slot).map_or(1, |found| found.dwords),
+        OperandForm::Address(_) => instruction.operand(slot).map_or(1, |found| found.dwords),
         _ => slot.dwords,
     };
     match (value, dwords) {

@@ -1,7 +1,7 @@
 //! One decoded instruction: its words as they came, its opcode and its suffix.
 
 use super::decode::{LONGEST, decode_bits};
-use super::table::{Row, Side, VOPD_X, VOPD_Y, VOPD3_X, VOPD3_Y, class};
+use super::table::{DualSide, OpcodeRow, VOPD_X, VOPD_Y, VOPD3_X, VOPD3_Y, class};
 use super::{Family, Field, Op, op};
 
 /// A decoded instruction of one to four dwords. It prints as assembly.
@@ -190,8 +190,8 @@ impl Instruction {
 
     /// The opcode's row, or those of both halves of a dual instruction.
     #[inline]
-    pub(super) fn rows(&self) -> (&'static Row, Option<&'static Row>) {
-        let half = |side: &Side| side.halves[self.get(side.opcode) as usize].as_ref();
+    pub(super) fn rows(&self) -> (&'static OpcodeRow, Option<&'static OpcodeRow>) {
+        let half = |side: &DualSide| side.halves[self.get(side.opcode) as usize].as_ref();
         let (first, second) = match self.op {
             op::V_DUAL => (half(&VOPD_X), half(&VOPD_Y)),
             op::V_DUAL3 => (half(&VOPD3_X), half(&VOPD3_Y)),

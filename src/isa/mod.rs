@@ -35,4 +35,4 @@ pub use field::Field;
 pub use instruction::Instruction;
 pub use opcode::{Family, Op, op};
 pub use operand::{Bank, Operand, Operands, Value};
-pub(crate) use skim::{Block, SKIM_BLOCK, Skimmer};
+pub(crate) use skim::{SKIM_BLOCK, SkimBlock, Skimmer};

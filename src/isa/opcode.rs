@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::table::{self, Place, ROWS, Row, class, on};
+use super::table::{self, OpcodeRow, OperandPlace, ROWS, class, on};
 use crate::Processor;
 
 /// An encoding format, under its name in the ISA guide.
@@ -113,7 +113,7 @@ impl Op {
     /// Whether one of its fields can name a scalar register as a destination.
     pub fn writes_scalar_register(self) -> bool {
         let mut slots = self.row().explicit.iter();
-        slots.any(|slot| slot.writes && slot.place != Place::Vcc && !slot.takes.vector)
+        slots.any(|slot| slot.writes && slot.place != OperandPlace::Vcc && !slot.takes.vector)
     }
 
     /// WMMA or SWMMAC, scaled or not. A scale prefix on its own is neither.
@@ -161,7 +161,7 @@ impl Op {
     }
 
     #[inline]
-    pub(super) fn row(self) -> &'static Row {
+    pub(super) fn row(self) -> &'static OpcodeRow {
         &ROWS[self.index()]
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::instruction::Suffix;
-use super::table::{Form, Place, Slot};
+use super::table::{OperandForm, OperandPlace, Slot};
 use super::{Field, Instruction, Op, field, op};
 
 /// What an operand names: a register or a constant.
@@ -177,7 +177,8 @@ impl Instruction {
     pub fn for_each_destination(&self, mut visit: impl FnMut(&Operand)) {
         let (first, second) = self.rows();
         for row in std::iter::once(first).chain(second) {
-            let may_write = |slot: &&Slot| slot.writes || matches!(slot.form, Form::Returns(_));
+            let may_write =
+                |slot: &&Slot| slot.writes || matches!(slot.form, OperandForm::Returns(_));
             for slot in row.explicit.iter().filter(may_write) {
                 self.operand(slot)
                     .iter()
@@ -228,11 +229,11 @@ impl Instruction {
         let (mut value, field) = self.locate(slot);
         let (mut dwords, mut writes) = (slot.dwords, slot.writes);
         match slot.form {
-            Form::Constant => {}
-            Form::Widths(bits, widths) => dwords = widths[self.gather(bits)],
-            Form::Address(base) if self.select(self.get(base)) == Value::NULL => dwords *= 2,
-            Form::Address(_) => {}
-            Form::Returns(bit) => writes = self.bit(bit),
+            OperandForm::Constant => {}
+            OperandForm::Widths(bits, widths) => dwords = widths[self.gather(bits)],
+            OperandForm::Address(base) if self.select(self.get(base)) == Value::NULL => dwords *= 2,
+            OperandForm::Address(_) => {}
+            OperandForm::Returns(bit) => writes = self.bit(bit),
         }
         if dwords == 0 && writes {
             return None;
@@ -259,19 +260,19 @@ impl Instruction {
     fn locate(&self, slot: &Slot) -> (Value, Option<Field>) {
         let vector = |field| (Value::Vector(self.get(field) as u8), Some(field));
         match slot.place {
-            Place::Selector(_) if self.is_dpp_source(slot) => {
+            OperandPlace::Selector(_) if self.is_dpp_source(slot) => {
                 vector(Field::bits(self.suffix_start() + 7, self.suffix_start()))
             }
-            Place::Selector(field) => (self.select(self.get(field)), Some(field)),
-            Place::Vgpr(field) => vector(field),
-            Place::ScalarPair(field) => (self.select(2 * self.get(field)), Some(field)),
-            Place::OtherParity(field) => {
+            OperandPlace::Selector(field) => (self.select(self.get(field)), Some(field)),
+            OperandPlace::Vgpr(field) => vector(field),
+            OperandPlace::ScalarPair(field) => (self.select(2 * self.get(field)), Some(field)),
+            OperandPlace::OtherParity(field) => {
                 let parity = u8::from(!self.bit(FIRST_DESTINATION_PARITY));
                 let number = (self.get(field) as u8) << 1 | parity;
                 (Value::Vector(number), Some(field))
             }
-            Place::Literal => (self.select(255), None),
-            Place::Vcc => (Value::VCC_LO, None),
+            OperandPlace::Literal => (self.select(255), None),
+            OperandPlace::Vcc => (Value::VCC_LO, None),
         }
     }
 
@@ -281,7 +282,7 @@ impl Instruction {
         self.suffix.is_dpp()
             && matches!(
                 slot.place,
-                Place::Selector(field::VOP_SRC0 | field::VOP3_SRC0)
+                OperandPlace::Selector(field::VOP_SRC0 | field::VOP3_SRC0)
             )
     }
 
@@ -305,7 +306,9 @@ impl Slot {
     #[inline]
     pub(super) fn holds_half_in_number(&self) -> bool {
         match (self.place, self.high) {
-            (Place::Selector(field) | Place::Vgpr(field), Some(bit)) => field.contains(bit),
+            (OperandPlace::Selector(field) | OperandPlace::Vgpr(field), Some(bit)) => {
+                field.contains(bit)
+            }
             _ => false,
         }
     }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::decode::LONGEST;
 use super::instruction::Suffix;
-use super::table::{ENTRIES, Entry, GROUPS, Group, Length};
+use super::table::{DecodeEntry, ENTRIES, GROUPS, Group, Length};
 use super::{Instruction, Op, decode};
 
 /// The source fields within the first two dwords, as their lowest bit and their width.
@@ -42,7 +42,7 @@ pub struct Skimmer {
 }
 
 /// A copy of some code, and the classes found in it. Its fixed size saves bounds checks.
-pub struct Block {
+pub struct SkimBlock {
     code: [[u8; 4]; SKIM_BLOCK + LONGEST],
     /// The dwords of `code` that are real.
     length: usize,
@@ -50,7 +50,7 @@ pub struct Block {
     pub classes: [u8; SKIM_BLOCK],
 }
 
-impl Default for Block {
+impl Default for SkimBlock {
     fn default() -> Self {
         Self {
             code: [[0; 4]; _],
@@ -75,7 +75,7 @@ fn allowed_by(position: usize, byte: usize) -> u32 {
     allowed
 }
 
-fn summary(entry: &Entry, words: u8, class: u8) -> u32 {
+fn summary(entry: &DecodeEntry, words: u8, class: u8) -> u32 {
     let field = |low: u8| {
         let field = (low.into(), entry.source_mask.count_ones());
         let index = FIELDS.iter().position(|known| *known == field);
@@ -117,7 +117,7 @@ impl Skimmer {
 
     /// Marks what starts at a position at least `LONGEST` from the end, and returns its dwords.
     #[inline(always)]
-    fn step(&self, block: &mut Block, index: usize, closely: Closely) -> usize {
+    fn step(&self, block: &mut SkimBlock, index: usize, closely: Closely) -> usize {
         let index = index % SKIM_BLOCK;
         let word = u32::from_le_bytes(block.code[index]);
         let group = &self.groups[(word >> 23) as usize];
@@ -142,7 +142,7 @@ impl Skimmer {
     pub fn run(
         &self,
         code: &[[u8; 4]],
-        block: &mut Block,
+        block: &mut SkimBlock,
         places: Range<usize>,
         closely: Closely,
     ) -> usize {
@@ -173,7 +173,7 @@ impl Skimmer {
     }
 
     /// Follows the true chain to `end`, or to a mark, and clears the marks inside its instructions.
-    fn follow(&self, block: &mut Block, mut at: usize, end: usize, closely: Closely) -> usize {
+    fn follow(&self, block: &mut SkimBlock, mut at: usize, end: usize, closely: Closely) -> usize {
         while at < end && block.classes[at] == 0 {
             let words = match at + LONGEST <= block.length {
                 true => self.step(block, at, closely),
@@ -197,7 +197,7 @@ impl Skimmer {
 /// Marks what starts at a position, and returns its dwords. An unknown word stands alone.
 #[cold]
 #[inline(never)]
-fn look_closely(block: &mut Block, index: usize, closely: Closely) -> usize {
+fn look_closely(block: &mut SkimBlock, index: usize, closely: Closely) -> usize {
     let instruction = decode(block.code[index..block.length].as_flattened());
     block.classes[index] = closely(instruction);
     instruction.map_or(1, |known| known.words().len())
@@ -216,7 +216,7 @@ mod tests {
         let class_of = |op: Op| (op.index() % 126) as u8 + 1;
         let skimmer = Skimmer::new(class_of);
         let mut random = fastrand::Rng::with_seed(1250);
-        let (mut block, mut skimmed) = (Block::default(), 0);
+        let (mut block, mut skimmed) = (SkimBlock::default(), 0);
         for row in Op::all().flat_map(|op| [op.row(); 300]) {
             let kept = row.opcode_mask | 0xff << 24;
             let mut bits = row.bits & kept | random.u128(..) & !kept;
@@ -245,7 +245,7 @@ mod tests {
 
     #[test]
     fn wrong_guesses_leave_no_mark() {
-        let (skimmer, mut block) = (Skimmer::new(|_| 1), Block::default());
+        let (skimmer, mut block) = (Skimmer::new(|_| 1), SkimBlock::default());
         let mut random = fastrand::Rng::with_seed(1250);
         // Each word starts an instruction of one to four, so chains can stay apart for long.
         let words = [

@@ -3,7 +3,7 @@
 use super::{Bank, Family, Field, Operand, Value};
 
 /// An opcode, or one half of a dual instruction.
-pub struct Row {
+pub struct OpcodeRow {
     pub mnemonic: &'static str,
     pub code: u16,
     /// The encoding without operands; unused fields hold what LLVM puts there.
@@ -55,9 +55,9 @@ pub mod on {
 
 /// How one operand is encoded and used.
 pub struct Slot {
-    pub place: Place,
+    pub place: OperandPlace,
     pub dwords: u8,
-    pub form: Form,
+    pub form: OperandForm,
     pub reads: bool,
     pub writes: bool,
     pub partial: bool,
@@ -72,7 +72,7 @@ pub struct Slot {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum OperandPlace {
     /// Scalar registers, then constants from 128 and, if the field is that wide, VGPRs from 256.
     Selector(Field),
     Vgpr(Field),
@@ -88,7 +88,7 @@ pub enum Place {
 
 /// How other fields of the instruction change an operand's width or access.
 #[derive(Clone, Copy)]
-pub enum Form {
+pub enum OperandForm {
     Constant,
     /// These bits, lowest first, index its widths. Width 0 leaves it out.
     Widths(&'static [u8], &'static [u8]),
@@ -178,7 +178,7 @@ pub struct Group {
 
 /// What the decoder needs to know about one value of an opcode field.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct DecodeEntry {
     pub op: u16,
     /// The source fields that can call for a suffix. With fewer than three, the first is repeated;
     /// with none, the mask is 0.
@@ -199,9 +199,9 @@ pub enum Length {
 }
 
 /// The halves that can stand on one side of a dual instruction, indexed by its opcode field.
-pub struct Side {
+pub struct DualSide {
     pub opcode: Field,
-    pub halves: &'static [Option<Row>],
+    pub halves: &'static [Option<OpcodeRow>],
 }
 
 include!(concat!(env!("OUT_DIR"), "/table.rs"));

@@ -1,8 +1,8 @@
 //! Lays the edits and pieces out in order, and adds islands until every branch reaches.
 
 use super::islands::IslandPlan;
-use super::piece::{Body, Piece};
-use super::{AddressMap, Job, New, Old, SectionMap, Span, SpanKind, padding};
+use super::piece::{Piece, PieceKind};
+use super::{AddressMap, LayoutInput, New, Old, SectionMap, Span, SpanKind, padding};
 use crate::elf::{Descriptor, Draft, PADDING_LIMIT, PAGE, SECTION_GAP};
 use crate::error::{Result, refused};
 use crate::program::Code;
@@ -12,7 +12,7 @@ const SECTION_LIMIT: u64 = u32::MAX as u64;
 
 /// Where the code sections go.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Home {
+pub enum CodePosition {
     /// Each keeps its address.
     Same,
     /// One after the other, from a free page on.
@@ -29,16 +29,23 @@ pub struct Arrangement {
 impl Arrangement {
     /// `pieces` must be in the order of [`Piece::key`]. Each of the sorted `gated` addresses gets a
     /// branch in the gateway, from which islands lead to it.
-    pub fn new(job: Job, mut pieces: Vec<Piece>, home: Home, gated: &[Old]) -> Result<Self> {
+    pub fn new(
+        job: LayoutInput,
+        mut pieces: Vec<Piece>,
+        home: CodePosition,
+        gated: &[Old],
+    ) -> Result<Self> {
         let mut islands = IslandPlan::with_gateway(gated);
         let home = match home {
-            Home::Behind(page) => Home::Behind((page + 4 * gated.len() as u64).aligned(PAGE)),
-            Home::Same => home,
+            CodePosition::Behind(page) => {
+                CodePosition::Behind((page + 4 * gated.len() as u64).aligned(PAGE))
+            }
+            CodePosition::Same => home,
         };
         let plain = lay_out(job, &pieces, home)?;
         let mut with_islands = None;
         while islands.add_routes(job, with_islands.as_ref().unwrap_or(&plain))? {
-            pieces.retain(|piece| !matches!(piece.body, Body::Island(_)));
+            pieces.retain(|piece| !matches!(piece.kind, PieceKind::Island(_)));
             islands.place(job, &plain, &pieces)?;
             pieces.extend(islands.pieces());
             pieces.sort_by_key(Piece::key);
@@ -62,7 +69,7 @@ impl Arrangement {
     }
 
     /// Whether each section ends before whatever follows it, and grows over no kept address.
-    pub fn fits(&self, job: Job) -> bool {
+    pub fn fits(&self, job: LayoutInput) -> bool {
         self.map.sections.iter().all(|map| {
             let grown = map.old.end.0..map.new.end.0;
             grown.end <= job.program.object.room_behind(map.section)
@@ -71,7 +78,7 @@ impl Arrangement {
     }
 
     /// Pads the code for each of the [`padding::prefetch_ends`] that lies past `mapped`.
-    pub fn pad_for(&mut self, job: Job, ends: &[(Old, New)], mapped: New) -> Result<()> {
+    pub fn pad_for(&mut self, job: LayoutInput, ends: &[(Old, New)], mapped: New) -> Result<()> {
         let mut total = 0;
         for &(origin, end) in ends.iter().filter(|(_, end)| *end > mapped) {
             let position = padding::padded_section(job.program.object, &self.map, origin);
@@ -87,7 +94,7 @@ impl Arrangement {
     }
 
     /// Gives each code section of the draft its new address, size and alignment.
-    pub fn place(&self, job: Job, draft: &mut Draft) {
+    pub fn place(&self, job: LayoutInput, draft: &mut Draft) {
         let moves = self.map.moves_code();
         for (map, code) in self.map.sections.iter().zip(&job.program.text.sections) {
             let old = job.program.object.sections[map.section].header.sh_addralign;
@@ -98,7 +105,7 @@ impl Arrangement {
     }
 }
 
-fn alignment(job: Job, code: &Code) -> u64 {
+fn alignment(job: LayoutInput, code: &Code) -> u64 {
     let first = job
         .entries
         .partition_point(|entry| entry.address < code.addresses.start);
@@ -118,7 +125,7 @@ fn alignment(job: Job, code: &Code) -> u64 {
     )
 }
 
-fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
+fn lay_out(job: LayoutInput, mut pieces: &[Piece], home: CodePosition) -> Result<AddressMap> {
     let object = job.program.object;
     // Synthetic addresses stay apart from the old ones, and leave room for stubs behind each
     // section.
@@ -131,8 +138,8 @@ fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
     let mut map = AddressMap::default();
     for code in &job.program.text.sections {
         let start = match home {
-            Home::Same => New(code.addresses.start),
-            Home::Behind(page) => (end.unwrap_or(page) + gap).aligned(alignment(job, code)),
+            CodePosition::Same => New(code.addresses.start),
+            CodePosition::Behind(page) => (end.unwrap_or(page) + gap).aligned(alignment(job, code)),
         };
         let own;
         (own, pieces) = pieces.split_at(pieces.partition_point(|p| p.old.0 < code.addresses.end));
@@ -148,7 +155,7 @@ fn lay_out(job: Job, mut pieces: &[Piece], home: Home) -> Result<AddressMap> {
     Ok(map)
 }
 
-fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: New) -> SectionMap {
+fn lay_out_section(job: LayoutInput, code: &Code, pieces: &[Piece], start: New) -> SectionMap {
     let old = Old::range(&code.addresses);
     let lists = || {
         job.plan
@@ -173,7 +180,13 @@ fn lay_out_section(job: Job, code: &Code, pieces: &[Piece], start: New) -> Secti
         let is_due = |piece: &&Piece| edit.is_none_or(|edit| piece.old.0 <= edit.address);
         while let Some(piece) = pieces.next_if(is_due) {
             let size = piece.size_at(piece.old.unmoved() + shift);
-            push(&mut shift, piece.old, piece.old_size, size, piece.kind());
+            push(
+                &mut shift,
+                piece.old,
+                piece.old_size,
+                size,
+                piece.span_kind(),
+            );
         }
         if let Some(edit) = edit {
             let (size, kind) = (edit.new_size(), SpanKind::Rules(edit.rules));

@@ -4,8 +4,8 @@
 
 use foldhash::HashSet;
 
-use super::piece::{Body, Piece};
-use super::{AddressMap, Job, New, Old};
+use super::piece::{Piece, PieceKind};
+use super::{AddressMap, LayoutInput, New, Old};
 use crate::error::Result;
 use crate::isa::{self, Instruction, Value, field, op};
 use crate::program::{Addition, Fate, Program, Reference, Trace, constant, constant_of};
@@ -46,7 +46,7 @@ enum AddressPart {
 }
 
 /// A piece for each instruction that moving the code affects.
-pub fn pieces(job: Job) -> Result<Vec<Piece>> {
+pub fn pieces(job: LayoutInput) -> Result<Vec<Piece>> {
     let (program, object) = (job.program, job.program.object);
     let linked: HashSet<u64> = object
         .relocations()
@@ -76,7 +76,7 @@ pub fn pieces(job: Job) -> Result<Vec<Piece>> {
         }
     }
     let surviving = program
-        .findings
+        .scan
         .long_jumps
         .iter()
         .filter(|(address, _)| job.plan.replacement(program, *address).is_none());
@@ -84,7 +84,7 @@ pub fn pieces(job: Job) -> Result<Vec<Piece>> {
         .extend(surviving.map(|&(address, target)| (address, Distance::LongJump(Old(target)))));
     distances.extend(
         program
-            .findings
+            .scan
             .prefetches
             .iter()
             .map(|&address| (address, Distance::Prefetch)),
@@ -99,7 +99,7 @@ pub fn pieces(job: Job) -> Result<Vec<Piece>> {
         Some(Piece {
             old: Old(address),
             old_size: instruction.size() as u32,
-            body: Body::Correction(Correction {
+            kind: PieceKind::Correction(Correction {
                 instruction,
                 distance,
             }),

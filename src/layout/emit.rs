@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::arrange::Arrangement;
 use super::islands::{self, Branch, distance};
-use super::piece::{Body, Piece};
-use super::{Job, New, Old, SectionMap, Span, SpanKind};
+use super::piece::{Piece, PieceKind};
+use super::{LayoutInput, New, Old, SectionMap, Span, SpanKind};
 use crate::elf::Image;
 use crate::program::{S_BRANCH, S_CODE_END};
 use crate::rules::FixUpKind;
@@ -61,7 +61,7 @@ impl Window<'_> {
     }
 }
 
-pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {
+pub fn write_code(job: LayoutInput, arrangement: &Arrangement, image: &mut Image) {
     let map = &arrangement.map;
     let mut pieces = arrangement.pieces.iter();
     for section in &map.sections {
@@ -89,8 +89,8 @@ pub fn write_code(job: Job, arrangement: &Arrangement, image: &mut Image) {
         );
         match fix_up.kind {
             FixUpKind::Branch => window.aim(next, arrangement.islands.destination(map, &branch)),
-            FixUpKind::Literal { from_counter } => {
-                let distance = map.landing(branch.target) - (next - u64::from(from_counter));
+            FixUpKind::Literal { from_pc } => {
+                let distance = map.landing(branch.target) - (next - u64::from(from_pc));
                 window.copy(next - 8, &distance.to_le_bytes());
             }
         }
@@ -127,7 +127,7 @@ fn chunks<'a>(section: &SectionMap, mut bytes: &'a mut [u8]) -> Vec<(Range<Old>,
 
 /// Copies what no span replaces, and writes the edits and the branches' distances.
 fn write_chunk(
-    job: Job,
+    job: LayoutInput,
     arrangement: &Arrangement,
     section: &SectionMap,
     old: Range<Old>,
@@ -160,10 +160,16 @@ fn write_chunk(
     copy(&mut window, old_end..old.end, new_end);
 }
 
-fn write_piece(job: Job, arrangement: &Arrangement, piece: &Piece, span: &Span, to: &mut Window) {
+fn write_piece(
+    job: LayoutInput,
+    arrangement: &Arrangement,
+    piece: &Piece,
+    span: &Span,
+    to: &mut Window,
+) {
     let map = &arrangement.map;
-    match &piece.body {
-        &Body::Padding {
+    match &piece.kind {
+        &PieceKind::Padding {
             fill, is_bypassed, ..
         } => {
             to.fill(span.new..span.new_end(), fill);
@@ -171,13 +177,13 @@ fn write_piece(job: Job, arrangement: &Arrangement, piece: &Piece, span: &Span, 
                 to.branch(span.new, map.landing(span.old_end()));
             }
         }
-        Body::Prologue(words) => to.put(span.new, words),
-        Body::Data => to.put(span.new, &[0]),
-        Body::Repair(words) => to.put(span.new, words),
-        Body::Correction(correction) => {
+        PieceKind::Prologue(words) => to.put(span.new, words),
+        PieceKind::Data => to.put(span.new, &[0]),
+        PieceKind::Repair(words) => to.put(span.new, words),
+        PieceKind::Correction(correction) => {
             to.put(span.new, &correction.words(job.program, map, span.old));
         }
-        Body::Island(_) => {
+        PieceKind::Island(_) => {
             to.branch(span.new, span.new_end());
             let hops = arrangement.islands.hops(map, span.old);
             hops.for_each(|(slot, destination)| to.branch(slot, destination));

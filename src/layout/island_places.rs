@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::piece::{Body, Piece};
-use super::{Job, Old};
+use super::piece::{Piece, PieceKind};
+use super::{LayoutInput, Old};
 use crate::program::Code;
 use crate::rules;
 
@@ -11,14 +11,14 @@ use crate::rules;
 const CELL: u64 = 1024;
 
 pub struct Places<'a> {
-    job: Job<'a>,
+    job: LayoutInput<'a>,
     pieces: &'a [Piece],
     /// What islands must not split, sorted and merged.
     idioms: Vec<Range<u64>>,
 }
 
 impl<'a> Places<'a> {
-    pub fn new(job: Job<'a>, pieces: &'a [Piece]) -> Self {
+    pub fn new(job: LayoutInput<'a>, pieces: &'a [Piece]) -> Self {
         Self {
             job,
             pieces,
@@ -34,7 +34,7 @@ impl<'a> Places<'a> {
         let is_known = |address| {
             let (own, words) = (
                 &program.function_at(address).range,
-                &program.findings.undecodable,
+                &program.scan.undecodable,
             );
             (words.get(words.partition_point(|&word| word < own.start)))
                 .is_none_or(|word| !own.contains(word))
@@ -73,13 +73,14 @@ impl<'a> Places<'a> {
         let piece = pieces.get(pieces.partition_point(|piece| piece.old_end().0 < address));
         code.before(address).is_some()
             && idiom.is_none_or(|idiom| address <= idiom.start)
-            && piece.is_none_or(|p| address < p.old.0 || !matches!(p.body, Body::Padding { .. }))
+            && piece
+                .is_none_or(|p| address < p.old.0 || !matches!(p.kind, PieceKind::Padding { .. }))
             && rules::may_insert_before(code, address)
     }
 }
 
 /// The stretches whose insides must stay together: computed addresses, and prologues.
-fn idioms(job: Job) -> Vec<Range<u64>> {
+fn idioms(job: LayoutInput) -> Vec<Range<u64>> {
     let computed = job
         .program
         .addresses

@@ -13,10 +13,10 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::island_places::Places;
-use super::piece::{Body, Piece};
-use super::{AddressMap, Job, New, Old, SectionMap};
+use super::piece::{Piece, PieceKind};
+use super::{AddressMap, LayoutInput, New, Old, SectionMap};
 use crate::error::Result;
-use crate::program::short_target;
+use crate::program::branch_target_of;
 use crate::rules::{FixUp, FixUpKind};
 
 pub const REACH: u64 = 128 << 10;
@@ -80,10 +80,10 @@ impl Branch {
 }
 
 /// The branches in a range of one section.
-pub fn branches<'a>(job: Job<'a>, range: Range<u64>) -> impl Iterator<Item = Branch> + 'a {
+pub fn branches<'a>(job: LayoutInput<'a>, range: Range<u64>) -> impl Iterator<Item = Branch> + 'a {
     let code = job.program.text.of(range.start);
     let sites = code.branches.within(range);
-    sites.map(|site| Branch::copied(Old(site), Old(short_target(site, code.word(site)))))
+    sites.map(|site| Branch::copied(Old(site), Old(branch_target_of(site, code.word(site)))))
 }
 
 struct Island {
@@ -136,7 +136,7 @@ impl IslandPlan {
         self.islands.iter().map(|island| Piece {
             old: island.old,
             old_size: 0,
-            body: Body::Island(island.targets.len() as u32),
+            kind: PieceKind::Island(island.targets.len() as u32),
         })
     }
 
@@ -188,7 +188,7 @@ impl IslandPlan {
     }
 
     /// Gives a route to each branch that falls short in `map`, and says whether there was any.
-    pub fn add_routes(&mut self, job: Job, map: &AddressMap) -> Result<bool> {
+    pub fn add_routes(&mut self, job: LayoutInput, map: &AddressMap) -> Result<bool> {
         let falls_short =
             |b: &Branch| distance(b.new_next(map), self.destination(map, b)).is_none();
         let mut far = select(job, map, falls_short);
@@ -228,7 +228,7 @@ impl IslandPlan {
     }
 
     /// Refuses a hop that does not reach. Padding for an alignment of several KiB can cause that.
-    fn check_hops(&self, job: Job, map: &AddressMap) -> Result<()> {
+    fn check_hops(&self, job: LayoutInput, map: &AddressMap) -> Result<()> {
         let reaches = |(slot, destination): (New, New)| distance(slot + 4, destination).is_some();
         let mut islands = self.islands.iter();
         match islands.find(|island| !self.hops(map, island.old).all(reaches)) {
@@ -238,7 +238,7 @@ impl IslandPlan {
     }
 
     /// Places the islands afresh, given the map and the pieces of the code without any.
-    pub fn place(&mut self, job: Job, map: &AddressMap, pieces: &[Piece]) -> Result<()> {
+    pub fn place(&mut self, job: LayoutInput, map: &AddressMap, pieces: &[Piece]) -> Result<()> {
         let places = Places::new(job, pieces);
         // `AddressMap::end` would look for the start of a section in the section before it.
         let front = |old| {
@@ -289,11 +289,15 @@ impl IslandPlan {
 }
 
 /// Of the branches whose distance can have changed, those that `is_wanted` picks.
-fn select(job: Job, map: &AddressMap, is_wanted: impl Fn(&Branch) -> bool + Sync) -> Vec<Branch> {
+fn select(
+    job: LayoutInput,
+    map: &AddressMap,
+    is_wanted: impl Fn(&Branch) -> bool + Sync,
+) -> Vec<Branch> {
     let functions = job.program.functions.par_iter().filter(|function| {
         let Range { start, end } = Old::range(&function.range);
         let size = map.end(end).0.abs_diff(map.start(start).0);
-        !function.keeps_branches || size >= STRIDE
+        !function.has_only_local_branches || size >= STRIDE
     });
     let mut branchs: Vec<Branch> = match map.moves_code() {
         true => functions

@@ -28,7 +28,7 @@ pub enum SpanKind {
     /// Branches that carry far branches on, behind one that skips them.
     Island,
     /// An instruction that holds a distance, corrected.
-    Reference,
+    Correction,
     /// Data that stays at its old address. A word that faults takes its place.
     Data,
     /// The replacement of a prologue's prefetch that would fault.

@@ -2,7 +2,7 @@
 //!
 //! The rules give edits. The layout adds pieces of its own, such as prologues, padding and islands.
 //! Putting both in order gives the address map, and everything that refers to code is repaired
-//! through that map. Nothing here knows why an edit was made. `docs/layout.md` explains the design.
+//! through that map. Nothing here knows why an edit was made. `docs/internals/layout.md` explains the design.
 
 mod address;
 mod arrange;
@@ -24,29 +24,29 @@ mod thunks;
 
 pub use address::{New, Old};
 pub use map::{AddressMap, SectionMap, Span, SpanKind};
-pub use placement::{Choice, needs_instructions};
+pub use placement::{PlacementOptions, needs_instructions};
 pub use stubs::{STUB_SIZE, Stub};
 
 use crate::elf::{Draft, Image};
 use crate::error::Result;
 use crate::program::Program;
 use crate::report::Placement;
-use crate::rules::Plan;
-use crate::rules::entry::Entry;
+use crate::rules::EditPlan;
+use crate::rules::entry::KernelEntry;
 use arrange::Arrangement;
 use relocations::StoredValue;
 use thunks::Thunks;
 
 /// All that is to be laid out.
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct LayoutInput<'a> {
     pub program: &'a Program<'a>,
-    pub plan: &'a Plan,
-    pub entries: &'a [Entry],
+    pub plan: &'a EditPlan,
+    pub entries: &'a [KernelEntry],
 }
 
 pub struct Layout<'a> {
-    job: Job<'a>,
+    job: LayoutInput<'a>,
     pub placement: Placement,
     /// Why direct displacement was declined, if it was tried.
     pub declined: Option<String>,
@@ -61,7 +61,7 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// Decides where everything goes, and brings the draft's sections, symbols and relocations in
     /// line with that.
-    pub fn new(job: Job<'a>, choice: Choice, draft: &mut Draft) -> Result<Self> {
+    pub fn new(job: LayoutInput<'a>, choice: PlacementOptions, draft: &mut Draft) -> Result<Self> {
         let placed = placement::choose(job, choice)?;
         let mut layout = Self {
             job,
@@ -113,7 +113,7 @@ impl<'a> Layout<'a> {
     }
 
     /// A new address as other tools show it, given the old code address that it stands for.
-    pub fn shown(&self, old: Old, new: New) -> u64 {
+    pub fn display_address(&self, old: Old, new: New) -> u64 {
         let section = self
             .map()
             .holding(old)

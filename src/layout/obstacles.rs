@@ -4,13 +4,13 @@ use foldhash::HashSet;
 
 use super::arrange::Arrangement;
 use super::islands::distance;
-use super::{AddressMap, Job, New, Old, SpanKind};
+use super::{AddressMap, LayoutInput, New, Old, SpanKind};
 use crate::error::{Result, printable, refused};
 use crate::isa::op;
 use crate::program::{Analysis, MAY_BE_DATA};
 
 /// Refuses code with a reference that could not follow it.
-pub fn check_movable(job: Job) -> Result<()> {
+pub fn check_movable(job: LayoutInput) -> Result<()> {
     let program = job.program;
     if let Some(section) = program.object.unreadable_relocations() {
         return Err(refused!(
@@ -34,7 +34,7 @@ pub fn check_movable(job: Job) -> Result<()> {
 }
 
 /// Data stays where it is, so code that runs into it cannot move.
-pub fn check_data_is_apart(job: Job) -> Result<()> {
+pub fn check_data_is_apart(job: LayoutInput) -> Result<()> {
     let program = job.program;
     let entered = program.functions.data.iter().filter_map(|data| {
         let code = program.text.of(data.start);
@@ -54,7 +54,7 @@ pub fn check_data_is_apart(job: Job) -> Result<()> {
 
 /// Behind an undecodable word, it is not certain where instructions start. Its function may slide
 /// as a whole, but nothing may be inserted into it.
-pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
+pub fn check_unknown_words(job: LayoutInput, arrangement: &Arrangement) -> Result<()> {
     let program = job.program;
     let is_changed = |function: &std::ops::Range<u64>| {
         let function = Old::range(function);
@@ -69,7 +69,7 @@ pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
     };
     let function = |address: u64| &program.function_at(address).range;
     let groups = program
-        .findings
+        .scan
         .undecodable
         .chunk_by(|&a, &b| function(a).contains(&b));
     let words: Vec<u64> = groups
@@ -88,7 +88,7 @@ pub fn check_unknown_words(job: Job, arrangement: &Arrangement) -> Result<()> {
 
 /// Once a descriptor leads to a stub, only a function symbol still shows where the kernel's code
 /// starts. Without one, data or an instruction that covers the entry would hide that code.
-pub fn check_stubbed_entries(job: Job) -> Result<()> {
+pub fn check_stubbed_entries(job: LayoutInput) -> Result<()> {
     let (program, object) = (job.program, job.program.object);
     let data = object.symbols().filter(|symbol| symbol.is_data());
     let data = data.filter(|symbol| program.text.at(symbol.address).is_some());
@@ -118,7 +118,7 @@ pub fn check_stubbed_entries(job: Job) -> Result<()> {
 
 /// Refuses a branch to another section that would no longer reach. The linker aims it, so no island
 /// can help. The distance is estimated with the sections back to back, in their order.
-pub fn check_linked_branches(job: Job, map: &AddressMap) -> Result<()> {
+pub fn check_linked_branches(job: LayoutInput, map: &AddressMap) -> Result<()> {
     let starts = map.sections.iter().scan([0, 0], |next, section| {
         let start = *next;
         *next = [

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::piece::{Body, Piece};
-use super::{AddressMap, Job, New, Old, corrections};
+use super::piece::{Piece, PieceKind};
+use super::{AddressMap, LayoutInput, New, Old, corrections};
 use crate::elf::{Descriptor, Object};
 use crate::program::{
     FETCH_AHEAD, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, Program, S_NOP_0, is_fill,
@@ -24,7 +24,7 @@ struct AlignedAddress {
 }
 
 /// The padding in front of kernel entries, and of functions and data that were aligned.
-pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
+pub fn pieces(job: LayoutInput, has_prologues: bool) -> Vec<Piece> {
     let mut previous = 0;
     let pieces = aligned_addresses(job, has_prologues)
         .into_iter()
@@ -45,7 +45,7 @@ pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
             (aligned.alignment > 4 && end > code.addresses.start).then(|| Piece {
                 old: Old(start),
                 old_size: (end - start) as u32,
-                body: Body::Padding {
+                kind: PieceKind::Padding {
                     alignment: aligned.alignment,
                     fill: if start < end {
                         code.word(end - 4)
@@ -59,7 +59,7 @@ pub fn pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
     pieces.collect()
 }
 
-fn aligned_addresses(job: Job, has_prologues: bool) -> BTreeMap<u64, AlignedAddress> {
+fn aligned_addresses(job: LayoutInput, has_prologues: bool) -> BTreeMap<u64, AlignedAddress> {
     let program = job.program;
     let natural = |address: u64| {
         let section = &program.object.sections[program.text.of(address).section];
@@ -81,7 +81,7 @@ fn aligned_addresses(job: Job, has_prologues: bool) -> BTreeMap<u64, AlignedAddr
     {
         found.insert(data.start, plain(natural(data.start), data.start));
     }
-    for gap in &program.findings.gaps {
+    for gap in &program.scan.gaps {
         let alignment = natural(gap.end).min(Descriptor::ENTRY_ALIGNMENT);
         found
             .entry(gap.end)
@@ -112,7 +112,7 @@ fn aligned_addresses(job: Job, has_prologues: bool) -> BTreeMap<u64, AlignedAddr
 }
 
 /// Where the fetch ahead of the last instruction of a linked object ends.
-fn fetch_end(job: Job, map: &AddressMap) -> Option<(Old, New)> {
+fn fetch_end(job: LayoutInput, map: &AddressMap) -> Option<(Old, New)> {
     let code = job
         .program
         .text
@@ -134,9 +134,9 @@ fn fetch_end(job: Job, map: &AddressMap) -> Option<(Old, New)> {
 /// The new address at which each instruction fetch or prefetch ends, with the old address that it
 /// comes from. Kernels count only if they `starts_in_line`, and not in a stub.
 pub fn prefetch_ends(
-    job: Job,
+    job: LayoutInput,
     map: &AddressMap,
-    starts_in_line: impl Fn(&super::Entry) -> bool,
+    starts_in_line: impl Fn(&super::KernelEntry) -> bool,
 ) -> Vec<(Old, New)> {
     let (program, object) = (job.program, job.program.object);
     let starts = relative_prefetches(program, map).chain(register_prefetches(program, map));
@@ -158,7 +158,7 @@ pub fn prefetch_ends(
 
 /// Each `s_prefetch_*_pc_rel` that does not prefetch data, with the new address at which it starts.
 fn relative_prefetches(program: &Program, map: &AddressMap) -> impl Iterator<Item = (Old, New)> {
-    program.findings.prefetches.iter().filter_map(|&address| {
+    program.scan.prefetches.iter().filter_map(|&address| {
         let (next, offset) = corrections::prefetch_offset(program, map, Old(address));
         let (target, is_in_section) = program.prefetch_target(address);
         let is_data = is_in_section && program.text.at(target).is_none();

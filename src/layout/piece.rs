@@ -7,11 +7,11 @@ use super::{New, Old, SpanKind};
 pub struct Piece {
     pub old: Old,
     pub old_size: u32,
-    pub body: Body,
+    pub kind: PieceKind,
 }
 
 #[derive(Clone)]
-pub enum Body {
+pub enum PieceKind {
     /// Fill up to a multiple of `alignment`, in place of the fill that was there.
     Padding {
         alignment: u64,
@@ -30,20 +30,20 @@ pub enum Body {
 }
 
 impl Piece {
-    pub fn kind(&self) -> SpanKind {
-        match self.body {
-            Body::Padding { .. } => SpanKind::Padding,
-            Body::Prologue(_) => SpanKind::Prologue,
-            Body::Data => SpanKind::Data,
-            Body::Repair(_) => SpanKind::Repair,
-            Body::Correction(_) => SpanKind::Reference,
-            Body::Island(_) => SpanKind::Island,
+    pub fn span_kind(&self) -> SpanKind {
+        match self.kind {
+            PieceKind::Padding { .. } => SpanKind::Padding,
+            PieceKind::Prologue(_) => SpanKind::Prologue,
+            PieceKind::Data => SpanKind::Data,
+            PieceKind::Repair(_) => SpanKind::Repair,
+            PieceKind::Correction(_) => SpanKind::Correction,
+            PieceKind::Island(_) => SpanKind::Island,
         }
     }
 
     /// The order of pieces in the code.
     pub fn key(&self) -> (Old, SpanKind) {
-        (self.old, self.kind())
+        (self.old, self.span_kind())
     }
 
     pub fn old_end(&self) -> Old {
@@ -52,17 +52,17 @@ impl Piece {
 
     /// Its size if it starts at `new`.
     pub fn size_at(&self, new: New) -> u32 {
-        match &self.body {
-            &Body::Padding {
+        match &self.kind {
+            &PieceKind::Padding {
                 alignment,
                 is_bypassed,
                 ..
             } => ((new + 4 * u64::from(is_bypassed)).aligned(alignment) - new) as u32,
-            Body::Prologue(words) => 4 * words.len() as u32,
-            Body::Data => 4,
-            Body::Repair(words) => 4 * words.len() as u32,
-            Body::Correction(correction) => correction.size(),
-            Body::Island(hops) => 4 + 4 * hops,
+            PieceKind::Prologue(words) => 4 * words.len() as u32,
+            PieceKind::Data => 4,
+            PieceKind::Repair(words) => 4 * words.len() as u32,
+            PieceKind::Correction(correction) => correction.size(),
+            PieceKind::Island(hops) => 4 + 4 * hops,
         }
     }
 }

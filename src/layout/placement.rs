@@ -1,12 +1,12 @@
 //! Chooses among the four placements, by the least disturbance that does the job.
 
-use super::arrange::{Arrangement, Home};
+use super::arrange::{Arrangement, CodePosition};
 use super::obstacles::{
     check_data_is_apart, check_linked_branches, check_movable, check_unknown_words,
 };
-use super::piece::{Body, Piece};
+use super::piece::{Piece, PieceKind};
 use super::thunks::{self, Routing, Thunks};
-use super::{Entry, Job, New, Old, corrections, padding};
+use super::{KernelEntry, LayoutInput, New, Old, corrections, padding};
 use crate::elf::{Descriptor, Object, PAGE};
 use crate::error::{Result, printable, refused};
 use crate::program::within;
@@ -19,7 +19,7 @@ const ATTEMPTS: usize = 8;
 
 /// What the request says about placement.
 #[derive(Clone, Copy)]
-pub struct Choice {
+pub struct PlacementOptions {
     pub entries: Option<EntryPlacement>,
     /// Whether direct displacement is tried before stubs.
     pub may_displace: bool,
@@ -35,12 +35,16 @@ pub struct Placed {
     pub uses_stubs: bool,
 }
 
-fn lacking(entries: &[Entry]) -> impl Iterator<Item = &Entry> {
+fn lacking(entries: &[KernelEntry]) -> impl Iterator<Item = &KernelEntry> {
     entries.iter().filter(|entry| entry.missing.is_some())
 }
 
 /// Whether placing the prologues alone may move code, so that all of it must be decoded.
-pub fn needs_instructions(object: &Object, entries: &[Entry], choice: Choice) -> bool {
+pub fn needs_instructions(
+    object: &Object,
+    entries: &[KernelEntry],
+    choice: PlacementOptions,
+) -> bool {
     lacking(entries).next().is_some()
         && match choice.entries {
             Some(placement) => placement == EntryPlacement::Inline,
@@ -49,7 +53,7 @@ pub fn needs_instructions(object: &Object, entries: &[Entry], choice: Choice) ->
         }
 }
 
-pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
+pub fn choose(job: LayoutInput, choice: PlacementOptions) -> Result<Placed> {
     let object = job.program.object;
     let lacks = lacking(job.entries).next().is_some();
     let wants_stubs = choice.entries == Some(EntryPlacement::Stub);
@@ -76,7 +80,7 @@ pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
             Err(reason) => declined = Some(reason.to_string()),
         }
     }
-    let arrangement = Arrangement::new(job, entry_pieces(job, false), Home::Same, &[])?;
+    let arrangement = Arrangement::new(job, entry_pieces(job, false), CodePosition::Same, &[])?;
     let placement = if lacks {
         Placement::Stubs
     } else {
@@ -86,12 +90,12 @@ pub fn choose(job: Job, choice: Choice) -> Result<Placed> {
 }
 
 /// The repairs of form C, and the prologues if they go in line.
-fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
+fn entry_pieces(job: LayoutInput, has_prologues: bool) -> Vec<Piece> {
     let repairs = job.entries.iter().filter_map(|entry| entry.repair);
     let repairs = repairs.map(|(old, words)| Piece {
         old: Old(old),
         old_size: 4 * words.len() as u32,
-        body: Body::Repair(words),
+        kind: PieceKind::Repair(words),
     });
     let prologues = job.entries.iter().filter_map(|entry| {
         let form = entry.missing.filter(|_| has_prologues)?;
@@ -99,7 +103,7 @@ fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
         Some(Piece {
             old: Old(entry.address),
             old_size: 0,
-            body: Body::Prologue(prologue_before(form, patch.unwrap_or_default())),
+            kind: PieceKind::Prologue(prologue_before(form, patch.unwrap_or_default())),
         })
     });
     let mut pieces: Vec<_> = repairs.chain(prologues).collect();
@@ -109,17 +113,17 @@ fn entry_pieces(job: Job, has_prologues: bool) -> Vec<Piece> {
 }
 
 /// The data among the code of a linked object.
-fn data_pieces(job: Job) -> impl Iterator<Item = Piece> {
+fn data_pieces(job: LayoutInput) -> impl Iterator<Item = Piece> {
     let data = job.program.functions.data.iter();
     let pieces = data.map(|data| Piece {
         old: Old(data.start),
         old_size: (data.end - data.start) as u32 / 4 * 4,
-        body: Body::Data,
+        kind: PieceKind::Data,
     });
     pieces.filter(move |piece| piece.old_size > 0 && !job.program.object.is_relocatable())
 }
 
-fn lay_out_again(job: Job, has_prologues: bool) -> Result<(Arrangement, Thunks)> {
+fn lay_out_again(job: LayoutInput, has_prologues: bool) -> Result<(Arrangement, Thunks)> {
     let object = job.program.object;
     check_movable(job)?;
     if !object.is_relocatable() {
@@ -139,9 +143,9 @@ fn lay_out_again(job: Job, has_prologues: bool) -> Result<(Arrangement, Thunks)>
     pieces.sort_by_key(Piece::key);
     let arrange = |home, gated: &[Old]| -> Result<Arrangement> {
         let mut arrangement = Arrangement::new(job, pieces.clone(), home, gated)?;
-        let starts_in_line = |entry: &Entry| has_prologues || entry.missing.is_none();
+        let starts_in_line = |entry: &KernelEntry| has_prologues || entry.missing.is_none();
         let ends = padding::prefetch_ends(job, &arrangement.map, starts_in_line);
-        let mapped = if home == Home::Same {
+        let mapped = if home == CodePosition::Same {
             object.image_end()
         } else {
             0
@@ -149,7 +153,7 @@ fn lay_out_again(job: Job, has_prologues: bool) -> Result<(Arrangement, Thunks)>
         arrangement.pad_for(job, &ends, New(mapped))?;
         Ok(arrangement)
     };
-    let (arrangement, thunks) = match may_stay(job).then(|| arrange(Home::Same, &[])) {
+    let (arrangement, thunks) = match may_stay(job).then(|| arrange(CodePosition::Same, &[])) {
         Some(Ok(arrangement)) if arrangement.fits(job) => (arrangement, Thunks::default()),
         _ => move_behind(job, arrange)?,
     };
@@ -160,14 +164,14 @@ fn lay_out_again(job: Job, has_prologues: bool) -> Result<(Arrangement, Thunks)>
 
 /// Arranges the code behind the image, with thunks in its old range if that must stay alive.
 fn move_behind(
-    job: Job,
-    arrange: impl Fn(Home, &[Old]) -> Result<Arrangement>,
+    job: LayoutInput,
+    arrange: impl Fn(CodePosition, &[Old]) -> Result<Arrangement>,
 ) -> Result<(Arrangement, Thunks)> {
     let program = job.program;
     let mut page = New(program.object.image_end()).aligned(PAGE);
     let mut gated: Vec<Old> = Vec::new();
     for attempt in 0.. {
-        let arrangement = arrange(Home::Behind(page), &gated)?;
+        let arrangement = arrange(CodePosition::Behind(page), &gated)?;
         // A later run would take an offset from data that falls on the new code for a pointer.
         let covered = program
             .addresses
@@ -195,15 +199,14 @@ fn move_behind(
 }
 
 /// A quick test that spares large objects an attempt to grow where they are.
-fn may_stay(job: Job) -> bool {
+fn may_stay(job: LayoutInput) -> bool {
     let (program, object) = (job.program, job.program.object);
     let is_aligned = job.entries.iter().all(|entry| {
         let start = program.text.of(entry.address).addresses.start;
         entry.address > start || start.is_multiple_of(Descriptor::ENTRY_ALIGNMENT)
     });
 
-    let fill =
-        (program.findings.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
+    let fill = (program.scan.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
     let room = object
         .code_sections()
         .map(|(index, section)| object.room_behind(index) - section.addresses().end);
@@ -214,7 +217,7 @@ fn may_stay(job: Job) -> bool {
 }
 
 /// The reasons to decline direct displacement that need no instruction decoded.
-fn check_displaced(object: &Object, entries: &[Entry]) -> Result<()> {
+fn check_displaced(object: &Object, entries: &[KernelEntry]) -> Result<()> {
     let Some(entry) = lacking(entries).next() else {
         return Ok(());
     };
@@ -223,8 +226,8 @@ fn check_displaced(object: &Object, entries: &[Entry]) -> Result<()> {
     };
     let end = object.sections[index].addresses().end;
     let displaced = entry.address + 1..end;
-    let name = |entry: &Entry| printable(object.kernels[entry.kernels.start].name);
-    let is_other = |other: &&Entry| {
+    let name = |entry: &KernelEntry| printable(object.kernels[entry.kernels.start].name);
+    let is_other = |other: &&KernelEntry| {
         displaced.contains(&other.address) || (other.missing.is_some() && other.address >= end)
     };
     if let Some(other) = entries.iter().find(|other| other.body != other.address) {
@@ -277,7 +280,7 @@ fn check_displaced(object: &Object, entries: &[Entry]) -> Result<()> {
 }
 
 /// A kept value or data in the code that a missing prologue would displace.
-fn held_behind_prologue(job: Job) -> Option<u64> {
+fn held_behind_prologue(job: LayoutInput) -> Option<u64> {
     let (program, entry) = (job.program, lacking(job.entries).next()?.address);
     let displaced = entry + 1..program.text.of(entry).addresses.end;
     let data = within(&program.functions.data, &displaced, |data| data.start);
@@ -289,7 +292,7 @@ fn held_behind_prologue(job: Job) -> Option<u64> {
 
 /// The corrections of distances from the program counter, provided that none of them moves code
 /// that the prologue would leave where it is.
-fn corrections_behind_prologue(job: Job) -> Result<Vec<Piece>> {
+fn corrections_behind_prologue(job: LayoutInput) -> Result<Vec<Piece>> {
     let (program, pieces) = (job.program, corrections::pieces(job)?);
     let displaced = lacking(job.entries).next().map_or(0..0, |entry| {
         entry.address..program.text.of(entry.address).addresses.end
@@ -303,7 +306,7 @@ fn corrections_behind_prologue(job: Job) -> Result<Vec<Piece>> {
 }
 
 /// Inserts the one prologue that is missing and slides what follows, if that is harmless.
-fn displace(job: Job) -> Result<Arrangement> {
+fn displace(job: LayoutInput) -> Result<Arrangement> {
     let (program, object) = (job.program, job.program.object);
     check_displaced(object, job.entries)?;
     if let Some(site) = program.transfers.iter().find(|site| site.is_unresolved()) {
@@ -320,7 +323,7 @@ fn displace(job: Job) -> Result<Arrangement> {
     let mut pieces = entry_pieces(job, true);
     pieces.extend(corrections_behind_prologue(job)?);
     pieces.sort_by_key(Piece::key);
-    let arrangement = Arrangement::new(job, pieces, Home::Same, &[])?;
+    let arrangement = Arrangement::new(job, pieces, CodePosition::Same, &[])?;
     check_unknown_words(job, &arrangement)?;
     if arrangement.islands.pieces().next().is_some() {
         return Err(refused!("a branch would no longer reach its target"));

@@ -9,9 +9,9 @@ use foldhash::HashMap;
 use object::elf::{self, DT_FINI, DT_INIT};
 
 use super::islands::Branch;
-use super::piece::Body;
+use super::piece::PieceKind;
 use super::{Layout, New, Old, SectionMap, SpanKind};
-use crate::elf::relocation::{Base, Bits, formula};
+use crate::elf::relocation::{Base, StoredBits, formula};
 use crate::elf::{Descriptor, Draft, Image, Relocation, RelocationTable};
 use crate::error::Result;
 
@@ -37,7 +37,7 @@ struct StaticRelocation<'a> {
     section: usize,
     code: Option<&'a SectionMap>,
     base: Base,
-    bits: Bits,
+    bits: StoredBits,
     place: Old,
     new_place: New,
     symbol: Old,
@@ -91,7 +91,7 @@ impl Layout<'_> {
     /// The new place of a dynamic relocation. It moves only if it lies inside an instruction.
     fn dynamic_place(&self, entry: &Relocation) -> Result<New> {
         let place = Old(entry.offset);
-        let bits = formula(entry.kind).map_or(Bits::Low, |formula| formula.1);
+        let bits = formula(entry.kind).map_or(StoredBits::Low, |formula| formula.1);
         match self
             .map()
             .holding(place)
@@ -111,7 +111,7 @@ impl Layout<'_> {
         entry: &Relocation,
     ) -> Result<Option<StaticRelocation<'_>>> {
         let (object, map) = (draft.object, self.map());
-        let (base, bits) = formula(entry.kind).unwrap_or((Base::Absolute, Bits::Low));
+        let (base, bits) = formula(entry.kind).unwrap_or((Base::Absolute, StoredBits::Low));
         let place = Old(object.place_of(table, entry));
         let code = map.holding(place).filter(|code| code.section == section);
         let new_place = match code {
@@ -151,17 +151,20 @@ impl Layout<'_> {
         let with_symbol = site.new_symbol + (target - site.symbol);
         match (kernel, site.base, site.bits) {
             (Some(&kernel), Base::Place, _) => self.entry_of(kernel) + Descriptor::ENTRY_FIELD,
-            (_, _, Bits::Branch) if program.text.linked_target(place.0).is_some() => {
+            (_, _, StoredBits::Branch) if program.text.linked_target(place.0).is_some() => {
                 map.landing(target)
             }
-            (_, _, Bits::Branch) if site.code.is_some() && map.holding(target).is_some() => self
-                .arrangement
-                .islands
-                .destination(map, &Branch::copied(place, target)),
+            (_, _, StoredBits::Branch) if site.code.is_some() && map.holding(target).is_some() => {
+                self.arrangement
+                    .islands
+                    .destination(map, &Branch::copied(place, target))
+            }
             // The addend also makes up for the distance from the PC to the place.
-            (_, Base::Place | Base::GotSlot, Bits::All | Bits::Low | Bits::High)
-                if self.is_in_instruction(site) =>
-            {
+            (
+                _,
+                Base::Place | Base::GotSlot,
+                StoredBits::All | StoredBits::Low | StoredBits::High,
+            ) if self.is_in_instruction(site) => {
                 let start = match site.base {
                     Base::GotSlot => with_symbol,
                     _ => target.unmoved(),
@@ -217,13 +220,13 @@ impl Layout<'_> {
         })
     }
 
-    fn place_in_code(&self, section: &SectionMap, place: Old, bits: Bits) -> Result<New> {
+    fn place_in_code(&self, section: &SectionMap, place: Old, bits: StoredBits) -> Result<New> {
         let end = (place + bits.size() as u64).min(section.old.end);
         let spans = section.spans[section.spans_before(place)..].iter();
         let mut touched = spans
             .take_while(|span| span.old < end)
             .filter(|s| s.old_size > 0);
-        if let Some(span) = touched.find(|span| span.kind != SpanKind::Reference) {
+        if let Some(span) = touched.find(|span| span.kind != SpanKind::Correction) {
             let reason = "it must be patched, and a relocation applies to it";
             return Err(self.job.program.refuse(span.old.0, reason));
         }
@@ -237,9 +240,11 @@ impl Layout<'_> {
         let piece = pieces.get(pieces.partition_point(|piece| piece.old_end() <= place));
         match piece
             .filter(|piece| piece.old < place)
-            .map(|piece| &piece.body)
+            .map(|piece| &piece.kind)
         {
-            Some(Body::Correction(correction)) => correction.shift(self.job.program, self.map()),
+            Some(PieceKind::Correction(correction)) => {
+                correction.shift(self.job.program, self.map())
+            }
             _ => 0,
         }
     }

@@ -14,7 +14,7 @@
 use std::ops::Range;
 
 use super::emit::Window;
-use super::{Entry, Layout, New, Old};
+use super::{KernelEntry, Layout, New, Old};
 use crate::elf::{Descriptor, Draft, Image, Kernel};
 use crate::isa::{self, Value, op};
 use crate::program::{FETCH_AHEAD, LONGEST_STUB, S_CODE_END, SGPRS};
@@ -60,7 +60,7 @@ fn pair_for(kernel: &Kernel, prologue: &[u32]) -> (u8, u32) {
 impl Layout<'_> {
     pub(super) fn place_stubs(&mut self, draft: &mut Draft, are_named: bool) {
         let object = self.job.program.object;
-        let own_section = |entry: &Entry| {
+        let own_section = |entry: &KernelEntry| {
             object
                 .section_at(entry.address)
                 .filter(|_| object.is_relocatable())

@@ -33,7 +33,7 @@ use super::emit::Window;
 use super::free_space::FreeSpace;
 use super::islands::{REACH, distance};
 use super::thunk_code::{ThunkCode, ThunkEncoder};
-use super::{Arrangement, Job, New, Old};
+use super::{Arrangement, LayoutInput, New, Old};
 use crate::elf::{Draft, Image, PAGE};
 use crate::error::{Error, Result};
 use crate::program::{FETCH_AHEAD, Program, Registers, S_CODE_END, THUNK_SECTION, within};
@@ -115,7 +115,7 @@ struct Relay {
 }
 
 /// Chooses the form of each thunk, and the places of all that it needs.
-pub fn route(job: Job, arrangement: &Arrangement) -> Result<Routing> {
+pub fn route(job: LayoutInput, arrangement: &Arrangement) -> Result<Routing> {
     let program = job.program;
     let (mut list, free) = choose_forms(program, arrangement);
     let mut router = Router {

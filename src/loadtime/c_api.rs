@@ -13,7 +13,7 @@ const STRICT_MODE: u32 = 2;
 const TRAP_UNPATCHABLE: u32 = 4;
 
 #[repr(C)]
-enum Status {
+enum ApiStatus {
     Success,
     Refused,
     Invalid,
@@ -43,7 +43,7 @@ struct CSite {
 /// `hotswap_result`, followed by the owners of what it points to.
 #[repr(C)]
 struct CResult {
-    status: Status,
+    status: ApiStatus,
     bytes: *const u8,
     size: usize,
     message: *const c_char,
@@ -59,7 +59,7 @@ struct CResult {
 }
 
 impl CResult {
-    fn new(status: Status) -> Self {
+    fn new(status: ApiStatus) -> Self {
         Self {
             status,
             bytes: null(),
@@ -119,16 +119,16 @@ impl CResult {
             bytes: bytes.as_ptr(),
             size: bytes.len(),
             output,
-            ..Self::new(Status::Success)
+            ..Self::new(ApiStatus::Success)
         }
     }
 
     fn failure(error: &Error) -> Self {
         let mut result = Self::new(match error {
-            Error::Refused(_) => Status::Refused,
-            Error::Invalid(_) => Status::Invalid,
-            Error::OutOfResources(_) => Status::OutOfResources,
-            _ => Status::Internal,
+            Error::Refused(_) => ApiStatus::Refused,
+            Error::Invalid(_) => ApiStatus::Invalid,
+            Error::OutOfResources(_) => ApiStatus::OutOfResources,
+            _ => ApiStatus::Internal,
         });
         result.message = result.keep(Some(&error.to_string()));
         if let Error::Refused(refusal) = error {

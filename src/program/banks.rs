@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::flow::Transfer;
-use super::graph::{Analysis, Entry, Solution};
+use super::graph::{Analysis, EntryKind, Solution};
 use crate::isa::{Bank, Instruction, Operand, Value, field, op};
 
 const HW_REG_MODE: u32 = 1;
@@ -92,7 +92,7 @@ impl Analysis<'_> {
     #[inline]
     pub fn modes(&self, address: u64) -> Modes {
         // Most programs never select another bank, and need no call graph to show that.
-        if self.program.findings.bank_writes.is_empty() {
+        if self.program.scan.bank_writes.is_empty() {
             return Modes::ZERO;
         }
         let solution = self.modes.get_or_init(|| {
@@ -136,8 +136,8 @@ impl Analysis<'_> {
 
     fn solve_modes(&self, at_calls: Modes) -> Solution<Modes> {
         let seed = |entry| match entry {
-            Entry::Kernel => Modes::ZERO,
-            Entry::Callable | Entry::None => at_calls,
+            EntryKind::Kernel => Modes::ZERO,
+            EntryKind::Callable | EntryKind::Unreachable => at_calls,
         };
         let has_upper_banks = self.has_upper_banks();
         self.solve_sparse(

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::addresses::Addresses;
-use super::entries::Entries;
-use super::findings::Findings;
+use super::entries::EntryPoints;
 use super::functions::Functions;
+use super::scan_results::ScanResults;
 use super::transfers::Transfers;
 use super::units::Units;
 use super::unreached::Unreached;
-use super::{KnownThunks, Obstacle, Program, Text, Watch, offset_jumps};
+use super::{KnownThunks, Obstacle, Program, SiteFilter, Text, offset_jumps};
 use crate::elf::Object;
 
 /// Why bytes that may be code or data can be neither patched nor moved.
@@ -20,7 +20,7 @@ pub const MAY_BE_DATA: &str = "no path and no symbol shows whether this is code 
 struct Decoded<'a> {
     text: Text<'a>,
     functions: Functions<'a>,
-    findings: Findings,
+    scan: ScanResults,
     addresses: Addresses,
     transfers: Transfers,
     unreached: Unreached,
@@ -29,29 +29,28 @@ struct Decoded<'a> {
 impl<'a> Decoded<'a> {
     fn new(
         object: &'a Object,
-        watch: Option<&Watch>,
+        filter: Option<&SiteFilter>,
         thunks: KnownThunks,
         data: &[Range<u64>],
     ) -> Self {
         let text = Text::new(object, thunks);
         let mut functions = Functions::named(object, &text, data);
-        let scan = |watch| Findings::of(&text, &mut functions, watch);
-        let findings = watch.map(scan).unwrap_or_default();
+        let scan = |filter| ScanResults::of(&text, &mut functions, filter);
+        let scan = filter.map(scan).unwrap_or_default();
         text.add_labels(object.kernels.iter().map(|kernel| kernel.entry));
-        let addresses = match watch {
-            Some(_) => Addresses::new(object, &text, &functions, &findings),
+        let addresses = match filter {
+            Some(_) => Addresses::new(object, &text, &functions, &scan),
             None => Addresses::default(),
         };
         text.add_labels(text.thunks.bodies());
         text.add_labels(addresses.jumps().map(|jump| jump.target));
-        text.add_labels(findings.far_jumps.iter().map(|jump| jump.1));
-        let transfers = Transfers::new(&text, &functions, &findings, &addresses);
-        let unreached =
-            Unreached::new(object, &text, &functions, &findings, &addresses, &transfers);
+        text.add_labels(scan.far_jumps.iter().map(|jump| jump.1));
+        let transfers = Transfers::new(&text, &functions, &scan, &addresses);
+        let unreached = Unreached::new(object, &text, &functions, &scan, &addresses, &transfers);
         Self {
             text,
             functions,
-            findings,
+            scan,
             addresses,
             transfers,
             unreached,
@@ -72,7 +71,7 @@ impl<'a> Decoded<'a> {
             address: load.site,
             reason: "it loads from among instructions",
         });
-        let found = [&self.findings.obstacles, &self.addresses.obstacles];
+        let found = [&self.scan.obstacles, &self.addresses.obstacles];
         found.into_iter().flatten().copied().chain(loads).collect()
     }
 }
@@ -80,40 +79,40 @@ impl<'a> Decoded<'a> {
 /// With no `watch`, nothing is decoded.
 pub(super) fn build<'a>(
     object: &'a Object,
-    watch: Option<&Watch>,
+    filter: Option<&SiteFilter>,
     thunks: KnownThunks,
 ) -> Program<'a> {
-    let mut decoded = Decoded::new(object, watch, thunks, &[]);
+    let mut decoded = Decoded::new(object, filter, thunks, &[]);
     if !decoded.unreached.data.is_empty() {
         // That data was decoded as code, so the results are void. It is rare enough to start again.
-        decoded = Decoded::new(object, watch, decoded.text.thunks, &decoded.unreached.data);
+        decoded = Decoded::new(object, filter, decoded.text.thunks, &decoded.unreached.data);
     }
     let obstacles = decoded.obstacles(object);
     let Decoded {
         text,
         functions,
-        findings,
+        scan,
         addresses,
         transfers,
         unreached,
     } = decoded;
-    let entries = Entries::new(
+    let entries = EntryPoints::new(
         object, &text, &functions, &addresses, &transfers, &unreached,
     );
     text.add_labels(entries.callable.iter().copied());
     text.add_labels(entries.kept.iter().copied());
-    let functions = functions.with_unnamed(&text, &findings, &entries);
-    let units = Units::new(&text, &functions, &findings, &transfers);
+    let functions = functions.with_unnamed(&text, &scan, &entries);
+    let units = Units::new(&text, &functions, &scan, &transfers);
     // Data that only the second pass finds counts as doubtful, so that there is no third.
     let mut doubtful = [unreached.doubtful, unreached.data].concat();
     doubtful.sort_by_key(|range| range.start);
     let program = Program {
         object,
-        is_decoded: watch.is_some(),
+        is_decoded: filter.is_some(),
         text,
         functions,
         units,
-        findings,
+        scan,
         addresses,
         transfers,
         entries,

@@ -18,7 +18,7 @@ const LONGEST_THUNK: usize = 16;
 
 /// Each list is sorted, and holds only addresses at which an instruction starts.
 #[derive(Default)]
-pub struct Entries {
+pub struct EntryPoints {
     /// Where a kept address may lead. If the code of a linked object moves, each gets a thunk.
     pub kept: Vec<u64>,
     /// Where a call or jump through a pointer may lead.
@@ -34,7 +34,7 @@ pub struct Entries {
 /// Whether an address lies inside a kernel that makes no jump or call through a pointer. Only a
 /// kernel's own code jumps into the middle of it, so no pointer to such an address is ever
 /// followed.
-pub fn is_inside_closed_kernel(
+pub fn is_inside_kernel_without_indirect_jumps(
     object: &Object,
     functions: &Functions,
     transfers: &Transfers,
@@ -47,7 +47,7 @@ pub fn is_inside_closed_kernel(
         && !transfers.has_unresolved(&function.range)
 }
 
-impl Entries {
+impl EntryPoints {
     pub(super) fn new(
         object: &Object,
         text: &Text,
@@ -231,7 +231,12 @@ impl Finder<'_> {
     fn is_never_followed(&self, address: u64) -> bool {
         self.destination(address).is_some_and(|body| {
             let is_in_kernel = self.stubs.targets.binary_search(&body).is_ok()
-                || is_inside_closed_kernel(self.object, self.functions, self.transfers, body);
+                || is_inside_kernel_without_indirect_jumps(
+                    self.object,
+                    self.functions,
+                    self.transfers,
+                    body,
+                );
             is_in_kernel && !self.is_function(body)
         })
     }

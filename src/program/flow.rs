@@ -32,7 +32,7 @@ impl Transfer {
 }
 
 /// Whether an opcode holds a 16-bit distance in dwords.
-pub fn has_short_distance(op: Op) -> bool {
+pub fn is_short_branch(op: Op) -> bool {
     matches!(
         op,
         op::S_BRANCH
@@ -67,7 +67,7 @@ pub fn falls_through(op: Op) -> bool {
 
 /// The target of the branch `word` at `address`.
 #[inline]
-pub fn short_target(address: u64, word: u32) -> u64 {
+pub fn branch_target_of(address: u64, word: u32) -> u64 {
     (address + 4).wrapping_add_signed(4 * i64::from(word as i16))
 }
 
@@ -147,11 +147,11 @@ impl Text<'_> {
         let op = instruction.op();
         let target = match op {
             op::S_ADD_PC_I64 => long_target(address, instruction),
-            _ if has_short_distance(op) => self
+            _ if is_short_branch(op) => self
                 .linked_branches
                 .get(&address)
                 .copied()
-                .unwrap_or(Some(short_target(address, instruction.words()[0]))),
+                .unwrap_or(Some(branch_target_of(address, instruction.words()[0]))),
             _ => None,
         };
         let target = target.filter(|&target| self.is_start(target));
@@ -160,7 +160,7 @@ impl Text<'_> {
             op::S_ADD_PC_I64 | op::S_SET_PC_I64 | op::S_RFE_I64 => {
                 target.map_or(Transfer::Unknown, Transfer::Jump)
             }
-            _ if has_short_distance(op) => target.map_or(Transfer::Unknown, Transfer::Jump),
+            _ if is_short_branch(op) => target.map_or(Transfer::Unknown, Transfer::Jump),
             _ => Transfer::None,
         };
         Flow {

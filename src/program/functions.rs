@@ -4,8 +4,8 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::OnceLock;
 
 use super::AddressIndex;
-use super::entries::Entries;
-use super::findings::Findings;
+use super::entries::EntryPoints;
+use super::scan_results::ScanResults;
 use super::text::{Code, Text, is_fill};
 use crate::elf::{Descriptor, Object, Section};
 use crate::isa::op;
@@ -19,7 +19,7 @@ pub struct Function<'a> {
     /// Data among the code, which is never decoded.
     pub is_data: bool,
     /// Whether it is known that none of its short branches leaves it.
-    pub keeps_branches: bool,
+    pub has_only_local_branches: bool,
     /// Whether the scan met an instruction that may select a VGPR bank other than 0.
     pub(super) writes_banks: bool,
     written_sgprs: OnceLock<u128>,
@@ -67,7 +67,7 @@ impl<'a> Function<'a> {
             name: start.name,
             declared_size: start.declared_size,
             is_data: start.is_data,
-            keeps_branches: false,
+            has_only_local_branches: false,
             writes_banks: false,
             written_sgprs: OnceLock::new(),
         }
@@ -187,7 +187,7 @@ impl<'a> Functions<'a> {
         let mut next = u64::MAX;
         for function in list.iter_mut().rev() {
             let end = next.min(text.of(function.range.start).addresses.end);
-            function.keeps_branches &= function.range.end == end;
+            function.has_only_local_branches &= function.range.end == end;
             function.range.end = end;
             next = function.range.start;
         }
@@ -199,8 +199,13 @@ impl<'a> Functions<'a> {
 
     /// Adds the functions that have no symbol: code that is called, is pointed to or follows
     /// padding.
-    pub(super) fn with_unnamed(self, text: &Text, findings: &Findings, entries: &Entries) -> Self {
-        let padded = findings.gaps.iter().filter(|gap| !gap.is_empty());
+    pub(super) fn with_unnamed(
+        self,
+        text: &Text,
+        scan: &ScanResults,
+        entries: &EntryPoints,
+    ) -> Self {
+        let padded = scan.gaps.iter().filter(|gap| !gap.is_empty());
         let padded = padded.map(|gap| gap.end).filter(|&end| text.is_start(end));
         let entered = [&entries.callable, &entries.pointed, &entries.behind_thunks];
         let starts = entered.into_iter().flatten().copied().chain(padded);

@@ -17,15 +17,15 @@ use crate::isa::Instruction;
 
 /// How control can reach a block from outside its unit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Entry {
+pub enum EntryKind {
     Kernel,
     Callable,
     /// Control cannot reach it. Such code is analysed all the same, starting from this state.
-    None,
+    Unreachable,
 }
 
 /// A basic block: instructions that run in sequence. A call does not end one.
-pub(super) struct Block {
+pub(super) struct BasicBlock {
     pub range: Range<u64>,
     pub successors: [Option<usize>; 2],
     /// Whether control can go on from here to code that is not known.
@@ -36,7 +36,7 @@ pub(super) struct Block {
 pub struct Analysis<'a> {
     pub program: &'a Program<'a>,
     pub unit: usize,
-    blocks: OnceCell<Vec<Block>>,
+    blocks: OnceCell<Vec<BasicBlock>>,
     reachable: OnceCell<Solution<bool>>,
     /// `None` if all banks are 0 throughout.
     pub(super) modes: OnceCell<Option<Solution<Modes>>>,
@@ -101,7 +101,7 @@ impl<'a> Analysis<'a> {
         self.program.owners(self.unit)
     }
 
-    pub(super) fn blocks(&self) -> &[Block] {
+    pub(super) fn blocks(&self) -> &[BasicBlock] {
         self.blocks.get_or_init(|| self.find_blocks())
     }
 
@@ -114,7 +114,7 @@ impl<'a> Analysis<'a> {
 
     pub(super) fn instructions(
         &self,
-        block: &Block,
+        block: &BasicBlock,
     ) -> impl Iterator<Item = (u64, Option<Instruction>)> + use<'a> {
         self.program
             .text
@@ -122,7 +122,7 @@ impl<'a> Analysis<'a> {
             .instructions(block.range.clone())
     }
 
-    fn find_blocks(&self) -> Vec<Block> {
+    fn find_blocks(&self) -> Vec<BasicBlock> {
         let program = self.program;
         // Each block's range, where it falls through to, and where else it goes.
         let mut found = Vec::new();
@@ -170,7 +170,7 @@ impl<'a> Analysis<'a> {
                 };
                 // An inner `None` is an address at which no block of this unit starts.
                 let successors = [*next, target].map(|address| address.map(position));
-                Block {
+                BasicBlock {
                     range: range.clone(),
                     successors: successors.map(Option::flatten),
                     escapes: *transfer == Transfer::Unknown || successors.contains(&Some(None)),
@@ -180,21 +180,21 @@ impl<'a> Analysis<'a> {
     }
 
     /// The ways in which control can reach an address from outside the unit.
-    fn entries(&self, address: u64) -> impl Iterator<Item = Entry> {
+    fn entries(&self, address: u64) -> impl Iterator<Item = EntryKind> {
         let program = self.program;
         let is_kernel = program.object.is_kernel_entry(address);
         let is_callable = program.entries.callable.binary_search(&address).is_ok();
-        let kernel = is_kernel.then_some(Entry::Kernel);
+        let kernel = is_kernel.then_some(EntryKind::Kernel);
         kernel
             .into_iter()
-            .chain(is_callable.then_some(Entry::Callable))
+            .chain(is_callable.then_some(EntryKind::Callable))
     }
 
     /// Solves a forward data-flow problem. `seed` gives the state at an entry, `join` merges two
     /// states, and `step` gives the state after an instruction or undecodable word.
     pub fn solve<S: Copy + PartialEq>(
         &self,
-        seed: impl Fn(Entry) -> S,
+        seed: impl Fn(EntryKind) -> S,
         join: impl Fn(S, S) -> S,
         step: impl Fn(S, u64, Option<&Instruction>) -> S,
     ) -> Solution<S> {
@@ -205,7 +205,7 @@ impl<'a> Analysis<'a> {
     pub fn solve_skipping<S: Copy + PartialEq>(
         &self,
         skips: impl Fn(&Code, u64) -> bool,
-        seed: impl Fn(Entry) -> S,
+        seed: impl Fn(EntryKind) -> S,
         join: impl Fn(S, S) -> S,
         step: impl Fn(S, u64, Option<&Instruction>) -> S,
     ) -> Solution<S> {
@@ -232,7 +232,7 @@ impl<'a> Analysis<'a> {
     pub fn solve_sparse<S: Copy + PartialEq, const N: usize>(
         &self,
         marks: impl for<'c> Fn(&'c Code) -> [&'c Marks; N],
-        seed: impl Fn(Entry) -> S,
+        seed: impl Fn(EntryKind) -> S,
         join: impl Fn(S, S) -> S,
         step: impl Fn(S, u64, Option<&Instruction>) -> S,
     ) -> Solution<S> {
@@ -265,12 +265,12 @@ impl<'a> Analysis<'a> {
     /// Solves a forward problem, and shows `visit` the state in front of each instruction in turn.
     pub(super) fn visit<S: Clone + PartialEq>(
         &self,
-        seed: impl Fn(Entry) -> S,
+        seed: impl Fn(EntryKind) -> S,
         join: impl Fn(S, &S) -> S,
         step: impl Fn(&mut S, &Code, u64),
         mut visit: impl FnMut(&S, u64),
     ) {
-        let starts = |block: &Block| {
+        let starts = |block: &BasicBlock| {
             let code = self.program.text.of(block.range.start);
             code.starts
                 .within(block.range.clone())
@@ -291,7 +291,7 @@ impl<'a> Analysis<'a> {
     /// The state at the start of each block. `pass` takes a state through the block at an index.
     fn states_at_blocks<S: Clone + PartialEq>(
         &self,
-        seed: impl Fn(Entry) -> S,
+        seed: impl Fn(EntryKind) -> S,
         join: impl Fn(S, &S) -> S,
         mut pass: impl FnMut(&mut S, usize),
     ) -> Vec<S> {
@@ -326,7 +326,7 @@ impl<'a> Analysis<'a> {
             let Some(index) = unreached.find(|&index| states[index].is_none()) else {
                 break;
             };
-            states[index] = Some(seed(Entry::None));
+            states[index] = Some(seed(EntryKind::Unreachable));
             pending.insert(index);
         }
         let states = states.into_iter();
@@ -355,7 +355,7 @@ impl<'a> Analysis<'a> {
         let is_named = |address| self.program.functions.is_named(address);
         let solution = self.reachable.get_or_init(|| {
             let step = |reached: bool, address, _: Option<&_>| reached || is_named(address);
-            self.solve(|entry| entry != Entry::None, |a, b| a || b, step)
+            self.solve(|entry| entry != EntryKind::Unreachable, |a, b| a || b, step)
         });
         *solution.at(address) || is_named(address)
     }

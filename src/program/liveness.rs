@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::Registers;
-use super::graph::{Analysis, Block};
+use super::graph::{Analysis, BasicBlock};
 use crate::isa::{Instruction, Value, field, op};
 
 /// The id of the trap that aborts a program. No wave returns from it.
@@ -136,7 +136,7 @@ pub(super) struct Liveness {
     sites: Vec<(u64, Registers)>,
 }
 
-fn live_at_end(block: &Block, at_start: &[Live]) -> Live {
+fn live_at_end(block: &BasicBlock, at_start: &[Live]) -> Live {
     let beyond = if block.escapes {
         Live::ALL
     } else {

@@ -12,7 +12,6 @@ mod build;
 mod calls;
 pub mod convention;
 mod entries;
-mod findings;
 mod flow;
 mod functions;
 mod graph;
@@ -24,6 +23,7 @@ mod marks;
 mod offset_jumps;
 mod registers;
 mod scan;
+mod scan_results;
 mod text;
 mod transfers;
 mod units;
@@ -41,17 +41,17 @@ pub use addresses::{
 pub use banks::{Modes, bank_of, is_mode_write, mode_after, physical, with_bank};
 pub use build::MAY_BE_DATA;
 pub use calls::{Needs, Owners};
-pub use entries::{LONGEST_STUB, THUNK_SECTION, is_inside_closed_kernel};
+pub use entries::{LONGEST_STUB, THUNK_SECTION, is_inside_kernel_without_indirect_jumps};
 pub use flow::{
-    Flow, Transfer, constant, constant_of, falls_through, has_short_distance, long_target,
-    prefetch_target, short_target,
+    Flow, Transfer, branch_target_of, constant, constant_of, falls_through, is_short_branch,
+    long_target, prefetch_target,
 };
 pub use functions::Function;
-pub use graph::{Analysis, Entry, Solution};
+pub use graph::{Analysis, EntryKind, Solution};
 pub use index::AddressIndex;
 pub use known_thunks::KnownThunks;
 pub use registers::{Registers, SGPRS, VGPR_GRANULE, VGPRS};
-pub use scan::Watch;
+pub use scan::SiteFilter;
 pub use text::{Code, S_BRANCH, S_CODE_END, S_NOP_0, Text, is_fill, linked_bytes};
 
 use crate::elf::Object;
@@ -77,10 +77,10 @@ pub struct Program<'a> {
     /// Whether the text was decoded; if not, it has no instructions.
     pub is_decoded: bool,
     pub text: Text<'a>,
-    pub findings: findings::Findings,
+    pub scan: scan_results::ScanResults,
     pub addresses: Addresses,
     pub transfers: transfers::Transfers,
-    pub entries: entries::Entries,
+    pub entries: entries::EntryPoints,
     pub functions: functions::Functions<'a>,
     pub units: units::Units,
     /// Bytes that [may be code or data](MAY_BE_DATA), sorted.
@@ -98,13 +98,13 @@ pub fn within<'a, T>(list: &'a [T], range: &Range<u64>, address: fn(&T) -> u64) 
 
 impl<'a> Program<'a> {
     /// Decodes an object, marking the instructions that `watch` picks.
-    pub fn new(object: &'a Object, watch: &Watch) -> Self {
-        Self::with_thunks(object, watch, KnownThunks::default())
+    pub fn new(object: &'a Object, filter: &SiteFilter) -> Self {
+        Self::with_thunks(object, filter, KnownThunks::default())
     }
 
     /// The same, except that the sections of some thunks are not decoded.
-    pub fn with_thunks(object: &'a Object, watch: &Watch, thunks: KnownThunks) -> Self {
-        build::build(object, Some(watch), thunks)
+    pub fn with_thunks(object: &'a Object, filter: &SiteFilter, thunks: KnownThunks) -> Self {
+        build::build(object, Some(filter), thunks)
     }
 
     /// A program with functions but no instructions, for a rewrite that changes only the entries.
@@ -149,7 +149,7 @@ impl<'a> Program<'a> {
     /// The kernel or function that holds a code address, for people.
     pub fn name_at(&self, address: u64) -> String {
         let function = self.function_at(address);
-        let start = self.object.shown(function.range.start);
+        let start = self.object.display_address(function.range.start);
         function
             .name
             .map_or_else(|| format!("function at {start:#x}"), printable)
@@ -164,7 +164,7 @@ impl<'a> Program<'a> {
             None if word + 4 <= code.addresses.end => format!(".long {:#010x}", code.word(word)),
             None => ".byte".to_owned(),
         };
-        let shown = self.object.shown(address);
+        let shown = self.object.display_address(address);
         format!("{} at {shown:#x}: `{instruction}`", self.name_at(address))
     }
 

@@ -45,7 +45,7 @@ struct RegisterFile {
 pub(super) fn find(program: &Program) -> Vec<Obstacle> {
     let indexed = program.addresses.jumps().filter(|jump| jump.is_indexed);
     let mut sites: Vec<u64> = indexed.map(|jump| jump.site).collect();
-    sites.extend(&program.findings.register_jumps);
+    sites.extend(&program.scan.register_jumps);
     let suspects = program
         .transfers
         .par_iter()
@@ -114,21 +114,23 @@ fn is_plainly_whole(
         return true;
     }
     let code = program.text.of(site.address);
-    let writer = code.straight_before(site.address).find(|(_, instruction)| {
-        let mut writes = matches!(instruction.op(), op::S_SWAP_PC_I64 | op::S_CALL_I64);
-        instruction.for_each_destination(|operand| {
-            writes |= matches!(operand.value, Value::Scalar(first)
+    let writer = code
+        .straight_line_before(site.address)
+        .find(|(_, instruction)| {
+            let mut writes = matches!(instruction.op(), op::S_SWAP_PC_I64 | op::S_CALL_I64);
+            instruction.for_each_destination(|operand| {
+                writes |= matches!(operand.value, Value::Scalar(first)
                 if (first..first + operand.dwords).contains(&low));
+            });
+            writes
         });
-        writes
-    });
     writer.is_some_and(|(_, writer)| {
         writer.family() == Family::Smem || (is_return && writer.op() == op::V_READLANE_B32)
     })
 }
 
 /// How an operation's result comes from its sources.
-enum Operation {
+enum Derivation {
     /// It is one of the first two sources, perhaps with tag bits changed, or merged from halves.
     Choice,
     Sum,
@@ -136,14 +138,14 @@ enum Operation {
     Other,
 }
 
-fn operation(op: Op) -> Operation {
+fn operation(op: Op) -> Derivation {
     use op::*;
     match op {
         S_MOV_B32 | S_MOV_B64 | S_CMOV_B32 | S_CMOV_B64 | S_CSELECT_B32 | S_CSELECT_B64
         | S_AND_B32 | S_AND_B64 | S_AND_NOT1_B32 | S_AND_NOT1_B64 | S_OR_B32 | S_OR_B64
         | V_MOV_B32_E32 | V_MOV_B32_E64 | V_MOV_B64_E32 | V_MOV_B64_E64 | V_CNDMASK_B32_E32
         | V_CNDMASK_B32_E64 | V_AND_B32_E32 | V_AND_B32_E64 | V_OR_B32_E32 | V_OR_B32_E64
-        | V_READFIRSTLANE_B32 | V_READLANE_B32 => Operation::Choice,
+        | V_READFIRSTLANE_B32 | V_READLANE_B32 => Derivation::Choice,
         S_ADD_NC_U64 | S_SUB_NC_U64 | S_ADD_CO_U32 | S_ADD_CO_I32 | S_SUB_CO_U32 | S_SUB_CO_I32
         | S_ADDK_CO_I32 | S_LSHL1_ADD_U32 | S_LSHL2_ADD_U32 | S_LSHL3_ADD_U32 | S_LSHL4_ADD_U32
         | V_ADD_NC_U64_E32 | V_ADD_NC_U64_E64 | V_SUB_NC_U64_E32 | V_SUB_NC_U64_E64
@@ -151,11 +153,11 @@ fn operation(op: Op) -> Operation {
         | V_SUBREV_NC_U32_E32 | V_SUBREV_NC_U32_E64 | V_ADD_CO_U32 | V_SUB_CO_U32
         | V_SUBREV_CO_U32 | V_ADD_NC_I32 | V_SUB_NC_I32 | V_ADD3_U32 | V_LSHL_ADD_U32
         | V_LSHL_ADD_U64 | V_MAD_U32 | V_MAD_U32_U24 | V_MAD_I32_I24 | V_MAD_NC_U64_U32
-        | V_MAD_NC_I64_I32 | V_MAD_CO_U64_U32 | V_MAD_CO_I64_I32 => Operation::Sum,
+        | V_MAD_NC_I64_I32 | V_MAD_CO_U64_U32 | V_MAD_CO_I64_I32 => Derivation::Sum,
         _ if op.is_vector_memory() || matches!(op.family(), Family::Smem | Family::Vds) => {
-            Operation::Load
+            Derivation::Load
         }
-        _ => Operation::Other,
+        _ => Derivation::Other,
     }
 }
 
@@ -268,8 +270,8 @@ impl Tracker<'_> {
             let at = dwords(source, mode).nth(dword)?.1;
             Some(state.registers[at])
         };
-        match op.map_or(Operation::Other, operation) {
-            Operation::Choice => {
+        match op.map_or(Derivation::Other, operation) {
+            Derivation::Choice => {
                 let program = self.analysis.program;
                 // Constants are masks and do not count. A constant that is a code address is no
                 // whole pointer, though.
@@ -284,12 +286,12 @@ impl Tracker<'_> {
                     .reduce(|a, b| a | b);
                 provenance.unwrap_or(WHOLE * u8::from(!sources.clone().any(names_code)))
             }
-            Operation::Sum if dword == 0 => {
+            Derivation::Sum if dword == 0 => {
                 let all = sources.filter_map(held).fold(0, |a, b| a | b);
                 (OFFSET * u8::from(all & (CODE | OFFSET) != 0))
                     | (RELATIVE * u8::from(all & DISTANCE != 0))
             }
-            Operation::Load if operands[0].dwords == 1 => WHOLE | DISTANCE,
+            Derivation::Load if operands[0].dwords == 1 => WHOLE | DISTANCE,
             _ => WHOLE,
         }
     }

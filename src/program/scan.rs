@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wide::u8x16;
 
-use super::flow::{has_short_distance, is_other_transfer};
+use super::flow::{is_other_transfer, is_short_branch};
 use super::marks::{GROUP, Marks};
 use super::text::Code;
-use crate::isa::{Block, Family, Instruction, Op, SKIM_BLOCK, Skimmer, op};
+use crate::isa::{Family, Instruction, Op, SKIM_BLOCK, SkimBlock, Skimmer, op};
 
 /// The bits of an instruction's class. Each fills one bitmap of [`Code`].
 const START: u8 = 0;
@@ -20,19 +20,19 @@ const SCALAR_WRITE: u8 = 5;
 const LDS: u8 = 6;
 
 /// Which instructions to mark as sites.
-pub struct Watch {
+pub struct SiteFilter {
     classes: Vec<u8>,
     skimmer: Box<Skimmer>,
     also: fn(&Instruction) -> bool,
 }
 
-impl Watch {
+impl SiteFilter {
     /// `is_site` picks by opcode. `also` picks among the few instructions that the scan must
     /// decode, which include all that read the flat-scratch base.
     pub fn new(is_site: impl Fn(Op) -> bool, also: fn(&Instruction) -> bool) -> Self {
         let class = |op| {
             1 << START
-                | u8::from(has_short_distance(op)) << BRANCH
+                | u8::from(is_short_branch(op)) << BRANCH
                 | u8::from(is_special(op)) << SPECIAL
                 | u8::from(is_site(op)) << SITE
                 | u8::from(op.writes_scalar_register()) << SCALAR_WRITE
@@ -85,10 +85,10 @@ fn gather(classes: &[u8; 64], bit: u8) -> u64 {
 
 impl Code<'_> {
     /// Marks a range that starts with an instruction.
-    pub(super) fn scan(&self, range: Range<u64>, watch: &Watch, block: &mut Block) {
+    pub(super) fn scan(&self, range: Range<u64>, filter: &SiteFilter, block: &mut SkimBlock) {
         let classify = |instruction: Option<Instruction>| match instruction {
             Some(known) => {
-                watch.classes[known.op().index()] | u8::from((watch.also)(&known)) << SITE
+                filter.classes[known.op().index()] | u8::from((filter.also)(&known)) << SITE
             }
             None => 1 << START | 1 << SPECIAL | 1 << UNKNOWN,
         };
@@ -109,7 +109,7 @@ impl Code<'_> {
             let places = dwords(next)..dwords(stop - 64 * zeros.saturating_sub(1) as u64);
             let count = places.end.div_ceil(64);
             let code = self.bytes(next..end).as_chunks().0;
-            next = base + 4 * watch.skimmer.run(code, block, places, &classify) as u64;
+            next = base + 4 * filter.skimmer.run(code, block, places, &classify) as u64;
             let groups = block.classes.as_chunks().0;
             for (address, classes) in (base..).step_by(GROUP as usize).zip(&groups[..count]) {
                 let add =

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::marks::Marks;
 use super::{KnownThunks, Registers};
 use crate::elf::Object;
-use crate::elf::relocation::{self, Base, Bits};
+use crate::elf::relocation::{self, Base, StoredBits};
 use crate::isa::{self, Instruction};
 
 // Padding and branches are written and compared by the million, so they are kept as plain words.
@@ -105,7 +105,7 @@ impl Code<'_> {
 
     /// Whether an instruction is a known vector or memory one. It then never transfers control.
     #[inline]
-    pub fn is_plain_vector(&self, address: u64) -> bool {
+    pub fn is_non_scalar(&self, address: u64) -> bool {
         !is_scalar_alu(self.word(address)) && !self.special.has(address)
     }
 
@@ -118,7 +118,7 @@ impl Code<'_> {
     }
 
     /// The instructions that lead to `address` with no label between, nearest first.
-    pub fn straight_before(&self, address: u64) -> impl Iterator<Item = (u64, Instruction)> {
+    pub fn straight_line_before(&self, address: u64) -> impl Iterator<Item = (u64, Instruction)> {
         let step = |address| self.before(address).filter(|_| !self.labels.has(address));
         std::iter::successors(step(address), move |&(address, _)| step(address))
     }
@@ -200,7 +200,7 @@ pub fn linked_bytes<'a>(object: &Object<'a>) -> (Vec<Cow<'a, [u8]>>, LinkedBranc
             Base::Place => defined.unwrap_or(slot),
             Base::GotSlot => slot,
         };
-        if bits == Bits::Branch && !code.addresses().contains(&target) {
+        if bits == StoredBits::Branch && !code.addresses().contains(&target) {
             branches.insert(place, defined);
             continue;
         }

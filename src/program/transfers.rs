@@ -6,9 +6,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::addresses::{Addresses, Walk};
 use super::convention::LINK_REGISTER;
-use super::findings::Findings;
-use super::flow::{Flow, Transfer, has_short_distance, short_target};
+use super::flow::{Flow, Transfer, branch_target_of, is_short_branch};
 use super::functions::Functions;
+use super::scan_results::ScanResults;
 use super::{AddressIndex, SGPRS, Text, within};
 use crate::isa::{Instruction, Value, field, op};
 
@@ -24,7 +24,7 @@ impl TransferSite {
     /// Whether its target is in a register and is not known.
     pub fn is_unresolved(&self) -> bool {
         matches!(self.transfer, Transfer::Unknown | Transfer::Call(None))
-            && !has_short_distance(self.instruction.op())
+            && !is_short_branch(self.instruction.op())
     }
 
     /// The register in which a call puts its return address, or from which a jump takes its target.
@@ -73,10 +73,10 @@ impl Transfers {
     pub(super) fn new(
         text: &Text,
         functions: &Functions,
-        findings: &Findings,
+        scan: &ScanResults,
         addresses: &Addresses,
     ) -> Self {
-        let shared = shared_labels(text, functions, findings, addresses);
+        let shared = shared_labels(text, functions, scan, addresses);
         let (mut resolved, mut dead) = (HashMap::default(), HashSet::default());
         for walk in &addresses.walks[..addresses.traces.len()] {
             let has_one_way_in = |site| has_one_way_in(text, addresses, walk, &shared, site);
@@ -88,7 +88,7 @@ impl Transfers {
             resolved.extend(exact.filter(|&(site, _)| has_one_way_in(site)));
             dead.extend(walk.dead_jumps.iter().filter(|&&site| has_one_way_in(site)));
         }
-        let sites = findings
+        let sites = scan
             .transfers
             .iter()
             .map(|&(address, instruction)| TransferSite {
@@ -172,7 +172,7 @@ fn has_one_way_in(
 fn shared_labels(
     text: &Text,
     functions: &Functions,
-    findings: &Findings,
+    scan: &ScanResults,
     addresses: &Addresses,
 ) -> HashSet<u64> {
     let decided = addresses.walks.iter().flat_map(|walk| &walk.decided);
@@ -187,10 +187,10 @@ fn shared_labels(
     let inner = ranges.into_iter().flat_map(|range| {
         let code = text.of(range.start);
         let sites = code.branches.within(range.clone());
-        let targets = sites.map(|site| short_target(site, code.word(site)));
+        let targets = sites.map(|site| branch_target_of(site, code.word(site)));
         targets.filter(move |target| range.contains(target))
     });
-    let far = findings.far_jumps.iter().map(|jump| jump.1);
+    let far = scan.far_jumps.iter().map(|jump| jump.1);
     for target in inner
         .chain(far)
         .chain(text.thunks.bodies())

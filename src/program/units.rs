@@ -4,9 +4,9 @@ use std::ops::{Deref, Range};
 
 use rayon::prelude::*;
 
-use super::findings::Findings;
-use super::flow::{Transfer, short_target};
+use super::flow::{Transfer, branch_target_of};
 use super::functions::{Function, Functions};
+use super::scan_results::ScanResults;
 use super::text::Text;
 use super::transfers::Transfers;
 use super::within;
@@ -55,12 +55,12 @@ impl Units {
     pub(super) fn new(
         text: &Text,
         functions: &Functions,
-        findings: &Findings,
+        scan: &ScanResults,
         transfers: &Transfers,
     ) -> Self {
         let edges = functions.par_iter().enumerate();
         let edges = edges.flat_map_iter(|(position, function)| {
-            let targets = exits(text, findings, transfers, function);
+            let targets = exits(text, scan, transfers, function);
             targets.map(move |target| (position, functions.position(target)))
         });
         let edges: Vec<_> = edges.collect();
@@ -69,7 +69,7 @@ impl Units {
         let (of_function, count) = groups.number();
         let mut list = Vec::new();
         list.resize_with(count, Unit::default);
-        let mut writes = findings.bank_writes.iter().peekable();
+        let mut writes = scan.bank_writes.iter().peekable();
         for (function, &number) in functions.iter().zip(&of_function) {
             let unit = &mut list[number];
             unit.ranges.push(function.range.clone());
@@ -89,21 +89,21 @@ impl Units {
 /// The addresses outside a function to which it jumps or falls.
 fn exits<'a>(
     text: &'a Text,
-    findings: &'a Findings,
+    scan: &'a ScanResults,
     transfers: &'a Transfers,
     function: &'a Function,
 ) -> impl Iterator<Item = u64> + 'a {
     let range = &function.range;
     let code = text.of(range.start);
-    let may_leave = match function.keeps_branches {
+    let may_leave = match function.has_only_local_branches {
         true => 0..0,
         false => range.clone(),
     };
     let leaving = code
         .branches
         .within(may_leave)
-        .filter(|&address| !range.contains(&short_target(address, code.word(address))));
-    let long = within(&findings.long_jumps, range, |jump| jump.0);
+        .filter(|&address| !range.contains(&branch_target_of(address, code.word(address))));
+    let long = within(&scan.long_jumps, range, |jump| jump.0);
     let direct = leaving
         .chain(long.iter().map(|jump| jump.0))
         .filter_map(|address| Some(text.flow(address, &code.fetch(address)?).transfer));

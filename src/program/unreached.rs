@@ -6,10 +6,10 @@
 use std::ops::Range;
 
 use super::addresses::Addresses;
-use super::findings::Findings;
-use super::flow::{falls_through, has_short_distance};
+use super::flow::{falls_through, is_short_branch};
 use super::functions::{Function, Functions};
 use super::marks::Marks;
+use super::scan_results::ScanResults;
 use super::text::{Code, Text, is_fill};
 use super::transfers::Transfers;
 use super::within;
@@ -58,7 +58,7 @@ impl Unreached {
         object: &Object,
         text: &Text,
         functions: &Functions,
-        findings: &Findings,
+        scan: &ScanResults,
         addresses: &Addresses,
         transfers: &Transfers,
     ) -> Self {
@@ -73,7 +73,7 @@ impl Unreached {
         if kept().next().is_none() {
             return unreached;
         }
-        let suspects = suspects(text, functions, findings, kept());
+        let suspects = suspects(text, functions, scan, kept());
         if suspects.is_empty() {
             return unreached;
         }
@@ -90,7 +90,7 @@ impl Unreached {
         };
 
         let named = search.suspects.iter().filter(|f| f.name.is_some());
-        let from_outside = findings
+        let from_outside = scan
             .far_jumps
             .iter()
             .filter(|(site, _)| search.suspect(*site).is_none())
@@ -157,10 +157,10 @@ impl Unreached {
 fn suspects<'a>(
     text: &Text,
     functions: &'a Functions,
-    findings: &Findings,
+    scan: &ScanResults,
     kept: impl Iterator<Item = u64>,
 ) -> Vec<&'a Function<'a>> {
-    let path_starts = findings.path_starts.iter().copied();
+    let path_starts = scan.path_starts.iter().copied();
     let unlabelled = path_starts.filter(|&start| !text.of(start).labels.has(start));
     let inner = kept.filter(|&address| !functions.is_named(address));
     let mut suspects: Vec<_> = unlabelled.chain(inner).map(|at| functions.at(at)).collect();
@@ -256,7 +256,7 @@ impl Reachability<'_> {
         let (mut leaves, mut returns) = (code.branches.within(range).next().is_some(), false);
         let ops = special.filter_map(|address| Some(code.fetch(address)?.op()));
         // A branch among these leads to no instruction, so it is no way out.
-        for op in ops.filter(|&op| !has_short_distance(op)) {
+        for op in ops.filter(|&op| !is_short_branch(op)) {
             leaves |= !falls_through(op) || op == op::S_SWAP_PC_I64;
             returns |= op == op::S_SET_PC_I64;
         }

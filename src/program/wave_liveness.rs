@@ -17,7 +17,7 @@ use super::{Analysis, Program, Registers, convention};
 use crate::isa::Instruction;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum FlowPoint {
     /// A block, or the part of one behind a call.
     Code(u64),
     /// Wherever a unit returns to.
@@ -109,7 +109,7 @@ impl Summary for Effect {
 }
 
 #[derive(Default)]
-struct Node<S: Summary> {
+struct FlowNode<S: Summary> {
     summary: S,
     successors: Vec<usize>,
     live_after: S::Live,
@@ -118,8 +118,8 @@ struct Node<S: Summary> {
 /// The solution for the units that calls connect.
 #[derive(Default)]
 pub(super) struct WaveLiveness<S: Summary> {
-    nodes: Vec<Node<S>>,
-    positions: HashMap<Place, usize>,
+    nodes: Vec<FlowNode<S>>,
+    positions: HashMap<FlowPoint, usize>,
     /// Where each code node ends, by where it starts.
     ends: BTreeMap<u64, u64>,
 }
@@ -127,7 +127,7 @@ pub(super) struct WaveLiveness<S: Summary> {
 impl<S: Summary> WaveLiveness<S> {
     pub fn new(program: &Program, units: impl Iterator<Item = usize>) -> Self {
         let mut graph = Self::default();
-        graph.node(Place::Pointer).summary = S::reading(convention::arguments());
+        graph.node(FlowPoint::Pointer).summary = S::reading(convention::arguments());
         units.for_each(|unit| graph.add_unit(&Analysis::new(program, unit)));
         let nodes = &mut graph.nodes;
         let mut predecessors = vec![Vec::new(); nodes.len()];
@@ -150,58 +150,58 @@ impl<S: Summary> WaveLiveness<S> {
         graph
     }
 
-    fn position(&mut self, place: Place) -> usize {
+    fn position(&mut self, place: FlowPoint) -> usize {
         *self.positions.entry(place).or_insert_with(|| {
-            self.nodes.push(Node::default());
+            self.nodes.push(FlowNode::default());
             self.nodes.len() - 1
         })
     }
 
-    fn node(&mut self, place: Place) -> &mut Node<S> {
+    fn node(&mut self, place: FlowPoint) -> &mut FlowNode<S> {
         let position = self.position(place);
         &mut self.nodes[position]
     }
 
-    fn code_node(&self, start: u64) -> &Node<S> {
-        &self.nodes[self.positions[&Place::Code(start)]]
+    fn code_node(&self, start: u64) -> &FlowNode<S> {
+        &self.nodes[self.positions[&FlowPoint::Code(start)]]
     }
 
-    fn link(&mut self, from: Place, to: Place) {
+    fn link(&mut self, from: FlowPoint, to: FlowPoint) {
         let to = self.position(to);
         self.node(from).successors.push(to);
     }
 
-    fn append(&mut self, place: Place, summary: &S) {
+    fn append(&mut self, place: FlowPoint, summary: &S) {
         let node = self.node(place);
         node.summary = node.summary.then(summary);
     }
 
     fn add_unit(&mut self, analysis: &Analysis) {
-        let (program, returns) = (analysis.program, Place::Return(analysis.unit));
+        let (program, returns) = (analysis.program, FlowPoint::Return(analysis.unit));
         for block in analysis.blocks() {
             let mut start = block.range.start;
             if program.entries.pointed.binary_search(&start).is_ok() {
-                self.link(Place::Pointer, Place::Code(start));
-                self.link(returns, Place::PointerReturn);
+                self.link(FlowPoint::Pointer, FlowPoint::Code(start));
+                self.link(returns, FlowPoint::PointerReturn);
             }
             if program.entries.exposed.binary_search(&start).is_ok() {
                 self.node(returns).summary = S::reading(convention::read_after_return());
             }
             let mut last = start;
             for (address, instruction) in analysis.instructions(block) {
-                let place = Place::Code(start);
+                let place = FlowPoint::Code(start);
                 self.append(place, &S::of(analysis, address, instruction));
                 last = address;
                 let transfer = instruction.map(|known| program.flow(address, &known).transfer);
                 if let (Some(Transfer::Call(callee)), Some(call)) = (transfer, instruction) {
                     let next = address + call.size() as u64;
                     let (entry, exit) = match callee {
-                        Some(at) => (Place::Code(at), Place::Return(program.unit_at(at))),
-                        None => (Place::Pointer, Place::PointerReturn),
+                        Some(at) => (FlowPoint::Code(at), FlowPoint::Return(program.unit_at(at))),
+                        None => (FlowPoint::Pointer, FlowPoint::PointerReturn),
                     };
                     self.link(place, entry);
-                    self.link(place, Place::Code(next));
-                    self.link(exit, Place::Code(next));
+                    self.link(place, FlowPoint::Code(next));
+                    self.link(exit, FlowPoint::Code(next));
                     self.ends.insert(start, next);
                     start = next;
                 }
@@ -211,17 +211,17 @@ impl<S: Summary> WaveLiveness<S> {
                 continue;
             }
             self.ends.insert(start, block.range.end);
-            let place = Place::Code(start);
+            let place = FlowPoint::Code(start);
             for &next in block.successors.iter().flatten() {
-                self.link(place, Place::Code(analysis.blocks()[next].range.start));
+                self.link(place, FlowPoint::Code(analysis.blocks()[next].range.start));
             }
             match program.transfers.within(&(last..last + 4)) {
                 _ if !block.escapes => {}
                 [site] if program.is_return(site) => self.link(place, returns),
                 [_] => {
-                    self.link(place, Place::Pointer);
+                    self.link(place, FlowPoint::Pointer);
                     self.link(place, returns);
-                    self.link(Place::PointerReturn, returns);
+                    self.link(FlowPoint::PointerReturn, returns);
                 }
                 _ => self.node(place).live_after = Self::everything(),
             }

@@ -1,18 +1,22 @@
 //! Keeps each kernel's descriptor and metadata in step with its code.
 
 use crate::elf::{Descriptor, Image, MetadataEdits, Object};
-use crate::layout::{Job, Layout, Old, STUB_SIZE};
+use crate::layout::{Layout, LayoutInput, Old, STUB_SIZE};
 use crate::program::Needs;
 use crate::rules::entry::{FORM_D, address_pair};
 
 /// A kernel after the rewrite.
-pub struct Update {
+pub struct KernelUpdate {
     pub descriptor: Descriptor,
     pub sgpr_count: Option<u64>,
 }
 
 /// Returns the updates beside the object's kernels, and adds the new counts to `metadata`.
-pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Update> {
+pub fn update(
+    job: LayoutInput,
+    layout: &Layout,
+    metadata: &mut MetadataEdits,
+) -> Vec<KernelUpdate> {
     let object = job.program.object;
     let of_thunks = layout.thunks.list.iter().filter_map(|thunk| {
         let needs = Needs::for_sgprs(thunk.pair? + 2);
@@ -51,7 +55,7 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
                 metadata.raise(count, needs.vgprs);
             }
         }
-        Update {
+        KernelUpdate {
             descriptor,
             sgpr_count,
         }
@@ -59,7 +63,7 @@ pub fn update(job: Job, layout: &Layout, metadata: &mut MetadataEdits) -> Vec<Up
     updates.collect()
 }
 
-pub fn write(object: &Object, layout: &Layout, updates: &[Update], image: &mut Image) {
+pub fn write(object: &Object, layout: &Layout, updates: &[KernelUpdate], image: &mut Image) {
     for (kernel, update) in object.kernels.iter().zip(updates) {
         let (section, offset) = layout.home_of_data(kernel.section, Old(kernel.address));
         if let Some(stored) = image.field_mut(section, offset, Descriptor::SIZE) {

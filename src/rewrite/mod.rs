@@ -11,11 +11,11 @@ mod traps;
 use crate::buffer::{Buffer, Lender};
 use crate::elf::{Draft, MetadataEdits, Object};
 use crate::error::{Result, invalid};
-use crate::layout::{self, AddressMap, Job, Layout};
+use crate::layout::{self, AddressMap, Layout, LayoutInput};
 use crate::program::Program;
 use crate::report::{ObjectReport, Status};
 use crate::request::Request;
-use crate::rules::entry::{self, Entry};
+use crate::rules::entry::{self, KernelEntry};
 use crate::{debug, verify};
 use reporter::Reporter;
 use task::Task;
@@ -94,7 +94,7 @@ fn build(
     let survey = reporter.input_beside(&program, &entries, || task.rules.survey(&program))?;
     reporter.note_traps(&program, &survey.traps);
     let plan = survey.into_plan(&program)?;
-    let job = Job {
+    let job = LayoutInput {
         program: &program,
         plan: &plan,
         entries: &entries,
@@ -106,7 +106,7 @@ fn build(
     labels::relabel(task, &mut draft, &mut metadata)?;
 
     // Give the code its new addresses.
-    let changes_code = plan.any().is_some() || entries.iter().any(Entry::changes);
+    let changes_code = plan.any().is_some() || entries.iter().any(KernelEntry::changes);
     let is_changed = changes_code || task.relabels || !metadata.is_empty();
     let lay_out = || is_changed.then(|| Layout::new(job, task.choice(), &mut draft));
     let layout = reporter.plan_beside(job, lay_out).transpose()?;
@@ -136,15 +136,15 @@ fn analyse<'a>(
     object: &'a Object<'a>,
     task: &Task,
     reporter: &mut Reporter,
-) -> (Program<'a>, Vec<Entry>) {
-    let decode = || Program::new(object, task.rules.watch());
+) -> (Program<'a>, Vec<KernelEntry>) {
+    let decode = || Program::new(object, task.rules.site_filter());
     let (decoded, mut entries) = rayon::join(
         || (!task.rules.is_empty()).then(decode),
         || entry::survey(object),
     );
     reporter.note_entries(&entries);
     if !task.request.entry_trampolines {
-        entries.iter_mut().for_each(Entry::leave_alone);
+        entries.iter_mut().for_each(KernelEntry::leave_alone);
     }
     // With no rule to run and no code to move, only the entries are ever decoded.
     let program = match decoded {

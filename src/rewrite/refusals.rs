@@ -141,7 +141,7 @@ pub fn describe_traps(
 pub fn follow_traps(layout: &Layout, report: &mut ObjectReport) {
     for trap in &mut report.traps {
         if let Some(old) = trap.site.code_address.map(Old) {
-            trap.new_address = layout.shown(old, layout.map().landing(old));
+            trap.new_address = layout.display_address(old, layout.map().landing(old));
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Fills in the report beside the passes. Each method that takes a pass runs it, and meanwhile
 //! describes the result of the pass before on another thread.
 
-use super::kernels::Update;
+use super::kernels::KernelUpdate;
 use super::task::Task;
 use super::{refusals, summary};
 use crate::elf::{Draft, Image};
-use crate::layout::{Job, Layout};
+use crate::layout::{Layout, LayoutInput};
 use crate::program::Program;
 use crate::report::{ObjectReport, Prologue};
-use crate::rules::entry::Entry;
+use crate::rules::entry::KernelEntry;
 use crate::unpatchable::Unpatchable;
 
 pub struct Reporter<'a> {
@@ -27,7 +27,7 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn note_entries(&mut self, entries: &[Entry]) {
+    pub fn note_entries(&mut self, entries: &[KernelEntry]) {
         self.prologues = summary::prologues(entries);
     }
 
@@ -42,7 +42,7 @@ impl<'a> Reporter<'a> {
         refusals::describe_traps(program, &self.task.rules, traps, self.report);
     }
 
-    pub fn note_additions(&mut self, job: Job, layout: Option<&Layout>) {
+    pub fn note_additions(&mut self, job: LayoutInput, layout: Option<&Layout>) {
         if self.task.request.list_kernels && self.task.request.count_additions {
             summary::describe_additions(job, layout, self.report);
         }
@@ -51,7 +51,7 @@ impl<'a> Reporter<'a> {
     pub fn input_beside<R: Send>(
         &mut self,
         program: &Program,
-        entries: &[Entry],
+        entries: &[KernelEntry],
         pass: impl FnOnce() -> R + Send,
     ) -> R {
         let prologues = std::mem::take(&mut self.prologues);
@@ -60,15 +60,15 @@ impl<'a> Reporter<'a> {
         })
     }
 
-    pub fn plan_beside<R: Send>(&mut self, job: Job, pass: impl FnOnce() -> R + Send) -> R {
+    pub fn plan_beside<R: Send>(&mut self, job: LayoutInput, pass: impl FnOnce() -> R + Send) -> R {
         self.beside(pass, |report| summary::describe_plan(job, report))
     }
 
     pub fn layout_beside<R: Send>(
         &mut self,
-        job: Job,
+        job: LayoutInput,
         layout: &Layout,
-        updates: &[Update],
+        updates: &[KernelUpdate],
         pass: impl FnOnce() -> R + Send,
     ) -> R {
         self.beside(pass, |report| {
@@ -77,7 +77,13 @@ impl<'a> Reporter<'a> {
     }
 
     /// Adds what only the written file shows.
-    pub fn note_image(&mut self, job: Job, layout: &Layout, draft: &Draft, image: &mut Image) {
+    pub fn note_image(
+        &mut self,
+        job: LayoutInput,
+        layout: &Layout,
+        draft: &Draft,
+        image: &mut Image,
+    ) {
         let request = &self.task.request;
         let has_several_sections = !draft.object.is_relocatable() && draft.code_section_count() > 1;
         // AMD's translator does not look at strict code.

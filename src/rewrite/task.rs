@@ -2,7 +2,7 @@
 
 use crate::elf::Object;
 use crate::error::{Result, invalid, printable};
-use crate::layout::Choice;
+use crate::layout::PlacementOptions;
 use crate::request::Request;
 use crate::rules::{Pass, RuleSet};
 use crate::target::Processor;
@@ -45,9 +45,9 @@ impl Task {
         }))
     }
 
-    pub fn choice(&self) -> Choice {
+    pub fn choice(&self) -> PlacementOptions {
         let request = &self.request;
-        Choice {
+        PlacementOptions {
             entries: request.entry_placement,
             may_displace: !request.is_b0_to_b0(),
             names_stubs: request.stub_symbols || !request.is_b0_to_b0(),

@@ -49,7 +49,7 @@ fn attempt(
     let Some(Task { rules, .. }) = Task::new(object, request, None)? else {
         return Err(first.into());
     };
-    let program = Program::new(object, rules.watch());
+    let program = Program::new(object, rules.site_filter());
     let sites = (rules.survey(&program)).map_or_else(|_| Vec::new(), |survey| survey.unpatchable);
     if sites.is_empty() {
         return Err(refusals::refuse_object(&program, &rules, first, report));

@@ -12,7 +12,7 @@
 
 use super::site::Arg;
 use super::small_float::{Encoder, UE5M3, read_fp16_overflow};
-use super::{Outcome, Rule, Site};
+use super::{Rule, RuleResult, Site};
 use crate::isa::{Field, Instruction, field, op};
 
 pub const RULE: Rule = Rule::new(
@@ -35,7 +35,7 @@ const DPP_BOUND_CTRL: Field = Field::bits(83, 83);
 /// The NaN that code 0xFF decodes to.
 const NAN: u32 = 0x7FA3_D000;
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let instruction = site.instruction;
     if instruction.get(field::VOP3_CLAMP) == 0 {
         return Ok(());
@@ -93,8 +93,8 @@ fn writes_all_active_lanes(instruction: &Instruction) -> bool {
 fn fetch_from_other_lanes(
     site: &mut Site,
     x: Arg,
-    to: impl FnOnce(&mut Site) -> Outcome<Arg>,
-) -> Outcome<Arg> {
+    to: impl FnOnce(&mut Site) -> RuleResult<Arg>,
+) -> RuleResult<Arg> {
     let conversion = site.instruction;
     if !conversion.has_dpp() {
         return Ok(x);
@@ -108,7 +108,7 @@ fn fetch_from_other_lanes(
     Ok(copy)
 }
 
-fn decode(site: &mut Site, d: Arg, x: Arg, byte: u32) -> Outcome {
+fn decode(site: &mut Site, d: Arg, x: Arg, byte: u32) -> RuleResult {
     let value = Arg::Vgpr(site.scratch_vgprs(1)?);
     let mask = Arg::Vgpr(site.scratch_vgprs(1)?);
     site.emit(op::V_BFE_U32, &[d, x, Arg::bits(8 * byte), Arg::int(8)])?;

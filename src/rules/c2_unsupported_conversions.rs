@@ -34,7 +34,7 @@
 
 use super::matrix::FIRST_VGPR;
 use super::site::Arg;
-use super::{Outcome, Rule, Site, waits};
+use super::{Rule, RuleResult, Site, waits};
 use crate::isa::{Bank, Field, Instruction, Op, Value, field, op};
 use crate::program::{Registers, constant, physical, with_bank};
 
@@ -70,7 +70,7 @@ fn is_from_8_bits(op: Op) -> bool {
     )
 }
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let instruction = site.instruction;
     if is_from_f16(instruction.op()) {
         return match instruction.get(field::VOP3_CLAMP) {
@@ -82,9 +82,9 @@ fn apply(site: &mut Site) -> Outcome {
     match (is_from_8_bits(instruction.op()), selector) {
         (true, ..8) | (false, ..4) => Ok(()),
         // Bytes 0 and 1 of lanes 0 to 15.
-        (true, 8 | 9) => convert_twice(site, Half::Lower, [4, 0]),
+        (true, 8 | 9) => convert_twice(site, WaveHalf::Lower, [4, 0]),
         // Bytes 2 and 3 of lanes 16 to 31.
-        (true, 10 | 11) => convert_twice(site, Half::Upper, [3, 7]),
+        (true, 10 | 11) => convert_twice(site, WaveHalf::Upper, [3, 7]),
         (true, _) => Err("its scale_sel is reserved"),
         // These sources ignore bit 3, so this means blocks of 32.
         (false, 8..12) => {
@@ -96,13 +96,13 @@ fn apply(site: &mut Site) -> Outcome {
 }
 
 /// The half of the wave that holds the scales.
-enum Half {
+enum WaveHalf {
     Lower,
     Upper,
 }
 
 /// The guide forbids an overlap, and the second conversion reads the sources after D is written.
-fn check_no_overlap(site: &Site) -> Outcome {
+fn check_no_overlap(site: &Site) -> RuleResult {
     let overlaps = |mode| {
         let written = Registers::of(&site.instruction, Some(mode), |o| o.writes);
         written.meets(&Registers::of(&site.instruction, Some(mode), |o| o.reads))
@@ -114,7 +114,7 @@ fn check_no_overlap(site: &Site) -> Outcome {
 }
 
 /// Converts with one selector in all active lanes, and then with another in `half` of them.
-fn convert_twice(site: &mut Site, half: Half, selectors: [u32; 2]) -> Outcome {
+fn convert_twice(site: &mut Site, half: WaveHalf, selectors: [u32; 2]) -> RuleResult {
     check_no_overlap(site)?;
     let [first, mut second] = selectors.map(|selector| site.instruction.with(SCALE_SEL, selector));
     site.clear();
@@ -125,15 +125,15 @@ fn convert_twice(site: &mut Site, half: Half, selectors: [u32; 2]) -> Outcome {
     }
     site.push(first);
     match half {
-        Half::Lower => site.scalar(op::S_PACK_LL_B32_B16, &[exec, saved, zero])?,
-        Half::Upper => site.scalar(op::S_PACK_LH_B32_B16, &[exec, zero, saved])?,
+        WaveHalf::Lower => site.scalar(op::S_PACK_LL_B32_B16, &[exec, saved, zero])?,
+        WaveHalf::Upper => site.scalar(op::S_PACK_LH_B32_B16, &[exec, zero, saved])?,
     }
     site.push(second);
     site.scalar(op::S_MOV_B32, &[exec, saved])
 }
 
 /// Copies EXEC to a scratch SGPR, and makes it safe to write: a replay would read it again.
-fn save_exec(site: &mut Site) -> Outcome<u8> {
+fn save_exec(site: &mut Site) -> RuleResult<u8> {
     let saved = site.scratch_sgprs(1)?;
     site.wait_once(waits::replays());
     site.scalar(op::S_MOV_B32, &[Value::Scalar(saved), Value::EXEC_LO])?;
@@ -142,7 +142,7 @@ fn save_exec(site: &mut Site) -> Outcome<u8> {
 
 /// Runs `conversion` on a scale whose bytes 1 and 2 have changed places. LLVM lets D overlap the
 /// sources of a conversion from FP4, so this allows for that.
-fn convert_with_swapped_bytes(site: &mut Site, conversion: Instruction) -> Outcome {
+fn convert_with_swapped_bytes(site: &mut Site, conversion: Instruction) -> RuleResult {
     let scale = conversion.operands()[SCALE];
     site.clear();
     if let Some(bits) = constant(scale.value) {
@@ -161,13 +161,13 @@ fn is_in_operand(conversion: &Instruction, position: usize, mode: u8, vgpr: u16)
     physical(&conversion.operands()[position], mode).is_some_and(|tuple| tuple.contains(&vgpr))
 }
 
-fn swap_middle_bytes(site: &mut Site, to: u16, from: Arg) -> Outcome {
+fn swap_middle_bytes(site: &mut Site, to: u16, from: Arg) -> RuleResult {
     let selector = Arg::bits(SWAP_MIDDLE_BYTES);
     site.emit(op::V_PERM_B32, &[Arg::Vgpr(to), from, from, selector])
 }
 
 /// Scalar shifts would overwrite SCC, so the bytes change places in a free register of D.
-fn convert_with_scalar_scale(site: &mut Site, conversion: Instruction, scale: Arg) -> Outcome {
+fn convert_with_scalar_scale(site: &mut Site, conversion: Instruction, scale: Arg) -> RuleResult {
     let mode = site.mode()?;
     let mut results = physical(&conversion.operands()[RESULT], mode).unwrap_or_default();
     let is_free = |&number: &u16| !is_in_operand(&conversion, DATA, mode, number);
@@ -179,7 +179,7 @@ fn convert_with_scalar_scale(site: &mut Site, conversion: Instruction, scale: Ar
     Ok(())
 }
 
-fn convert_with_vector_scale(site: &mut Site, conversion: Instruction, scale: u16) -> Outcome {
+fn convert_with_vector_scale(site: &mut Site, conversion: Instruction, scale: u16) -> RuleResult {
     let mode = site.mode()?;
     let is_data_too = is_in_operand(&conversion, DATA, mode, scale);
     let saved = Value::Scalar(save_exec(site)?);

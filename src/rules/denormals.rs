@@ -2,7 +2,7 @@
 
 use super::Site;
 use crate::isa::{Field, Instruction, field, op};
-use crate::program::{Analysis, Entry, Program, Solution, is_mode_write};
+use crate::program::{Analysis, EntryKind, Program, Solution, is_mode_write};
 
 /// The bits that keep f16 and f64 denormals, in inputs and in results.
 pub const KEEP_F16: u32 = 0b1100;
@@ -32,7 +32,7 @@ fn entering(program: &Program, address: u64) -> Values {
 }
 
 fn solve(analysis: &Analysis) -> Solution<Values> {
-    let seed = |entry| if entry == Entry::Kernel { 0 } else { !0 };
+    let seed = |entry| if entry == EntryKind::Kernel { 0 } else { !0 };
     let step = |values, address, instruction: Option<&Instruction>| {
         let values = values | entering(analysis.program, address);
         instruction.map_or(!0, |instruction| after(values, instruction))

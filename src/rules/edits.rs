@@ -41,7 +41,7 @@ pub enum FixUpKind {
     /// The 16 bits of a branch, which islands carry on if it does not reach.
     Branch,
     /// A 64-bit literal, which is added to the program counter of this many bytes before its end.
-    Literal { from_counter: u32 },
+    Literal { from_pc: u32 },
 }
 
 /// The edits of one unit. Their words share one buffer, so a site costs no allocation.
@@ -170,9 +170,9 @@ impl Edits {
 }
 
 /// The edits of a program, by unit.
-pub struct Plan(Vec<Edits>);
+pub struct EditPlan(Vec<Edits>);
 
-impl Plan {
+impl EditPlan {
     pub(super) fn new(units: Vec<Edits>) -> Self {
         Self(units)
     }

@@ -18,7 +18,7 @@ use rayon::prelude::*;
 
 use crate::elf::{Descriptor, Object, Section};
 use crate::isa::{self, Family, Instruction, Value, op};
-use crate::program::{Registers, S_NOP_0, constant, falls_through, has_short_distance};
+use crate::program::{Registers, S_NOP_0, constant, falls_through, is_short_branch};
 
 const V_NOP: u32 = 0x7E00_0000;
 const WRITE_BACK: [u32; 3] = [0xEE0B_007C, 0, 0];
@@ -34,7 +34,7 @@ pub const FORM_D: &[u32] = &[CLEAR_D, V_NOP, PREFETCH_D[0], PREFETCH_D[1], PREFE
 const LONGEST_PATH: usize = 256;
 
 /// One address at which waves start.
-pub struct Entry {
+pub struct KernelEntry {
     pub address: u64,
     /// The kernels that start here, as positions in [`Object::kernels`].
     pub kernels: Range<usize>,
@@ -48,7 +48,7 @@ pub struct Entry {
     pub repair: Option<(u64, [u32; 3])>,
 }
 
-impl Entry {
+impl KernelEntry {
     /// Whether what we write reads `s[0:1]`.
     pub fn needs_pointer(&self) -> bool {
         self.missing == Some(FORM_B) || self.repair.is_some_and(|(_, words)| words == PREFETCH_B)
@@ -84,7 +84,7 @@ fn can_have_pointer(descriptor: &Descriptor) -> bool {
 }
 
 /// The entries of an object, by address.
-pub fn survey(object: &Object) -> Vec<Entry> {
+pub fn survey(object: &Object) -> Vec<KernelEntry> {
     let mut first = 0;
     let groups = object
         .kernels
@@ -172,11 +172,11 @@ impl Seen {
     }
 }
 
-fn examine(object: &Object, positions: Range<usize>) -> Entry {
+fn examine(object: &Object, positions: Range<usize>) -> KernelEntry {
     let kernels = &object.kernels[positions.clone()];
     let has_pointer = (kernels.iter()).all(|kernel| can_have_pointer(&kernel.descriptor));
     let start = kernels[0].entry;
-    let mut entry = Entry {
+    let mut entry = KernelEntry {
         address: start,
         kernels: positions,
         body: start,
@@ -228,7 +228,7 @@ fn examine(object: &Object, positions: Range<usize>) -> Entry {
         let is_decided = entry.missing.is_none() || [seen.memory, seen.alu].contains(&Some(false));
         if (is_decided && seen.has_written_vgprs)
             || !falls_through(op)
-            || has_short_distance(op)
+            || is_short_branch(op)
             || op == op::S_SWAP_PC_I64
         {
             break;

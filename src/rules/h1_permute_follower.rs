@@ -8,7 +8,7 @@
 //! Only a `v_nop` that is there already counts. LLVM accepts other one-cycle instructions too, but
 //! AMD's guide does not say which those are, and a patch of one may open with scalar code.
 
-use super::{Outcome, Pass, Rule, Site, waits};
+use super::{Pass, Rule, RuleResult, Site, waits};
 use crate::isa::{Op, op};
 use crate::program::Code;
 
@@ -25,7 +25,7 @@ fn is_permute(op: Op) -> bool {
     )
 }
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let behind = site.position() + 1;
     // Padding or a prologue can come between two functions.
     let function = &site.analysis.program.function_at(site.address).range;

@@ -11,7 +11,7 @@
 //! grow, and it would need every caller to be known.
 
 use super::site::{Arg, encode};
-use super::{Outcome, Pass, Rule, Site};
+use super::{Pass, Rule, RuleResult, Site};
 use crate::isa::{Bank, Field, Instruction, Op, Operand, Value, field, op};
 use crate::program::{Registers, VGPR_GRANULE, physical, with_bank};
 
@@ -70,7 +70,7 @@ fn single_y(dual: &Instruction) -> Option<Op> {
     })
 }
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let Some((x_op, x_count)) = single_x(&site.instruction) else {
         return Ok(());
     };
@@ -101,7 +101,7 @@ fn apply(site: &mut Site) -> Outcome {
 }
 
 /// Each half overwrites a source of the other, so the second one's result waits in scratch.
-fn with_detour(site: &mut Site, x: Instruction, y: Instruction) -> Outcome {
+fn with_detour(site: &mut Site, x: Instruction, y: Instruction) -> RuleResult {
     let destination = y.operands()[0];
     let result = Arg::Vgpr(site.vgpr(&destination)?);
     let detour = site.scratch_vgprs(1)?;
@@ -125,13 +125,13 @@ fn may_read_last_vgpr(site: &Site, operand: &Operand) -> bool {
     !owners.is_known || ends.any(|end| u32::from(end) >= owners.fewest_vgprs)
 }
 
-fn single(op: Op, operands: &[Operand]) -> Outcome<Instruction> {
+fn single(op: Op, operands: &[Operand]) -> RuleResult<Instruction> {
     let values: Vec<_> = operands.iter().map(|operand| operand.value).collect();
     encode(op, &values)
 }
 
 /// `v_dual_bitop2_b32` is `v_bitop3_b32` with 0 as its third source.
-fn bit_operation(operands: &[Operand], table: u32) -> Outcome<Instruction> {
+fn bit_operation(operands: &[Operand], table: u32) -> RuleResult<Instruction> {
     let [d, a, b] = [0, 1, 2].map(|index| operands[index].value);
     let plain = encode(op::V_BITOP3_B32, &[d, a, b, Value::int(0)])?;
     let parts = VOP3_TRUTH_TABLE.into_iter();

@@ -1,7 +1,7 @@
 //! M0: matrix encodings whose behaviour on A0 no source gives, and which are therefore refused.
 
-use super::matrix::Body;
-use super::{Outcome, Rule, Site};
+use super::matrix::MatrixBody;
+use super::{Rule, RuleResult, Site};
 use crate::isa::{Family, field, op};
 
 pub const RULE: Rule = Rule::new(
@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule::new(
     apply,
 );
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let instruction = site.instruction;
     let op = instruction.op();
     if op.is_scale_prefix() {
@@ -23,7 +23,7 @@ fn apply(site: &mut Site) -> Outcome {
         return Ok(());
     }
     let is_scaled = instruction.family() == Family::Vop3px2;
-    if Body::of(&instruction).clamps || instruction.get(field::VOP3_CLAMP) != 0 {
+    if MatrixBody::of(&instruction).clamps || instruction.get(field::VOP3_CLAMP) != 0 {
         return Err("clamp must not be set on a floating-point matrix instruction");
     }
     if !is_scaled && instruction.size() > 8 {

@@ -8,7 +8,7 @@
 //! That is all that `v_wmma_scale16_f32_16x16x128_f8f6f4` needs (M6).
 
 use super::matrix::PREFIX_UNUSED_SOURCE;
-use super::{Outcome, Rule, Site};
+use super::{Rule, RuleResult, Site};
 use crate::isa::Family;
 
 pub const RULE: Rule = Rule::new(
@@ -17,7 +17,7 @@ pub const RULE: Rule = Rule::new(
     apply,
 );
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let (field, value) = PREFIX_UNUSED_SOURCE;
     if site.instruction.get(field) != value {
         site.replace(site.instruction.with(field, value));

@@ -6,7 +6,7 @@
 //! ```
 
 use super::matrix::{join, neutral_prefix};
-use super::{Outcome, Rule, Site};
+use super::{Rule, RuleResult, Site};
 use crate::isa::op;
 
 pub const RULE: Rule = Rule::new(
@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule::new(
     apply,
 );
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     site.replace(join(neutral_prefix(), site.instruction.words())?);
     Ok(())
 }

@@ -16,10 +16,10 @@
 //! MODE flushes them, `s_denorm_mode` goes around the patch. Where MODE is not known, integer code
 //! converts instead: restoring it would take an `s_setreg_b32`, which also overwrites the banks.
 
-use super::matrix::{Body, FIRST_VGPR, NOT_VALID, is_k128_f16, neutral_prefix};
+use super::matrix::{FIRST_VGPR, MatrixBody, NOT_VALID, is_k128_f16, neutral_prefix};
 use super::site::{Arg, encode};
 use super::small_float::{Encoder, F16, INFINITY, read_fp16_overflow};
-use super::{Outcome, Rule, Site, denormals, m7_spacing, waits};
+use super::{Rule, RuleResult, Site, denormals, m7_spacing, waits};
 use crate::isa::{Bank, Field, Instruction, Value, field, op};
 use crate::program::{constant, with_bank};
 
@@ -32,8 +32,8 @@ const F16_INVERSE_TWO_PI: f32 = 1304.0 / 8192.0;
 const F16_SMALLEST: f32 = 1.0 / (1 << 24) as f32;
 const NEGATE_SRC1: Field = Field::bits(62, 62);
 
-fn apply(site: &mut Site) -> Outcome {
-    let body = Body::of_k128(&site.instruction)?;
+fn apply(site: &mut Site) -> RuleResult {
+    let body = MatrixBody::of_k128(&site.instruction)?;
     let operands = site.instruction.operands();
     let d = site.vgpr(&operands[0])?;
     let c = Accumulator::of(site.arg(&operands[3])?)?;
@@ -70,7 +70,7 @@ enum Accumulator {
 }
 
 impl Accumulator {
-    fn of(c: Arg) -> Outcome<Self> {
+    fn of(c: Arg) -> RuleResult<Self> {
         Ok(match c {
             Arg::Vgpr(first) => Self::Vgprs(first),
             Arg::Other(Value::Inline(128 | 240..=247)) => Self::Inline,
@@ -88,8 +88,8 @@ impl Accumulator {
         self,
         site: &mut Site,
         sums: u16,
-        widen: fn(&mut Site, u16, u16) -> Outcome,
-    ) -> Outcome {
+        widen: fn(&mut Site, u16, u16) -> RuleResult,
+    ) -> RuleResult {
         match self {
             Self::Vgprs(first) => widen(site, sums, first),
             Self::Inline => Ok(()),
@@ -101,7 +101,7 @@ impl Accumulator {
 }
 
 /// Leaves the product in `sums`.
-fn multiply(site: &mut Site, mut body: Body, c: Accumulator, sums: u16) -> Outcome {
+fn multiply(site: &mut Site, mut body: MatrixBody, c: Accumulator, sums: u16) -> RuleResult {
     let bank = (sums / 256) as u8;
     let mut mode = with_bank(site.mode()?, Bank::Dst, bank);
     body.d = u32::from(sums % 256);
@@ -123,7 +123,7 @@ fn pairs(packed: u16, sums: u16) -> impl Iterator<Item = [Arg; 3]> {
     (0..RESULTS / 2).map(move |pair| registers(pair).map(Arg::Vgpr))
 }
 
-fn widen(site: &mut Site, sums: u16, c: u16) -> Outcome {
+fn widen(site: &mut Site, sums: u16, c: u16) -> RuleResult {
     for [packed, low, high] in pairs(c, sums) {
         site.emit(op::V_LSHRREV_B32_E64, &[high, Arg::int(16), packed])?;
         site.emit(op::V_CVT_F32_F16_E64, &[low, packed])?;
@@ -132,7 +132,7 @@ fn widen(site: &mut Site, sums: u16, c: u16) -> Outcome {
     Ok(())
 }
 
-fn narrow(site: &mut Site, d: u16, sums: u16, saturates: Arg) -> Outcome {
+fn narrow(site: &mut Site, d: u16, sums: u16, saturates: Arg) -> RuleResult {
     // D is free from here on, so its first register holds the limit.
     let limit = Arg::Vgpr(d);
     let step = Arg::bits(LARGEST_F16.wrapping_sub(INFINITY));
@@ -146,7 +146,7 @@ fn narrow(site: &mut Site, d: u16, sums: u16, saturates: Arg) -> Outcome {
     pairs(d, sums).try_for_each(|operands| site.emit(op::V_CVT_PK_F16_F32, &operands))
 }
 
-fn widen_as_integers(site: &mut Site, sums: u16, c: u16) -> Outcome {
+fn widen_as_integers(site: &mut Site, sums: u16, c: u16) -> RuleResult {
     let code = Arg::Vgpr(site.scratch_vgprs(1)?);
     let mask = Arg::Vgpr(site.scratch_vgprs(1)?);
     for [packed, low, high] in pairs(c, sums) {
@@ -163,7 +163,7 @@ fn widen_as_integers(site: &mut Site, sums: u16, c: u16) -> Outcome {
     Ok(())
 }
 
-fn narrow_as_integers(site: &mut Site, d: u16, sums: u16, saturates: Arg) -> Outcome {
+fn narrow_as_integers(site: &mut Site, d: u16, sums: u16, saturates: Arg) -> RuleResult {
     // D is free until all sums are converted.
     let [code, shift, spare] = [d, d + 1, d + 2].map(Arg::Vgpr);
     let encoder = Encoder {

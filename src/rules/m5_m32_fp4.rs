@@ -9,8 +9,10 @@
 //!
 //! The upper half comes first if the lower one would overwrite its sources.
 
-use super::matrix::{Body, FIRST_VGPR, FP4, PREFIX_UNUSED_SOURCE, is_m32_fp4, neutral_prefix};
-use super::{Outcome, Rule, Site};
+use super::matrix::{
+    FIRST_VGPR, FP4, MatrixBody, PREFIX_UNUSED_SOURCE, is_m32_fp4, neutral_prefix,
+};
+use super::{Rule, RuleResult, Site};
 use crate::isa::{Bank, Family, Field, Instruction, Operand};
 use crate::program::{Registers, bank_of, physical, with_bank};
 
@@ -20,14 +22,14 @@ const HALF: u32 = 8;
 const A_SCALE_ROW: Field = Field::bits(11, 11);
 const REUSE_HINTS: Field = Field::bits(14, 13);
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let whole = site.instruction;
-    let lower = Body::of(&whole).with_formats([FP4, FP4])?;
+    let lower = MatrixBody::of(&whole).with_formats([FP4, FP4])?;
     let prefix = match whole.family() {
         Family::Vop3px2 => [whole.words()[0], whole.words()[1]],
         _ => neutral_prefix(),
     };
-    let half = |body: Body, row| -> Outcome<Instruction> {
+    let half = |body: MatrixBody, row| -> RuleResult<Instruction> {
         let (unused, value) = PREFIX_UNUSED_SOURCE;
         let half = body.scaled(prefix)?.with(unused, value);
         Ok(half.with(REUSE_HINTS, 0).with(A_SCALE_ROW, row))
@@ -48,7 +50,7 @@ fn apply(site: &mut Site) -> Outcome {
     let upper_mode = |mode| {
         crossings.iter().try_fold(mode, |mode, &field| {
             let bank = Some(bank_of(mode, field) + 1).filter(|&bank| bank < 4);
-            Outcome::Ok(with_bank(
+            RuleResult::Ok(with_bank(
                 mode,
                 field,
                 bank.ok_or("an operand lies past v1023")?,

@@ -14,7 +14,7 @@
 
 use foldhash::HashMap;
 
-use super::matrix::{BF8, Body, is_f8f6f4};
+use super::matrix::{BF8, MatrixBody, is_f8f6f4};
 use super::{Edits, Rule, waits};
 use crate::isa::{Instruction, Op, op};
 use crate::program::{Analysis, Registers, Transfer, mode_after};
@@ -35,7 +35,7 @@ pub struct Slots {
 }
 
 pub fn slots(producer: &Instruction) -> Slots {
-    let formats = Body::of(producer).formats;
+    let formats = MatrixBody::of(producer).formats;
     let (before_valu, before_matrix) = match producer.op() {
         op::V_WMMA_F32_16X16X4_F32 => (0, 1),
         op::V_WMMA_I32_16X16X64_IU8 => (8, 9),
@@ -51,7 +51,7 @@ pub fn slots(producer: &Instruction) -> Slots {
 }
 
 fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
-    let mut walk = Walk::default();
+    let mut walk = SpacingWalk::default();
     // Last first, so that the slots added for one instruction count for those before it.
     for position in (0..edits.list().len()).rev() {
         let edit = edits.list()[position];
@@ -63,7 +63,7 @@ fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
             if instruction.op().is_matrix() {
                 let producer = Producer::new(&instruction, mode);
                 let next = edit.address + u64::from(edit.old_size);
-                let start = State { slots: 0, mode };
+                let start = PathState { slots: 0, mode };
                 let lacks = walk.shortfall(analysis, edits, &producer, rest.clone(), next, start);
                 missing = missing.max(lacks);
             }
@@ -83,7 +83,7 @@ struct Producer {
 }
 
 #[derive(Clone, Copy)]
-struct State {
+struct PathState {
     slots: u8,
     mode: Option<u8>,
 }
@@ -126,7 +126,7 @@ impl Producer {
     }
 
     /// Runs over some instructions, and returns the most slots that one of them lacked.
-    fn pass(&self, code: impl Iterator<Item = Instruction>, state: &mut State) -> u8 {
+    fn pass(&self, code: impl Iterator<Item = Instruction>, state: &mut PathState) -> u8 {
         let mut missing = 0;
         for instruction in code {
             state.mode = mode_after(&instruction, state.mode);
@@ -142,13 +142,13 @@ impl Producer {
 
 /// Buffers for the walks from all producers of a unit.
 #[derive(Default)]
-struct Walk {
-    pending: Vec<(u64, State)>,
+struct SpacingWalk {
+    pending: Vec<(u64, PathState)>,
     /// The fewest slots with which each label was reached.
     visited: HashMap<(u64, Option<u8>), u8>,
 }
 
-impl Walk {
+impl SpacingWalk {
     /// The slots that the worst path lacks, through the `rest` of an edit and on from `next`.
     fn shortfall(
         &mut self,
@@ -157,7 +157,7 @@ impl Walk {
         producer: &Producer,
         rest: impl Iterator<Item = Instruction>,
         next: u64,
-        mut state: State,
+        mut state: PathState,
     ) -> u8 {
         let program = analysis.program;
         let mut missing = producer.pass(rest, &mut state);

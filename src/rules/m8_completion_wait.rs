@@ -30,13 +30,13 @@ pub const RULE: Rule = Rule {
 
 /// The VGPRs of the matrix instructions that nothing has waited for.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Pending {
+struct PendingVgprs {
     results: Registers,
     /// The results and the sources.
     operands: Registers,
 }
 
-impl Pending {
+impl PendingVgprs {
     fn is_empty(&self) -> bool {
         self.results.is_empty()
     }
@@ -79,11 +79,11 @@ impl Pending {
 fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
     let holds_producer = |edit: &&_| edits.instructions(edit).any(|i| is_low_precision(i.op()));
     let producers = edits.list().iter().filter(holds_producer);
-    let mut walk = Walk {
+    let mut walk = CompletionWalk {
         analysis,
         edits,
         queue: producers
-            .map(|edit| (edit.address, Pending::default()))
+            .map(|edit| (edit.address, PendingVgprs::default()))
             .collect(),
         at_labels: HashMap::default(),
         waits: BTreeSet::new(),
@@ -96,18 +96,18 @@ fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
 }
 
 /// Follows the final code from each matrix instruction, for as long as anything is pending.
-struct Walk<'a> {
+struct CompletionWalk<'a> {
     analysis: &'a Analysis<'a>,
     edits: &'a Edits,
     /// Lowest address first, so that a wait is seen by the paths that run through it later.
-    queue: BTreeMap<u64, Pending>,
-    at_labels: HashMap<u64, Pending>,
+    queue: BTreeMap<u64, PendingVgprs>,
+    at_labels: HashMap<u64, PendingVgprs>,
     /// Each by the address of an instruction, and a position in the code that stands for it.
     waits: BTreeSet<(u64, usize)>,
 }
 
-impl Walk<'_> {
-    fn follow(&mut self, mut address: u64, mut pending: Pending) {
+impl CompletionWalk<'_> {
+    fn follow(&mut self, mut address: u64, mut pending: PendingVgprs) {
         let program = self.analysis.program;
         let code = program.text.of(address);
         while let Some(instruction) = code.fetch(address) {
@@ -133,7 +133,7 @@ impl Walk<'_> {
         }
     }
 
-    fn arrive(&mut self, label: u64, pending: &Pending) {
+    fn arrive(&mut self, label: u64, pending: &PendingVgprs) {
         let known = self.at_labels.entry(label).or_default();
         let joined = known.with(pending);
         if joined != *known {
@@ -149,7 +149,7 @@ impl Walk<'_> {
         address: u64,
         original: Instruction,
         leaves: bool,
-        pending: &mut Pending,
+        pending: &mut PendingVgprs,
     ) {
         let mut mode = self.analysis.modes(address).known();
         let mut patch = self
@@ -159,7 +159,7 @@ impl Walk<'_> {
             .peekable();
         while let Some((position, instruction)) = patch.next() {
             if waits::awaits_vector_results(&instruction) {
-                *pending = Pending::default();
+                *pending = PendingVgprs::default();
             } else if !pending.is_empty() {
                 let is_needed = (leaves && patch.peek().is_none())
                     || pending.is_needed_by(&instruction, mode)
@@ -168,11 +168,11 @@ impl Walk<'_> {
                     self.waits.insert((address, position));
                 }
                 if self.waits.contains(&(address, position)) {
-                    *pending = Pending::default();
+                    *pending = PendingVgprs::default();
                 }
             }
             if is_low_precision(instruction.op()) {
-                *pending = pending.with(&Pending::of(&instruction, mode));
+                *pending = pending.with(&PendingVgprs::of(&instruction, mode));
             }
             mode = mode_after(&instruction, mode);
         }
@@ -184,7 +184,7 @@ impl Walk<'_> {
         code: &Code,
         address: u64,
         clause: &Instruction,
-        pending: &Pending,
+        pending: &PendingVgprs,
     ) -> bool {
         clause.op() == op::S_CLAUSE
             && r1_clause::members(code, address, clause)

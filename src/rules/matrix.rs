@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use super::Outcome;
+use super::RuleResult;
 use crate::isa::{self, Family, Field, Instruction, Op, Value, field, op};
 
 /// The source that a prefix does not use, and the value in it that stalls nothing.
@@ -131,7 +131,7 @@ static PLAIN_BODY: LazyLock<Instruction> = LazyLock::new(|| {
 
 /// The fields of a body.
 #[derive(Clone, Copy)]
-pub struct Body {
+pub struct MatrixBody {
     pub d: u32,
     pub a: u32,
     pub b: u32,
@@ -143,7 +143,7 @@ pub struct Body {
     pub formats: [u32; 2],
 }
 
-impl Body {
+impl MatrixBody {
     pub fn of(instruction: &Instruction) -> Self {
         let is_scaled = instruction.family() == Family::Vop3px2;
         let get = |field: BodyField| instruction.get(field[usize::from(is_scaled)]);
@@ -160,13 +160,13 @@ impl Body {
     }
 
     /// The body of a K=128 FP8 or BF8 instruction, whose opcode gives the formats.
-    pub fn of_k128(instruction: &Instruction) -> Outcome<Self> {
+    pub fn of_k128(instruction: &Instruction) -> RuleResult<Self> {
         let op = instruction.op();
         let form = K128.iter().find(|form| form.0 == op || form.1 == op);
         Self::of(instruction).with_formats(form.expect("it is a K=128 opcode").2)
     }
 
-    pub fn with_formats(self, formats: [u32; 2]) -> Outcome<Self> {
+    pub fn with_formats(self, formats: [u32; 2]) -> RuleResult<Self> {
         if self.a < FIRST_VGPR || self.b < FIRST_VGPR || !matches!(self.c, 128..=248 | FIRST_VGPR..)
         {
             return Err(NOT_VALID);
@@ -175,7 +175,7 @@ impl Body {
     }
 
     /// As a scaled f8f6f4 instruction. The reuse hints of other bodies are not carried over.
-    pub fn scaled(&self, prefix: [u32; 2]) -> Outcome<Instruction> {
+    pub fn scaled(&self, prefix: [u32; 2]) -> RuleResult<Instruction> {
         let [a_format, b_format] = self.formats;
         let fields = [
             (D, self.d),
@@ -195,7 +195,7 @@ impl Body {
     }
 }
 
-pub fn join(prefix: [u32; 2], body: &[u32]) -> Outcome<Instruction> {
+pub fn join(prefix: [u32; 2], body: &[u32]) -> RuleResult<Instruction> {
     let pair = Instruction::from_words(&[prefix[0], prefix[1], body[0], body[1]]);
     (pair.filter(|pair| pair.family() == Family::Vop3px2)).ok_or("it has no scaled form")
 }

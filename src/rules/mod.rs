@@ -16,7 +16,7 @@ mod waits;
 
 use std::cell::OnceCell;
 
-pub use edits::{Edit, Edits, FixUp, FixUpKind, Plan};
+pub use edits::{Edit, EditPlan, Edits, FixUp, FixUpKind};
 pub use matrix::is_low_precision;
 pub use planner::RuleSet;
 use site::Site;
@@ -66,7 +66,7 @@ rules! {
 
 /// Why a site cannot be patched.
 type Reason = &'static str;
-type Outcome<T = ()> = std::result::Result<T, Reason>;
+type RuleResult<T = ()> = std::result::Result<T, Reason>;
 
 struct Rule {
     /// Its id, a hyphen and a few words, as reports show it.
@@ -74,7 +74,7 @@ struct Rule {
     passes: &'static [Pass],
     trigger: Trigger,
     /// Patches a site, or leaves it alone if it is fit already.
-    apply: fn(&mut Site) -> Outcome,
+    apply: fn(&mut Site) -> RuleResult,
     /// Runs over a unit's edits once all its sites are done; it gets the rule's bit.
     finish: fn(&Analysis, &mut Edits, u32),
     /// Whether code inserted in front of an address would break up what the rule looks for.
@@ -124,7 +124,11 @@ enum Trigger {
 }
 
 impl Rule {
-    const fn new(name: &'static str, ops: fn(Op) -> bool, apply: fn(&mut Site) -> Outcome) -> Self {
+    const fn new(
+        name: &'static str,
+        ops: fn(Op) -> bool,
+        apply: fn(&mut Site) -> RuleResult,
+    ) -> Self {
         Self {
             name,
             passes: &[Pass::B0ToA0],

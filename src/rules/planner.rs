@@ -6,11 +6,11 @@ use rayon::prelude::*;
 
 use super::site::Site;
 use super::{
-    Edits, Pass, Plan, RULES, Rule, States, Trigger, entry, positions, r8_flat_scratch_base,
+    EditPlan, Edits, Pass, RULES, Rule, States, Trigger, entry, positions, r8_flat_scratch_base,
 };
 use crate::error::Result;
 use crate::isa::{Instruction, Op, op};
-use crate::program::{Analysis, Program, Watch, within};
+use crate::program::{Analysis, Program, SiteFilter, within};
 use crate::request::Request;
 use crate::target::Processor;
 use crate::unpatchable::{Cause, Survey, TRAP, Unpatchable};
@@ -24,7 +24,7 @@ pub struct RuleSet {
     by_selector: u32,
     /// Those that look at the DPP forms which only gfx1251 has.
     by_wide_dpp: u32,
-    watch: OnceLock<Watch>,
+    site_filter: OnceLock<SiteFilter>,
 }
 
 fn id(rule: &Rule) -> &'static str {
@@ -58,7 +58,7 @@ impl RuleSet {
                 Processor::Gfx1251 => 0,
                 _ => bits(&|trigger| matches!(trigger, Trigger::Requested(_))),
             },
-            watch: OnceLock::new(),
+            site_filter: OnceLock::new(),
             by_selector: bits(&|trigger| matches!(trigger, Trigger::FlatScratchBase)),
         }
     }
@@ -87,7 +87,7 @@ impl RuleSet {
     }
 
     /// What a [`Program`] must mark for these rules.
-    pub fn watch(&self) -> &Watch {
+    pub fn site_filter(&self) -> &SiteFilter {
         let also = match self.by_selector {
             0 => Instruction::has_wide_dpp,
             _ => {
@@ -96,7 +96,8 @@ impl RuleSet {
         };
         let is_site =
             |op: Op| self.by_opcode[op.index()] != 0 || (op == op::S_TRAP && !self.is_empty());
-        self.watch.get_or_init(|| Watch::new(is_site, also))
+        self.site_filter
+            .get_or_init(|| SiteFilter::new(is_site, also))
     }
 
     /// The edits that a program needs, and every site for which there is none.
@@ -105,13 +106,13 @@ impl RuleSet {
     }
 
     /// The edits of the sites alone, without the rules' `finish` steps, or the first refusal.
-    pub fn plan_sites(&self, program: &Program) -> Result<Plan> {
+    pub fn plan_sites(&self, program: &Program) -> Result<EditPlan> {
         self.run(program, false)?.into_plan(program)
     }
 
     fn run(&self, program: &Program, finishes: bool) -> Result<Survey> {
         if !self.is_empty() {
-            program.check_all_is_seen()?;
+            program.check_no_hidden_instructions()?;
         }
         let has_bare_kernels = finishes
             && self.is_b0_to_a0()
@@ -121,7 +122,7 @@ impl RuleSet {
         let (edits, sites): (Vec<_>, Vec<_>) = units
             .map(|unit| self.plan_unit(program, unit, States::new(has_bare_kernels), finishes))
             .unzip();
-        let plan = Plan::new(edits);
+        let plan = EditPlan::new(edits);
         let (mut traps, mut unpatchable): (Vec<_>, Vec<_>) =
             (sites.into_iter().flatten()).partition(|site| matches!(site.cause, Cause::Trapped));
         traps.sort_by_key(|site| site.address);
@@ -189,7 +190,7 @@ impl RuleSet {
     fn unknown_words(&self, analysis: &Analysis) -> Vec<Unpatchable> {
         let program = analysis.program;
         let ranges = program.units[analysis.unit].ranges.iter();
-        let words = ranges.flat_map(|range| within(&program.findings.undecodable, range, |&at| at));
+        let words = ranges.flat_map(|range| within(&program.scan.undecodable, range, |&at| at));
         let refused =
             words.filter(|&&address| self.is_b0_to_a0() && analysis.is_reachable(address));
         let cause = Cause::UnknownWord;
@@ -200,7 +201,7 @@ impl RuleSet {
 }
 
 /// Refuses each site that a rule changes or refuses in bytes that may be data. The list stays sorted.
-fn add_possible_data(program: &Program, plan: &Plan, unpatchable: &mut Vec<Unpatchable>) {
+fn add_possible_data(program: &Program, plan: &EditPlan, unpatchable: &mut Vec<Unpatchable>) {
     let cause = Cause::MayBeData;
     let mut patched = Vec::new();
     for range in &program.doubtful {

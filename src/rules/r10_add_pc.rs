@@ -16,7 +16,7 @@
 //! ```
 
 use super::site::encode;
-use super::{FixUpKind, Outcome, Rule, Site};
+use super::{FixUpKind, Rule, RuleResult, Site};
 use crate::isa::{Value, op};
 use crate::program::Transfer;
 
@@ -27,7 +27,7 @@ const FAR: u64 = 96 << 10;
 /// The layout fills in the distance; this one has the size of the longest.
 const ANY_DISTANCE: Value = Value::Literal(u64::MAX << 32);
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let program = site.analysis.program;
     let flow = program.flow(site.address, &site.instruction);
     let Transfer::Jump(target) = flow.transfer else {
@@ -38,12 +38,7 @@ fn apply(site: &mut Site) -> Outcome {
             .functions
             .has_data_between(&program.text, site.address, target);
     let function = &program.function_at(site.address).range;
-    let before = |end| {
-        program
-            .findings
-            .long_jumps
-            .partition_point(|jump| jump.0 < end)
-    };
+    let before = |end| program.scan.long_jumps.partition_point(|jump| jump.0 < end);
     site.clear();
     if (crosses_data || before(function.end) - before(function.start) > MANY)
         && let Some(pair) = site.free_sgprs(2).map(Value::Scalar)
@@ -51,8 +46,8 @@ fn apply(site: &mut Site) -> Outcome {
         site.scalar(op::S_GET_PC_I64, &[pair])?;
         let add = encode(op::S_ADD_NC_U64, &[pair, pair, ANY_DISTANCE])?;
         site.push(add);
-        let from_counter = add.size() as u32;
-        site.fix_up(FixUpKind::Literal { from_counter }, target);
+        let from_pc = add.size() as u32;
+        site.fix_up(FixUpKind::Literal { from_pc }, target);
         return site.scalar(op::S_SET_PC_I64, &[pair]);
     }
     site.push(encode(op::S_BRANCH, &[])?);

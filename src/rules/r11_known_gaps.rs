@@ -9,7 +9,7 @@
 //!
 //! Nothing can stand for `s_get_barrier_state`, so it is refused if it can run.
 
-use super::{Outcome, Rule, Site};
+use super::{Rule, RuleResult, Site};
 use crate::isa::{field, op};
 
 pub const RULE: Rule = Rule::new(
@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule::new(
 const SLEEP_FOREVER: u32 = 1 << 15;
 const LONGEST_SLEEP: u32 = 0x7F;
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let instruction = site.instruction;
     if instruction.op() == op::S_GET_BARRIER_STATE {
         if site.analysis.is_reachable(site.address) {

@@ -11,9 +11,9 @@
 //! A wave's first vector-memory instruction must be outside any clause. The entry prologue sees to
 //! that. Where a kernel stays without one, each clause that may hold that instruction goes too.
 
-use super::{Edits, Outcome, Pass, Rule, Site, waits};
+use super::{Edits, Pass, Rule, RuleResult, Site, waits};
 use crate::isa::{Family, Instruction, field, op};
-use crate::program::{Analysis, Code, Solution, falls_through, has_short_distance};
+use crate::program::{Analysis, Code, Solution, falls_through, is_short_branch};
 
 pub const RULE: Rule = Rule {
     passes: Pass::ALL,
@@ -38,7 +38,7 @@ pub fn members<'a>(
     code.following(address + 4).take(length(clause))
 }
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     match site.states.has_bare_kernels && may_hold_first_access(site) {
         true => site.replace(waits::s_nop()),
         false => site.keep(),
@@ -97,7 +97,7 @@ fn stays_whole(code: &Code, address: u64, clause: &Instruction, limit: u64) -> b
             next.is_none_or(|(_, next)| next.op() != op::V_NOP)
         }
         op => match op.family() {
-            Family::Sopp => falls_through(op) && !has_short_distance(op),
+            Family::Sopp => falls_through(op) && !is_short_branch(op),
             Family::Sop1 | Family::Sop2 | Family::Sopc | Family::Sopk => false,
             _ => true,
         },

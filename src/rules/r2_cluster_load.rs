@@ -5,7 +5,7 @@
 //! cluster_load_b32 v0, v1, s[2:3]   ->   global_load_b32 v0, v1, s[2:3]
 //! ```
 
-use super::{Outcome, Rule, Site};
+use super::{Rule, RuleResult, Site};
 use crate::isa::{Op, op};
 
 pub const RULE: Rule = Rule::new("R2-cluster-load", |op| demoted(op).is_some(), apply);
@@ -23,7 +23,7 @@ fn demoted(op: Op) -> Option<Op> {
     })
 }
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     if let Some(global) = demoted(site.instruction.op()) {
         site.replace(site.instruction.with_op(global));
     }

@@ -7,7 +7,7 @@
 //! The plain signal sets no SCC, so where SCC is read it would elect every wave or none. Other ids
 //! then stay as they are, and -3 is refused. An id in M0 cannot be negative, and stays.
 
-use super::{Outcome, Rule, Site};
+use super::{Rule, RuleResult, Site};
 use crate::isa::op;
 use crate::program::constant;
 
@@ -19,7 +19,7 @@ pub const RULE: Rule = Rule::new(
 
 const CLUSTER_BARRIER: i32 = -3;
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let Some(id) = constant(site.instruction.operands()[0].value) else {
         return Ok(());
     };

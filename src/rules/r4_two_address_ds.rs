@@ -15,7 +15,7 @@
 use std::ops::Range;
 
 use super::site::Arg;
-use super::{Outcome, Rule, Site, lds_waits, waits};
+use super::{Rule, RuleResult, Site, lds_waits, waits};
 use crate::isa::{Bank, Instruction, Op, field, op};
 use crate::program::bank_of;
 use crate::range::overlap;
@@ -29,7 +29,7 @@ pub const RULE: Rule = Rule {
 const OFFSET_LIMIT: u32 = 1 << 16;
 
 #[derive(Clone, Copy)]
-struct Form {
+struct DsForm {
     half: Op,
     dwords: u16,
     /// Bytes per unit of offset.
@@ -38,7 +38,7 @@ struct Form {
     has_result: bool,
 }
 
-fn form(op: Op) -> Option<Form> {
+fn form(op: Op) -> Option<DsForm> {
     let (half, unit) = match op {
         op::DS_LOAD_2ADDR_B32 => (op::DS_LOAD_B32, 4),
         op::DS_LOAD_2ADDR_B64 => (op::DS_LOAD_B64, 8),
@@ -54,7 +54,7 @@ fn form(op: Op) -> Option<Form> {
         op::DS_STOREXCHG_2ADDR_STRIDE64_RTN_B64 => (op::DS_STOREXCHG_RTN_B64, 512),
         _ => return None,
     };
-    Some(Form {
+    Some(DsForm {
         half,
         dwords: if matches!(unit, 4 | 256) { 1 } else { 2 },
         unit,
@@ -64,16 +64,16 @@ fn form(op: Op) -> Option<Form> {
 }
 
 /// One of the two accesses, with its physical registers. Those that it lacks are empty.
-struct Half {
+struct HalfAccess {
     offset: u32,
     address: u16,
     data: Range<u16>,
     result: Range<u16>,
 }
 
-impl Half {
+impl HalfAccess {
     #[inline(always)]
-    fn of(pair: &Instruction, form: Form, index: usize, mode: u8) -> Self {
+    fn of(pair: &Instruction, form: DsForm, index: usize, mode: u8) -> Self {
         let first = |number, bank| 256 * u16::from(bank_of(mode, bank)) + pair.get(number) as u16;
         let tuple = |first: u16, exists| first..first + u16::from(exists) * form.dwords;
         let (offset, data) = match index {
@@ -96,14 +96,14 @@ impl Half {
     /// Whether it can be written without a bank switch or a new address.
     fn is_plain(&self, mode: u8) -> bool {
         let is_in = |tuple: &Range<u16>, bank| {
-            tuple.is_empty() || tuple.start / 256 == bank_of(mode, bank).into()
+            tuple.is_empty() || tuple.start / 256 == u16::from(bank_of(mode, bank))
         };
         self.offset < OFFSET_LIMIT
             && is_in(&self.data, Bank::Src1)
             && is_in(&self.result, Bank::Dst)
     }
 
-    fn plain(&self, pair: Instruction, form: Form) -> Instruction {
+    fn plain(&self, pair: Instruction, form: DsForm) -> Instruction {
         let number = |tuple: &Range<u16>| {
             if tuple.is_empty() {
                 0
@@ -119,15 +119,15 @@ impl Half {
     }
 }
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let pair = site.instruction;
     let Some(form) = form(pair.op()) else {
         return Ok(());
     };
     let halves = |mode| {
         [
-            Half::of(&pair, form, 0, mode),
-            Half::of(&pair, form, 1, mode),
+            HalfAccess::of(&pair, form, 0, mode),
+            HalfAccess::of(&pair, form, 1, mode),
         ]
     };
     let writes_one_place =
@@ -184,7 +184,12 @@ fn apply(site: &mut Site) -> Outcome {
 }
 
 /// Emits a half. `far_address` is the scratch register with the raised address, once there is one.
-fn emit(site: &mut Site, form: Form, half: &Half, far_address: &mut Option<u16>) -> Outcome {
+fn emit(
+    site: &mut Site,
+    form: DsForm,
+    half: &HalfAccess,
+    far_address: &mut Option<u16>,
+) -> RuleResult {
     let mut address = half.address;
     if half.offset >= OFFSET_LIMIT {
         address = match *far_address {
@@ -215,7 +220,7 @@ pub fn await_result_register(site: &mut Site) {
     site.push(waits::vector_sources());
 }
 
-fn raise_address(site: &mut Site, to: u16, from: u16) -> Outcome<u16> {
+fn raise_address(site: &mut Site, to: u16, from: u16) -> RuleResult<u16> {
     let operands = [Arg::Vgpr(to), Arg::Vgpr(from), Arg::bits(OFFSET_LIMIT)];
     site.emit(op::V_ADD_NC_U32_E64, &operands)?;
     site.push(waits::vector_results());

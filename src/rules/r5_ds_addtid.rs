@@ -11,7 +11,7 @@
 
 use super::r4_two_address_ds::await_result_register;
 use super::site::Arg;
-use super::{Outcome, Rule, Site, waits};
+use super::{Rule, RuleResult, Site, waits};
 use crate::isa::{Instruction, Value, field, op};
 
 pub const RULE: Rule = Rule::new(
@@ -22,7 +22,7 @@ pub const RULE: Rule = Rule::new(
 
 const ADDRESS_MASK: u32 = (1 << 20) - 1;
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let value = Arg::Vgpr(site.vgpr(&site.instruction.operands()[0])?);
     let offset = site.instruction.get(field::DS_OFFSET);
     let at_offset = |access: Instruction| access.with(field::DS_OFFSET, offset);
@@ -40,7 +40,7 @@ fn apply(site: &mut Site) -> Outcome {
     }
 }
 
-fn compute_address(site: &mut Site, address: Arg) -> Outcome {
+fn compute_address(site: &mut Site, address: Arg) -> RuleResult {
     let m0 = Arg::Other(Value::M0);
     site.emit(
         op::V_MBCNT_LO_U32_B32,

@@ -10,13 +10,13 @@
 //!
 //! The restore needs no wait: the tensor engine replays from its own copy of the descriptor.
 
-use super::{Outcome, Rule, Site};
+use super::{Rule, RuleResult, Site};
 use crate::isa::{Value, op};
 use crate::program::{Registers, SGPRS};
 
 pub const RULE: Rule = Rule::new("R6-tensor-mask", |op| op == op::TENSOR_LOAD_TO_LDS, apply);
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     if is_unmasked(site) {
         return Ok(());
     }
@@ -30,7 +30,7 @@ pub fn is_unmasked(site: &Site) -> bool {
 }
 
 /// The register that holds the mask.
-pub fn mask_register(site: &mut Site) -> Outcome<u8> {
+pub fn mask_register(site: &mut Site) -> RuleResult<u8> {
     let operands = site.instruction.operands();
     let Value::Scalar(first @ ..SGPRS) = operands[1].value else {
         return Err("its descriptor group 1 is not in s0 to s105, so its mask cannot be cleared");
@@ -46,7 +46,7 @@ pub fn mask_register(site: &mut Site) -> Outcome<u8> {
     Ok(first)
 }
 
-pub fn clear_mask(site: &mut Site) -> Outcome {
+pub fn clear_mask(site: &mut Site) -> RuleResult {
     let selector = mask_register(site)?;
     let mask = Value::Scalar(selector);
     site.clear();

@@ -17,9 +17,9 @@
 
 use super::r6_tensor_mask::{clear_mask, is_unmasked, mask_register};
 use super::site::{encode, hwreg};
-use super::{Outcome, Pass, Rule, Site, waits};
+use super::{Pass, Rule, RuleResult, Site, waits};
 use crate::isa::{Family, Instruction, Value, field, op};
-use crate::program::{Analysis, Code, Entry, Registers, Solution, constant};
+use crate::program::{Analysis, Code, EntryKind, Registers, Solution, constant};
 
 pub const RULE: Rule = Rule {
     passes: &[Pass::StrictB0],
@@ -36,7 +36,7 @@ const HW_REG_IB_STS2: u32 = 28;
 const CLUSTER_ID: u32 = hwreg(HW_REG_IB_STS2, 6, 4);
 const TEST_LENGTH: usize = 5;
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     if is_unmasked(site) || is_patched(site) {
         return Ok(());
     }
@@ -72,7 +72,7 @@ fn apply(site: &mut Site) -> Outcome {
 }
 
 /// Clears the mask if the wave is in no cluster, and leaves its old value in `saved`.
-fn test(mask: Value, saved: Value) -> Outcome<[Instruction; TEST_LENGTH]> {
+fn test(mask: Value, saved: Value) -> RuleResult<[Instruction; TEST_LENGTH]> {
     let zero = Value::int(0);
     Ok([
         encode(op::S_GETREG_B32, &[saved])?.with(field::SIMM16, CLUSTER_ID),
@@ -85,7 +85,7 @@ fn test(mask: Value, saved: Value) -> Outcome<[Instruction; TEST_LENGTH]> {
 
 fn is_patched(site: &Site) -> bool {
     let mask = site.instruction.operands()[1].value;
-    let earlier = site.text.straight_before(site.address);
+    let earlier = site.text.straight_line_before(site.address);
     let mut earlier = earlier.map(|(_, i)| i).peekable();
     earlier.next_if(|wait| wait.op() == op::S_WAIT_TENSORCNT);
     earlier.next_if(|restore| restore.op() == op::S_CMP_LG_U32);
@@ -145,7 +145,7 @@ impl LateScc {
 
 fn solve_late_scc(analysis: &Analysis) -> Solution<LateScc> {
     let seed = |entry| match entry {
-        Entry::Kernel => LateScc::None,
+        EntryKind::Kernel => LateScc::None,
         _ => LateScc::Any,
     };
     analysis.solve(seed, LateScc::or, |late, _, instruction| {

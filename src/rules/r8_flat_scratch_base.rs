@@ -12,7 +12,7 @@
 //! With no SGPR pair to spare, two `v_mov_b32` build the base in the destination, or in scratch.
 
 use super::site::Arg;
-use super::{Outcome, Rule, Site, Trigger, waits};
+use super::{Rule, RuleResult, Site, Trigger, waits};
 use crate::isa::{Bank, Family, Field, Instruction, Operand, Value, field, op};
 use crate::program::{Registers, with_bank};
 
@@ -44,7 +44,7 @@ fn reading(instruction: Instruction, selector: u32) -> Instruction {
     fields.fold(instruction, |new, field| new.with(field, selector))
 }
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     let instruction = site.instruction;
     let operands = instruction.operands();
     if !operands.iter().any(is_wide_base) || instruction.op().is_matrix() {
@@ -75,7 +75,7 @@ fn apply(site: &mut Site) -> Outcome {
     Ok(())
 }
 
-fn read_from_vgprs(site: &mut Site) -> Outcome {
+fn read_from_vgprs(site: &mut Site) -> RuleResult {
     let instruction = site.instruction;
     let operands = instruction.operands();
     let mut mode = site.mode()?;

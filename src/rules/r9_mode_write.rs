@@ -7,7 +7,7 @@
 //!                                                             s_setreg_imm32_b32 ...
 //! ```
 
-use super::{Outcome, Rule, Site, waits};
+use super::{Rule, RuleResult, Site, waits};
 use crate::isa::op;
 use crate::program::{Code, is_mode_write};
 
@@ -22,8 +22,8 @@ pub const RULE: Rule = Rule {
 
 const NOPS: usize = 2;
 
-fn apply(site: &mut Site) -> Outcome {
-    let earlier = site.text.straight_before(site.address).take(NOPS);
+fn apply(site: &mut Site) -> RuleResult {
+    let earlier = site.text.straight_line_before(site.address).take(NOPS);
     let present = earlier.take_while(|(_, i)| i.op() == op::V_NOP).count();
     if is_mode_write(&site.instruction) && present < NOPS {
         site.clear();

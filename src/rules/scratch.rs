@@ -13,7 +13,7 @@
 use std::ops::Range;
 
 use super::site::Arg;
-use super::{Outcome, Site, waits};
+use super::{RuleResult, Site, waits};
 use crate::isa::op;
 use crate::program::{Needs, Registers, SGPRS, VGPRS};
 
@@ -87,7 +87,7 @@ impl Site<'_> {
     }
 
     /// Takes one SGPR, or an aligned pair, and returns its selector. It spills if it must.
-    pub fn scratch_sgprs(&mut self, count: u8) -> Outcome<u8> {
+    pub fn scratch_sgprs(&mut self, count: u8) -> RuleResult<u8> {
         match self.free_sgprs(count) {
             Some(first) => Ok(first),
             None => self.spill_sgprs(count),
@@ -121,7 +121,7 @@ impl Site<'_> {
         self.wait_once(waits::replays());
     }
 
-    fn spill_sgprs(&mut self, count: u8) -> Outcome<u8> {
+    fn spill_sgprs(&mut self, count: u8) -> RuleResult<u8> {
         self.mode()?;
         let first = self.busy().free_sgprs(count, 0).ok_or(NO_SGPRS)?;
         let mut spills = match self.spills.take() {
@@ -147,7 +147,7 @@ impl Site<'_> {
     }
 
     /// Gives the spilled SGPRs their values back, at the end of a rule's patch.
-    pub(super) fn reload_spills(&mut self) -> Outcome {
+    pub(super) fn reload_spills(&mut self) -> RuleResult {
         let Some(Spills { vgpr, sgprs }) = self.spills.take() else {
             return Ok(());
         };
@@ -188,7 +188,7 @@ impl Site<'_> {
 
     /// Takes `count` VGPRs in a row, from an even number if several, and returns the first. Only
     /// their active lanes may be written.
-    pub fn scratch_vgprs(&mut self, count: u16) -> Outcome<u16> {
+    pub fn scratch_vgprs(&mut self, count: u16) -> RuleResult<u16> {
         self.mode()?;
         let counts = self.vgpr_counts();
         let outside = |live: Registers| {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::scratch::Spills;
-use super::{Edits, FixUp, FixUpKind, Outcome, States, waits};
+use super::{Edits, FixUp, FixUpKind, RuleResult, States, waits};
 use crate::isa::{self, Instruction, Op, Operand, Value, field, op};
 use crate::program::{Analysis, Code, Modes, Needs, Registers, VGPRS, physical, with_bank};
 
@@ -90,7 +90,7 @@ impl<'a> Site<'a> {
         }
     }
 
-    pub(super) fn run(&mut self, apply: fn(&mut Site) -> Outcome, bit: u32) -> Outcome {
+    pub(super) fn run(&mut self, apply: fn(&mut Site) -> RuleResult, bit: u32) -> RuleResult {
         apply(self)?;
         self.reload_spills()?;
         self.restore_mode();
@@ -133,12 +133,12 @@ impl<'a> Site<'a> {
         self.analysis.modes(self.address)
     }
 
-    pub fn mode(&self) -> Outcome<u8> {
+    pub fn mode(&self) -> RuleResult<u8> {
         self.modes().known().ok_or(UNKNOWN_MODE)
     }
 
     /// An operand of the instruction, as an operand for new ones.
-    pub fn arg(&self, operand: &Operand) -> Outcome<Arg> {
+    pub fn arg(&self, operand: &Operand) -> RuleResult<Arg> {
         Ok(match (physical(operand, self.mode()?), operand.value) {
             (Some(registers), _) => Arg::Vgpr(registers.start),
             (None, value) => Arg::Other(value),
@@ -146,7 +146,7 @@ impl<'a> Site<'a> {
     }
 
     /// The first register of one of the instruction's VGPR operands.
-    pub fn vgpr(&self, operand: &Operand) -> Outcome<u16> {
+    pub fn vgpr(&self, operand: &Operand) -> RuleResult<u16> {
         let registers = physical(operand, self.mode()?).ok_or("an operand must be a VGPR")?;
         Ok(registers.start)
     }
@@ -209,8 +209,8 @@ impl<'a> Site<'a> {
     pub fn rebuild(
         &mut self,
         position: usize,
-        build: impl FnOnce(&mut Self) -> Outcome,
-    ) -> Outcome {
+        build: impl FnOnce(&mut Self) -> RuleResult,
+    ) -> RuleResult {
         let rest = self.code.split_off(position);
         build(self)?;
         self.restore_mode();
@@ -224,7 +224,7 @@ impl<'a> Site<'a> {
     }
 
     /// Adds an instruction that runs in `mode`.
-    pub fn push_in(&mut self, mode: u8, instruction: Instruction) -> Outcome {
+    pub fn push_in(&mut self, mode: u8, instruction: Instruction) -> RuleResult {
         let is_valu = |instruction: &Instruction| instruction.op().is_valu();
         if is_valu(&instruction)
             && !self.code.iter().any(is_valu)
@@ -241,18 +241,18 @@ impl<'a> Site<'a> {
     /// Whether the last vector instruction before the site may be a transcendental one. That runs
     /// beside the next, which must not read its result or write its source; no wait helps.
     fn may_follow_transcendental(&self) -> bool {
-        let mut earlier = self.text.straight_before(self.address).take(LOOK_BACK);
+        let mut earlier = self.text.straight_line_before(self.address).take(LOOK_BACK);
         (earlier.find(|(_, i)| i.op().is_valu())).is_none_or(|(_, i)| i.op().is_transcendental())
     }
 
     /// Adds an instruction with no VGPR operand.
-    pub fn scalar(&mut self, op: Op, operands: &[Value]) -> Outcome {
+    pub fn scalar(&mut self, op: Op, operands: &[Value]) -> RuleResult {
         self.push(encode(op, operands)?);
         Ok(())
     }
 
     /// Adds an instruction, with its operands in assembly order.
-    pub fn emit(&mut self, op: Op, args: &[Arg]) -> Outcome {
+    pub fn emit(&mut self, op: Op, args: &[Arg]) -> RuleResult {
         self.emit_with(op, args, |instruction| instruction)
     }
 
@@ -262,7 +262,7 @@ impl<'a> Site<'a> {
         op: Op,
         args: &[Arg],
         finish: impl Fn(Instruction) -> Instruction,
-    ) -> Outcome {
+    ) -> RuleResult {
         let mut values = [Value::NULL; 6];
         for (value, arg) in values.iter_mut().zip(args) {
             *value = match *arg {
@@ -305,6 +305,6 @@ pub const fn hwreg(register: u32, offset: u32, size: u32) -> u32 {
     register | offset << 6 | (size - 1) << 11
 }
 
-pub fn encode(op: Op, operands: &[Value]) -> Outcome<Instruction> {
+pub fn encode(op: Op, operands: &[Value]) -> RuleResult<Instruction> {
     isa::encode(op, operands).ok_or("its operands have no encoding in the replacement")
 }

@@ -2,7 +2,7 @@
 //! instructions. They need no VCC or SCC, and do not depend on the rounding or denormal modes.
 
 use super::site::{Arg, encode, hwreg};
-use super::{Outcome, Site};
+use super::{RuleResult, Site};
 use crate::isa::{Value, field, op};
 
 const HW_REG_WAVE_MODE: u32 = 1;
@@ -15,23 +15,23 @@ const NORMAL_EXPONENT: u32 = 113;
 
 /// A format, less any sign bit.
 #[derive(Clone, Copy)]
-pub struct Format {
+pub struct FloatFormat {
     fraction_bits: u32,
     /// The code behind that of the largest finite value.
     overflow: u32,
 }
 
-pub const UE5M3: Format = Format {
+pub const UE5M3: FloatFormat = FloatFormat {
     fraction_bits: 3,
     overflow: 0xFF,
 };
 
-pub const F16: Format = Format {
+pub const F16: FloatFormat = FloatFormat {
     fraction_bits: 10,
     overflow: 0x7C00,
 };
 
-impl Format {
+impl FloatFormat {
     /// The fraction bits that a normal f32 value loses.
     fn dropped_bits(self) -> u32 {
         FRACTION_BITS - self.fraction_bits
@@ -44,7 +44,7 @@ impl Format {
 
     /// Overwrites `code`, gives `value` its f32 bits, and sets `mask` to all ones where it is not
     /// finite. There `value` has the code's fraction.
-    pub fn decode(self, site: &mut Site, code: Arg, value: Arg, mask: Arg) -> Outcome {
+    pub fn decode(self, site: &mut Site, code: Arg, value: Arg, mask: Arg) -> RuleResult {
         // A subnormal is code x 2^-scale. Lowering the exponent of 0 gives a negative number.
         let scale = 14 + self.fraction_bits;
         site.emit(op::V_CVT_F32_U32_E64, &[value, code])?;
@@ -66,7 +66,7 @@ impl Format {
 }
 
 /// Reads MODE.FP16_OVFL into a scratch SGPR.
-pub fn read_fp16_overflow(site: &mut Site) -> Outcome<Arg> {
+pub fn read_fp16_overflow(site: &mut Site) -> RuleResult<Arg> {
     let selector = site.scratch_sgprs(1)?;
     let read = encode(op::S_GETREG_B32, &[Value::Scalar(selector)])?;
     site.push(read.with(field::SIMM16, FP16_OVFL));
@@ -74,13 +74,13 @@ pub fn read_fp16_overflow(site: &mut Site) -> Outcome<Arg> {
 }
 
 /// Sets `mask` to all ones where `a` is less than `b`; both are below 2^31.
-fn less_than(site: &mut Site, mask: Arg, a: Arg, b: Arg) -> Outcome {
+fn less_than(site: &mut Site, mask: Arg, a: Arg, b: Arg) -> RuleResult {
     site.emit(op::V_SUB_NC_U32_E64, &[mask, a, b])?;
     site.emit(op::V_ASHRREV_I32_E64, &[mask, Arg::int(31), mask])
 }
 
 pub struct Encoder {
-    pub format: Format,
+    pub format: FloatFormat,
     /// Gets the code in its low bits; the other bits may be set.
     pub code: Arg,
     pub shift: Arg,
@@ -91,7 +91,7 @@ pub struct Encoder {
 
 impl Encoder {
     /// Rounds the magnitude of `x` to nearest even, or by the top bits of `seed`.
-    pub fn encode(&self, site: &mut Site, x: Arg, seed: Option<Arg>) -> Outcome {
+    pub fn encode(&self, site: &mut Site, x: Arg, seed: Option<Arg>) -> RuleResult {
         let Self {
             format,
             code,

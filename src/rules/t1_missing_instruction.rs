@@ -3,7 +3,7 @@
 //! The opcode table says which processors have each one. An opcode that B0 has and A0 lacks is no
 //! trigger when the source is B0, since other rules replace it.
 
-use super::{Outcome, Pass, Rule, Site, Trigger};
+use super::{Pass, Rule, RuleResult, Site, Trigger};
 
 pub const RULE: Rule = Rule {
     passes: Pass::ALL,
@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
     ..Rule::new("T1-missing-instruction", |_| false, apply)
 };
 
-fn apply(site: &mut Site) -> Outcome {
+fn apply(site: &mut Site) -> RuleResult {
     if !site.analysis.is_reachable(site.address) {
         site.notice("copied, since no path reaches it; the target lacks this instruction");
         return Ok(());

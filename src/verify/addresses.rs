@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::moves::Origin;
 use super::uses::UseSearch;
-use super::{Check, Pair, ensure};
+use super::{Check, Versions, ensure};
 use crate::isa::op;
 use crate::layout::{New, Old, SpanKind};
 use crate::program::{Addition, Fate, Reference, Registers, Trace, constant_of, relative_pointers};
@@ -32,8 +32,8 @@ pub struct OldAddresses {
 }
 
 /// `kept` holds the addresses that relocations and symbols give the program.
-pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<OldAddresses> {
-    let (new, traces) = (pair.new, &pair.new.addresses.traces);
+pub fn check(versions: &Versions, mut kept: Vec<Old>) -> Check<OldAddresses> {
+    let (new, traces) = (versions.new, &versions.new.addresses.traces);
     let mut groups = Vec::new();
     let mut start = 0;
     while let Some(first) = traces.get(start) {
@@ -42,13 +42,18 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<OldAddresses> {
         groups.push(start..start + count);
         start += count;
     }
-    groups.retain(|group| pair.moves.origin(New(traces[group.start].get_pc)).is_some());
+    groups.retain(|group| {
+        versions
+            .moves
+            .origin(New(traces[group.start].get_pc))
+            .is_some()
+    });
     let by_function = groups.into_par_iter().map(|positions| {
         let mut search = UseSearch::new(new, traces[positions.start].get_pc);
         let mut results = TraceResults::default();
         for position in positions {
-            let checked = check_trace(pair, position, &mut search, &mut results);
-            pair.at(New(traces[position].get_pc), checked)?;
+            let checked = check_trace(versions, position, &mut search, &mut results);
+            versions.at(New(traces[position].get_pc), checked)?;
         }
         Ok(results)
     });
@@ -60,41 +65,41 @@ pub fn check(pair: &Pair, mut kept: Vec<Old>) -> Check<OldAddresses> {
         entered.append(&mut results.unchanged);
         followed.append(&mut results.followed);
     }
-    if pair.moves.moves_code {
-        kept.extend(relative_table_targets(pair));
+    if versions.moves.moves_code {
+        kept.extend(relative_table_targets(versions));
     }
     entered.extend(&kept);
     for values in [&mut kept, &mut entered] {
-        values.retain(|&value| pair.moves.holding(value).is_some());
+        values.retain(|&value| versions.moves.holding(value).is_some());
         values.sort();
         values.dedup();
     }
     for (site, target) in followed {
         if kept.binary_search(&target).is_ok() {
             let flaw = "the address that it calls differs from the other pointers to it";
-            return pair.at(site, Err(flaw.to_owned()));
+            return versions.at(site, Err(flaw.to_owned()));
         }
     }
     Ok(OldAddresses { kept, entered })
 }
 
 /// The named functions that the input's relative tables lead to.
-fn relative_table_targets(pair: &Pair) -> impl Iterator<Item = Old> {
+fn relative_table_targets(versions: &Versions) -> impl Iterator<Item = Old> {
     let is_function = |address| {
-        let body = pair.moves.landing(Old(address));
-        let body = body.filter(|body| pair.new.text.is_start(body.0));
-        body.is_some_and(|body| pair.new.functions.is_named(body.0))
-            && !pair.old.is_kernel_entry(address)
+        let body = versions.moves.landing(Old(address));
+        let body = body.filter(|body| versions.new.text.is_start(body.0));
+        body.is_some_and(|body| versions.new.functions.is_named(body.0))
+            && !versions.old.is_kernel_entry(address)
     };
-    let found = relative_pointers(pair.old, is_function, |address, _| is_function(address));
+    let found = relative_pointers(versions.old, is_function, |address, _| is_function(address));
     found.likely.into_iter().map(Old)
 }
 
 /// By how much the constant of an addition grew.
-fn growth(pair: &Pair, addition: Addition) -> Option<u64> {
+fn growth(versions: &Versions, addition: Addition) -> Option<u64> {
     let constants = |at| {
-        let (_, old) = pair.moves.original(New(at))?;
-        Some([old, pair.new.text.fetch(at)?].map(|add| constant_of(&add)))
+        let (_, old) = versions.moves.original(New(at))?;
+        Some([old, versions.new.text.fetch(at)?].map(|add| constant_of(&add)))
     };
     let [old, new] = match addition {
         Addition::Wide(at) => constants(at)?,
@@ -107,17 +112,17 @@ fn growth(pair: &Pair, addition: Addition) -> Option<u64> {
 }
 
 fn check_trace(
-    pair: &Pair,
+    versions: &Versions,
     position: usize,
     search: &mut UseSearch,
     results: &mut TraceResults,
 ) -> Check {
-    let trace = &pair.new.addresses.traces[position];
+    let trace = &versions.new.addresses.traces[position];
     let get_pc = New(trace.get_pc);
-    let (site, inserted) = match pair.moves.origin(get_pc) {
+    let (site, inserted) = match versions.moves.origin(get_pc) {
         Some((_, Origin::Copy(site))) => (site, 0),
-        Some((_, Origin::Span(span))) if span.kind == SpanKind::Reference => {
-            let add = pair.new.text.fetch(trace.pc());
+        Some((_, Origin::Span(span))) if span.kind == SpanKind::Correction => {
+            let add = versions.new.text.fetch(trace.pc());
             (span.old, add.map_or(0, |add| constant_of(&add)))
         }
         // An `s_get_pc_i64` inside a patch is checked with the jump that the patch stands for.
@@ -127,12 +132,12 @@ fn check_trace(
     let added = |reference: &Reference| {
         let grown = reference
             .addition
-            .and_then(|addition| growth(pair, addition));
+            .and_then(|addition| growth(versions, addition));
         inserted.wrapping_add(grown.unwrap_or(0))
     };
-    if pair.old.is_relocatable() {
+    if versions.old.is_relocatable() {
         let mut references = trace.references.iter();
-        return references.try_for_each(|r| check_target(pair, r, moved, added(r)).map(drop));
+        return references.try_for_each(|r| check_target(versions, r, moved, added(r)).map(drop));
     }
     let reference = trace.references.first();
     let added = reference.map_or(inserted, added);
@@ -141,20 +146,20 @@ fn check_trace(
         .filter(|_| added != inserted)
     {
         ensure!(
-            is_only_use(pair, trace, addition),
+            is_only_use(versions, trace, addition),
             "its value is used without the constant that was corrected"
         );
     }
     if moved.wrapping_add(added) == 0 {
         let is_in_new_section = |address| {
-            let section = pair.new.object.section_at(address);
-            section.is_some_and(|index| index >= pair.old.sections.len())
+            let section = versions.new.object.section_at(address);
+            section.is_some_and(|index| index >= versions.old.sections.len())
         };
         let jump = reference.filter(|r| r.fate == Fate::Jump && !is_in_new_section(r.target));
         if let Some(jump) = jump {
-            return check_target(pair, jump, moved, added).map(drop);
+            return check_target(versions, jump, moved, added).map(drop);
         }
-        let values = pair.new.addresses.values_of(position).map(Old);
+        let values = versions.new.addresses.values_of(position).map(Old);
         match reference.map(|reference| reference.fate) {
             Some(Fate::Kept) => results.kept.extend(values),
             Some(Fate::Jump) => results.unchanged.extend(values),
@@ -169,7 +174,7 @@ fn check_trace(
         "the address that it forms changed, and is not only the target of one jump"
     );
     if let Some(reference) = reference {
-        let target = check_target(pair, reference, moved, added)?;
+        let target = check_target(versions, reference, moved, added)?;
         results
             .followed
             .extend(uses.is_called.then_some((get_pc, target)));
@@ -178,13 +183,13 @@ fn check_trace(
 }
 
 /// Checks an address that follows the code, and returns what it was.
-fn check_target(pair: &Pair, reference: &Reference, moved: u64, added: u64) -> Check<Old> {
+fn check_target(versions: &Versions, reference: &Reference, moved: u64, added: u64) -> Check<Old> {
     let new = New(reference.target);
     let old = Old((new - moved - added).0);
     let is_right = match reference.fate {
-        Fate::Jump => pair.moves.landing(old) == Some(new),
-        Fate::Hint if added == 0 && pair.old.section_at(old.0).is_none() => true,
-        Fate::Hint | Fate::Kept => pair.moves.pointees(old).contains(&new),
+        Fate::Jump => versions.moves.landing(old) == Some(new),
+        Fate::Hint if added == 0 && versions.old.section_at(old.0).is_none() => true,
+        Fate::Hint | Fate::Kept => versions.moves.pointees(old).contains(&new),
     };
     ensure!(
         is_right,
@@ -195,8 +200,8 @@ fn check_target(pair: &Pair, reference: &Reference, moved: u64, added: u64) -> C
 
 /// Whether an addition is the only use of a PC value: it is the first to read it, it overwrites it,
 /// and no label lies between.
-fn is_only_use(pair: &Pair, trace: &Trace, addition: Addition) -> bool {
-    let code = pair.new.text.of(trace.get_pc);
+fn is_only_use(versions: &Versions, trace: &Trace, addition: Addition) -> bool {
+    let code = versions.new.text.of(trace.get_pc);
     let Some(get_pc) = code.fetch(trace.get_pc) else {
         return false;
     };

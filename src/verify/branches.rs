@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::moves::{Moves, Origin};
-use super::{Check, Pair, ensure};
+use super::moves::{CheckedMap, Origin};
+use super::{Check, Versions, ensure};
 use crate::isa::{Instruction, op};
 use crate::layout::{New, Old, SpanKind};
 use crate::program::{
-    Analysis, Code, FETCH_AHEAD, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, Transfer, is_fill,
-    long_target, prefetch_target, short_target,
+    Analysis, Code, FETCH_AHEAD, PREFETCH_OVERSHOOT_LIMIT, PREFETCH_REACH, Transfer,
+    branch_target_of, is_fill, long_target, prefetch_target,
 };
 
 /// The target of the word at an address, if that is an `s_branch`.
@@ -18,18 +18,18 @@ pub fn plain_branch_target(code: &Code, address: New) -> Option<New> {
 
 fn branch_target(address: New, word: u32) -> Option<New> {
     let is_branch = Instruction::from_words(&[word])?.op() == op::S_BRANCH;
-    is_branch.then(|| New(short_target(address.0, word)))
+    is_branch.then(|| New(branch_target_of(address.0, word)))
 }
 
 /// The slots of each island, sorted.
 pub struct Islands(Vec<Range<New>>);
 
 impl Islands {
-    pub fn new(pair: &Pair) -> Self {
-        Self::of(&pair.moves)
+    pub fn new(versions: &Versions) -> Self {
+        Self::of(&versions.moves)
     }
 
-    pub fn of(moves: &Moves) -> Self {
+    pub fn of(moves: &CheckedMap) -> Self {
         let islands = moves.sections.iter().flat_map(|section| {
             let islands = section
                 .spans
@@ -43,12 +43,14 @@ impl Islands {
     }
 
     /// Whether a branch to `address` ends up at `goal`.
-    pub fn lead(&self, pair: &Pair, address: New, goal: New) -> bool {
-        self.follow(address, goal, |at| Some(pair.new.text.at(at.0)?.word(at.0)))
+    pub fn lead(&self, versions: &Versions, address: New, goal: New) -> bool {
+        self.follow(address, goal, |at| {
+            Some(versions.new.text.at(at.0)?.word(at.0))
+        })
     }
 
     /// The same for a linked result that is not analysed yet.
-    pub fn lead_in(&self, moves: &Moves, address: New, goal: New) -> bool {
+    pub fn lead_in(&self, moves: &CheckedMap, address: New, goal: New) -> bool {
         let word_at = |at| Some(u32::from_le_bytes(*moves.new_code(at)?.first_chunk()?));
         address.0.is_multiple_of(4) && self.follow(address, goal, word_at)
     }
@@ -69,64 +71,69 @@ impl Islands {
 
 /// Checks the code that ends at `end` and stands for the `s_add_pc_i64` at `site`.
 pub fn check_long_jump(
-    pair: &Pair,
+    versions: &Versions,
     islands: &Islands,
     site: Old,
     jump: &Instruction,
     end: New,
 ) -> Check {
-    let Some(goal) = long_target(site.0, jump).and_then(|target| pair.moves.landing(Old(target)))
+    let Some(goal) =
+        long_target(site.0, jump).and_then(|target| versions.moves.landing(Old(target)))
     else {
         return Ok(());
     };
-    let last = pair
+    let last = versions
         .new
         .text
         .at(end.0 - 4)
         .and_then(|code| code.before(end.0));
-    let transfer = last.map(|(address, last)| pair.new.flow(address, &last).transfer);
+    let transfer = last.map(|(address, last)| versions.new.flow(address, &last).transfer);
     ensure!(
-        !pair.new.text.is_start(goal.0)
-            || matches!(transfer, Some(Transfer::Jump(to)) if islands.lead(pair, New(to), goal)),
+        !versions.new.text.is_start(goal.0)
+            || matches!(transfer, Some(Transfer::Jump(to)) if islands.lead(versions, New(to), goal)),
         "the jump does not lead where it did"
     );
     Ok(())
 }
 
 /// Checks the long jumps and prefetches that were copied, the obstacles, and the end of the code.
-pub fn check_moved_code(pair: &Pair, islands: &Islands) -> Check {
-    let new = pair.new;
-    for &(site, _) in &new.findings.long_jumps {
+pub fn check_moved_code(versions: &Versions, islands: &Islands) -> Check {
+    let new = versions.new;
+    for &(site, _) in &new.scan.long_jumps {
         let jump = new.text.fetch(site);
-        if let (Some((_, Origin::Copy(old))), Some(jump)) = (pair.moves.origin(New(site)), jump) {
+        if let (Some((_, Origin::Copy(old))), Some(jump)) = (versions.moves.origin(New(site)), jump)
+        {
             let end = New(site + jump.size() as u64);
-            pair.at(New(site), check_long_jump(pair, islands, old, &jump, end))?;
+            versions.at(
+                New(site),
+                check_long_jump(versions, islands, old, &jump, end),
+            )?;
         }
     }
-    if pair.moves.moves_code {
-        for &address in &new.findings.prefetches {
-            pair.at(New(address), check_prefetch(pair, New(address)))?;
+    if versions.moves.moves_code {
+        for &address in &new.scan.prefetches {
+            versions.at(New(address), check_prefetch(versions, New(address)))?;
         }
-        check_obstacles(pair)?;
-        check_prefetch_ends(pair)?;
+        check_obstacles(versions)?;
+        check_prefetch_ends(versions)?;
     }
-    check_fetch_end(pair)
+    check_fetch_end(versions)
 }
 
-fn check_prefetch(pair: &Pair, address: New) -> Check {
+fn check_prefetch(versions: &Versions, address: New) -> Check {
     const REACH: u64 = 1 << 23;
-    let Some((site, prefetch)) = pair.moves.original(address) else {
+    let Some((site, prefetch)) = versions.moves.original(address) else {
         return Ok(());
     };
     let target = Old(prefetch_target(site.0, &prefetch));
     let next = address + 8;
-    let found = New(pair.new.prefetch_target(address.0).0);
+    let found = New(versions.new.prefetch_target(address.0).0);
     let is_aimed_at = |goal: New| match (goal - next).wrapping_add(REACH) < 2 * REACH {
         true => found == goal,
         false => found == next,
     };
-    let is_right = match pair.old.section_at(target.0) {
-        Some(_) => pair.moves.pointees(target).into_iter().any(is_aimed_at),
+    let is_right = match versions.old.section_at(target.0) {
+        Some(_) => versions.moves.pointees(target).into_iter().any(is_aimed_at),
         None => is_aimed_at(address + (target - site)),
     };
     ensure!(is_right, "it does not prefetch what it did");
@@ -135,22 +142,22 @@ fn check_prefetch(pair: &Pair, address: New) -> Check {
 
 /// An instruction that should have kept the code from moving was copied, so the result shows it
 /// too.
-fn check_obstacles(pair: &Pair) -> Check {
-    let obstacles = pair.new.obstacles.iter();
-    let copied = obstacles.filter(|found| pair.moves.origin(New(found.address)).is_some());
+fn check_obstacles(versions: &Versions) -> Check {
+    let obstacles = versions.new.obstacles.iter();
+    let copied = obstacles.filter(|found| versions.moves.origin(New(found.address)).is_some());
     let copied: Vec<_> = copied.collect();
-    match Analysis::first_reachable(pair.new, copied.iter().map(|found| found.address)) {
+    match Analysis::first_reachable(versions.new, copied.iter().map(|found| found.address)) {
         Some(position) => {
             let flaw = format!("code moved although {}", copied[position].reason);
-            pair.at(New(copied[position].address), Err(flaw))
+            versions.at(New(copied[position].address), Err(flaw))
         }
         None => Ok(()),
     }
 }
 
-fn check_prefetch_ends(pair: &Pair) -> Check {
-    let (new, object) = (pair.new, pair.new.object);
-    let relative = new.findings.prefetches.iter().filter_map(|&address| {
+fn check_prefetch_ends(versions: &Versions) -> Check {
+    let (new, object) = (versions.new, versions.new.object);
+    let relative = new.scan.prefetches.iter().filter_map(|&address| {
         let (target, is_in_section) = new.prefetch_target(address);
         (!is_in_section || new.text.is_code(target)).then_some((address, target))
     });
@@ -173,14 +180,14 @@ fn check_prefetch_ends(pair: &Pair) -> Check {
 
 /// Instruction fetch behind the last instruction stays inside the image, unless the code is as it
 /// was.
-fn check_fetch_end(pair: &Pair) -> Check {
-    let object = pair.new.object;
+fn check_fetch_end(versions: &Versions) -> Check {
+    let object = versions.new.object;
     let last = object.code_sections().last();
     let Some((index, section)) = last.filter(|_| !object.is_relocatable()) else {
         return Ok(());
     };
-    let old = pair.old.sections.get(index).map(|old| old.addresses());
-    let has_stayed = old == Some(section.addresses()) && !pair.moves.moves_code;
+    let old = versions.old.sections.get(index).map(|old| old.addresses());
+    let has_stayed = old == Some(section.addresses()) && !versions.moves.moves_code;
     let too_late = object.image_end().saturating_sub(FETCH_AHEAD);
     let first = too_late.saturating_sub(section.address).div_ceil(4) as usize;
     let mut words = section.data.as_chunks().0.iter().skip(first);

@@ -2,39 +2,39 @@
 
 use foldhash::HashSet;
 
-use super::Pair;
+use super::Versions;
 use super::thunks::Thunk;
 use crate::layout::Old;
-use crate::program::{Program, Transfer, convention, is_inside_closed_kernel};
+use crate::program::{Program, Transfer, convention, is_inside_kernel_without_indirect_jumps};
 
 /// A function by its position, or the one node that stands for every pointer.
-pub type Node = usize;
+pub type CallNode = usize;
 
-pub struct Calls<'a> {
+pub struct ReturnPoints<'a> {
     program: &'a Program<'a>,
     thunks: &'a [Thunk],
     /// By node: where its calls go on when it returns.
     return_points: Vec<Vec<u64>>,
     /// By node: those that jump or fall into it, and so return when it does.
-    jumpers: Vec<Vec<Node>>,
+    jumpers: Vec<Vec<CallNode>>,
     /// By node: those that call it or jump to it.
-    pub callers: Vec<Vec<Node>>,
+    pub callers: Vec<Vec<CallNode>>,
     /// Where pointers lead.
     pub pointed: Vec<u64>,
     /// The functions that other objects can call.
-    pub exposed: HashSet<Node>,
+    pub exposed: HashSet<CallNode>,
     /// By node: whether it can run for a caller in another object.
     pub serves_others: Vec<bool>,
     /// By node: whether that can be a kernel whose VGPRs are not known.
     pub serves_foreign_kernels: Vec<bool>,
 }
 
-impl<'a> Calls<'a> {
-    pub fn new(pair: &Pair<'a>, thunks: &'a [Thunk], kept: &[Old]) -> Self {
-        let program = pair.new;
+impl<'a> ReturnPoints<'a> {
+    pub fn new(versions: &Versions<'a>, thunks: &'a [Thunk], kept: &[Old]) -> Self {
+        let program = versions.new;
         let (functions, count) = (&program.functions, program.functions.len() + 1);
         let is_body =
-            |address: u64| !is_added(pair, address) || program.object.is_kernel_entry(address);
+            |address: u64| !is_added(versions, address) || program.object.is_kernel_entry(address);
         let mut calls = Self {
             program,
             thunks,
@@ -54,10 +54,15 @@ impl<'a> Calls<'a> {
             .copied()
             .filter(|&at| is_body(at));
         let bodies = thunks.iter().map(|thunk| thunk.body.0).filter(|&body| {
-            !is_inside_closed_kernel(program.object, functions, &program.transfers, body)
+            !is_inside_kernel_without_indirect_jumps(
+                program.object,
+                functions,
+                &program.transfers,
+                body,
+            )
         });
         calls.pointed = direct.chain(bodies).collect();
-        let mut jumps: Vec<(Node, Node)> = program.units.edges.clone();
+        let mut jumps: Vec<(CallNode, CallNode)> = program.units.edges.clone();
         jumps.retain(|&(from, to)| {
             [from, to]
                 .iter()
@@ -97,15 +102,15 @@ impl<'a> Calls<'a> {
 
         let held = kept
             .iter()
-            .filter(|value| !pair.old.is_kernel_entry(value.0));
+            .filter(|value| !versions.old.is_kernel_entry(value.0));
         let held = held
-            .filter_map(|&value| pair.moves.landing(value))
+            .filter_map(|&value| versions.moves.landing(value))
             .map(|body| body.0);
         let exported = program
             .entries
             .exposed
             .iter()
-            .filter(|_| pair.old.is_relocatable());
+            .filter(|_| versions.old.is_relocatable());
         let starts = held.filter(|&at| {
             program.text.is_start(at) && functions.may_be_entered_at(&program.text, at)
         });
@@ -115,18 +120,19 @@ impl<'a> Calls<'a> {
             .collect();
         let exposed = calls.exposed.iter().copied();
         // In a stripped result, the only symbol of such a function names its thunk.
-        let bodies = (pair.old.symbols()).filter(|symbol| convention::is_kernel_body(symbol.name));
-        let bodies = bodies.filter_map(|symbol| pair.moves.landing(Old(symbol.address)));
-        let bodies: HashSet<Node> = bodies.map(|body| functions.position(body.0)).collect();
+        let bodies =
+            (versions.old.symbols()).filter(|symbol| convention::is_kernel_body(symbol.name));
+        let bodies = bodies.filter_map(|symbol| versions.moves.landing(Old(symbol.address)));
+        let bodies: HashSet<CallNode> = bodies.map(|body| functions.position(body.0)).collect();
         let foreign = exposed
             .clone()
-            .filter(|node| pair.old.is_relocatable() || !bodies.contains(node));
+            .filter(|node| versions.old.is_relocatable() || !bodies.contains(node));
         calls.serves_foreign_kernels = reached(&callees, foreign.collect());
         calls.serves_others = reached(&callees, exposed.collect());
         calls
     }
 
-    pub fn pointer(&self) -> Node {
+    pub fn pointer(&self) -> CallNode {
         self.program.functions.len()
     }
 
@@ -139,13 +145,13 @@ impl<'a> Calls<'a> {
     }
 
     /// Where the calls of a node go on, and the nodes that return when it does.
-    pub fn returns_of(&self, node: Node) -> (&[u64], &[Node]) {
+    pub fn returns_of(&self, node: CallNode) -> (&[u64], &[CallNode]) {
         (&self.return_points[node], &self.jumpers[node])
     }
 }
 
 /// By node: whether a path along some edges leads there from one of the `pending` nodes.
-fn reached(edges: &[Vec<Node>], mut pending: Vec<Node>) -> Vec<bool> {
+fn reached(edges: &[Vec<CallNode>], mut pending: Vec<CallNode>) -> Vec<bool> {
     let mut reached = vec![false; edges.len()];
     while let Some(node) = pending.pop() {
         if !std::mem::replace(&mut reached[node], true) {
@@ -156,7 +162,7 @@ fn reached(edges: &[Vec<Node>], mut pending: Vec<Node>) -> Vec<bool> {
 }
 
 /// Whether an address of the result is in a section that the input did not have.
-pub fn is_added(pair: &Pair, address: u64) -> bool {
-    let code = pair.new.text.at(address);
-    code.is_some_and(|code| code.section >= pair.old.sections.len())
+pub fn is_added(versions: &Versions, address: u64) -> bool {
+    let code = versions.new.text.at(address);
+    code.is_some_and(|code| code.section >= versions.old.sections.len())
 }

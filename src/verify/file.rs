@@ -14,7 +14,7 @@ use crate::error::printable;
 
 const ENTRY_SIZE: u64 = 24;
 
-pub struct File<'a> {
+pub struct RawElf<'a> {
     pub bytes: &'a [u8],
     pub header: Header,
     pub segments: Vec<ProgramHeader>,
@@ -36,7 +36,7 @@ pub fn maps(segment: &ProgramHeader, offset: u64, address: u64, size: u64) -> bo
         && within == address.checked_sub(segment.p_vaddr)
 }
 
-impl<'a> File<'a> {
+impl<'a> RawElf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Check<Self> {
         let header = Elf::parse_header(bytes).map_err(unreadable)?;
         // A linker ignores the program headers of an object file.

@@ -8,14 +8,14 @@ use goblin::elf::section_header::{
 };
 use goblin::elf::{ProgramHeader, SectionHeader};
 
-use super::file::{File, maps};
+use super::file::{RawElf, maps};
 use super::tables::Fields;
-use super::{Check, Pair, ensure};
+use super::{Check, Versions, ensure};
 
 const SECTION_HEADER_SIZE: u64 = 64;
 
 /// The rules of the ELF specification and of the ROCm loader that a file breaks.
-fn flaws(file: &File) -> BTreeSet<&'static str> {
+fn flaws(file: &RawElf) -> BTreeSet<&'static str> {
     let loads = || file.loads();
     let stored = || (file.sections.iter()).filter(|s| s.sh_type != SHT_NOBITS && s.sh_size > 0);
     let loaded = || stored().filter(|section| section.is_alloc() && !file.is_relocatable());
@@ -74,8 +74,8 @@ fn flaws(file: &File) -> BTreeSet<&'static str> {
     broken.map(|(flaw, _)| flaw).collect()
 }
 
-pub fn check_headers(old: &File, new: &File) -> Check {
-    let identity = |file: &File| {
+pub fn check_headers(old: &RawElf, new: &RawElf) -> Check {
+    let identity = |file: &RawElf| {
         let header = file.header;
         let kind = (
             header.e_ident[..9].to_vec(),
@@ -128,13 +128,13 @@ pub fn check_headers(old: &File, new: &File) -> Check {
 }
 
 /// Every section that is not code keeps its address and bytes, except what other checks cover.
-pub fn check_data(pair: &Pair, fields: &Fields) -> Check {
-    let (old, new) = (&pair.old_file, &pair.new_file);
-    for (index, section) in pair.old.sections.iter().enumerate() {
+pub fn check_data(versions: &Versions, fields: &Fields) -> Check {
+    let (old, new) = (&versions.old_file, &versions.new_file);
+    for (index, section) in versions.old.sections.iter().enumerate() {
         let (before, after) = (&old.sections[index], &new.sections[index]);
         let name = || old.name(index);
         let may_grow =
-            before.sh_type == SHT_NOTE || (section.describes_code() && pair.moves.moves_code);
+            before.sh_type == SHT_NOTE || (section.describes_code() && versions.moves.moves_code);
         if section.is_code() || may_grow {
             continue;
         }

@@ -5,26 +5,26 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::moves::Side;
-use super::{Check, Demand, Pair, ensure};
+use super::{Check, Demand, Versions, ensure};
 use crate::elf::{Descriptor, Kernel};
 use crate::error::printable;
 use crate::layout::{New, Old};
 use crate::program::SGPRS;
-use crate::rules::entry::{self, Entry, FORM_B, FORM_D};
+use crate::rules::entry::{self, FORM_B, FORM_D, KernelEntry};
 
 /// The four instructions of a stub's jump.
 const JUMP_SIZE: u64 = 24;
 
 /// Each old kernel with its position, and the new one with the same descriptor.
-fn counterparts<'a>(pair: &Pair<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a>)>> {
-    let (old, new) = (&pair.old.kernels, &pair.new.object.kernels);
+fn counterparts<'a>(versions: &Versions<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a>)>> {
+    let (old, new) = (&versions.old.kernels, &versions.new.object.kernels);
     ensure!(old.len() == new.len(), "the number of kernels changed");
     let by_address: HashMap<u64, _> = new.iter().map(|kernel| (kernel.address, kernel)).collect();
     let pairs = old.iter().map(|before| {
         // Data never moves, but the synthetic addresses of a relocatable object do.
-        let address = match pair.old.is_relocatable() {
+        let address = match versions.old.is_relocatable() {
             true => {
-                (pair
+                (versions
                     .moves
                     .place_in(before.section, Old(before.address), Side::Start))
                 .0
@@ -40,13 +40,13 @@ fn counterparts<'a>(pair: &Pair<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a Kernel<'a
 }
 
 /// Returns the addresses of the new stubs' instructions.
-pub fn check(pair: &Pair, demand: Demand) -> Check<Vec<Range<New>>> {
-    let new = pair.new.object;
+pub fn check(versions: &Versions, demand: Demand) -> Check<Vec<Range<New>>> {
+    let new = versions.new.object;
     let entries = entry::survey(new);
     let mut stubs = Vec::new();
-    for (before, after) in counterparts(pair)? {
+    for (before, after) in counterparts(versions)? {
         let entry = &entries[entries.partition_point(|entry| entry.address < after.entry)];
-        let stub = check_kernel(pair, before, after, entry, demand)
+        let stub = check_kernel(versions, before, after, entry, demand)
             .map_err(|flaw| format!("kernel {}: {flaw}", printable(before.name)))?;
         stubs.extend(stub);
     }
@@ -63,17 +63,17 @@ fn starts_with(bytes: &[u8], form: &[u32]) -> bool {
 }
 
 fn check_kernel(
-    pair: &Pair,
+    versions: &Versions,
     before: &Kernel,
     after: &Kernel,
-    entry: &Entry,
+    entry: &KernelEntry,
     demand: Demand,
 ) -> Check<Option<Range<New>>> {
-    let (old, new) = (pair.old, pair.new.object);
+    let (old, new) = (versions.old, versions.new.object);
     let [start, landing] =
-        [Side::Start, Side::Landing].map(|s| pair.moves.place(Old(before.entry), s).0);
+        [Side::Start, Side::Landing].map(|s| versions.moves.place(Old(before.entry), s).0);
     let is_stub = after.entry != start;
-    let code = pair.new.text.of(after.entry);
+    let code = versions.new.text.of(after.entry);
     let bytes = code.bytes(after.entry..code.addresses.end);
     let form = [FORM_B, FORM_D]
         .into_iter()
@@ -97,7 +97,7 @@ fn check_kernel(
         );
     }
     let is_redirected = is_stub || start != landing;
-    let was = pair.moves.holding(Old(before.entry));
+    let was = versions.moves.holding(Old(before.entry));
     let had_form_b =
         was.is_some_and(|was| starts_with(was.bytes(Old(before.entry)..was.old.end), FORM_B));
     ensure!(
@@ -115,7 +115,7 @@ fn check_kernel(
         is_aligned(after.entry) || (!is_aligned(before.entry) && !is_redirected),
         "its entry is not a multiple of 256"
     );
-    let has_new_layout = pair.moves.moves_code || new.sections.len() > old.sections.len();
+    let has_new_layout = versions.moves.moves_code || new.sections.len() > old.sections.len();
     ensure!(
         new.is_relocatable()
             || !has_new_layout

@@ -6,16 +6,16 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::calls::{Calls, Node, is_added};
+use super::calls::{CallNode, ReturnPoints, is_added};
 use super::thunks::Thunk;
-use super::{Check, Pair, ensure};
+use super::{Check, Versions, ensure};
 use crate::error::printable;
 use crate::isa::{Instruction, Value, op};
 use crate::layout::{New, Old};
 use crate::program::{Analysis, Registers, Transfer, convention};
 
 /// A patch that leaves other registers changed than its instruction did.
-pub struct Patch {
+pub struct ClobberingPatch {
     pub start: New,
     pub original: Instruction,
     /// Where control goes on.
@@ -27,68 +27,73 @@ pub struct Patch {
 
 /// The registers that hold a wrong value on a path.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Lost {
+struct WrongRegisters {
     /// Those that may be wrong in the active lanes. A write makes these lanes right again.
     active: Registers,
     /// The VGPRs that may be wrong in inactive lanes, which no write is sure to reach.
     any_lane: Registers,
 }
 
-impl Lost {
+impl WrongRegisters {
     fn all(&self) -> Registers {
         self.active.with(&self.any_lane)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum SearchPoint {
     Code(u64),
     Pointer,
-    Return(Node),
+    Return(CallNode),
 }
 
 #[derive(Clone, Copy)]
 struct Path {
-    place: Place,
+    place: SearchPoint,
     /// Whether it entered a callee. The caller's own path goes on behind the call, so this one
     /// ends when it returns.
     is_in_callee: bool,
-    lost: Lost,
+    lost: WrongRegisters,
     /// The patch or thunk that it comes from.
     culprit: New,
 }
 
-struct Search<'a> {
-    pair: &'a Pair<'a>,
-    calls: Calls<'a>,
-    patches: HashMap<u64, &'a Patch>,
+struct ReadSearch<'a> {
+    versions: &'a Versions<'a>,
+    calls: ReturnPoints<'a>,
+    patches: HashMap<u64, &'a ClobberingPatch>,
     analyses: HashMap<usize, Analysis<'a>>,
-    visited: HashMap<(Place, bool), Lost>,
+    visited: HashMap<(SearchPoint, bool), WrongRegisters>,
     pending: Vec<Path>,
 }
 
-pub fn check(pair: &Pair, patches: &[Patch], thunks: &[Thunk], kept: &[Old]) -> Check {
+pub fn check(
+    versions: &Versions,
+    patches: &[ClobberingPatch],
+    thunks: &[Thunk],
+    kept: &[Old],
+) -> Check {
     let far = || thunks.iter().filter_map(|thunk| Some((thunk, thunk.pair?)));
     let occupied = far()
         .next()
-        .map(|_| pair.new.occupied_sgprs(|at| is_added(pair, at)));
+        .map(|_| versions.new.occupied_sgprs(|at| is_added(versions, at)));
     let of_thunks = far().filter_map(|(thunk, first)| {
         let active = Registers::of_scalars(3 << first).common(&occupied?);
         let any_lane = Registers::default();
         (!active.is_empty()).then_some((
             thunk.address.unmoved(),
             thunk.body,
-            Lost { active, any_lane },
+            WrongRegisters { active, any_lane },
         ))
     });
     let of_patches = patches.iter().map(|patch| {
         let (active, any_lane) = (patch.lost, patch.any_lane);
-        (patch.start, patch.next, Lost { active, any_lane })
+        (patch.start, patch.next, WrongRegisters { active, any_lane })
     });
     let paths = of_patches
         .chain(of_thunks)
         .map(|(culprit, next, lost)| Path {
-            place: Place::Code(next.0),
+            place: SearchPoint::Code(next.0),
             is_in_callee: false,
             lost,
             culprit,
@@ -97,21 +102,21 @@ pub fn check(pair: &Pair, patches: &[Patch], thunks: &[Thunk], kept: &[Old]) -> 
     if pending.is_empty() {
         return Ok(());
     }
-    let mut search = Search {
-        pair,
-        calls: Calls::new(pair, thunks, kept),
+    let mut search = ReadSearch {
+        versions,
+        calls: ReturnPoints::new(versions, thunks, kept),
         patches: patches.iter().map(|patch| (patch.start.0, patch)).collect(),
         analyses: HashMap::default(),
         visited: HashMap::default(),
         pending,
     };
     while let Some(path) = search.pending.pop() {
-        pair.at(path.culprit, search.follow(path))?;
+        versions.at(path.culprit, search.follow(path))?;
     }
     search.check_allocations(patches)
 }
 
-impl Search<'_> {
+impl ReadSearch<'_> {
     /// Keeps what a path has not brought to its place before, and says whether there is any.
     fn is_new(&mut self, path: &mut Path) -> bool {
         let known = self
@@ -122,7 +127,7 @@ impl Search<'_> {
         path.lost.any_lane = path.lost.any_lane.without(&known.any_lane);
         known.active = known.active.with(&path.lost.active);
         known.any_lane = known.any_lane.with(&path.lost.any_lane);
-        path.lost != Lost::default()
+        path.lost != WrongRegisters::default()
     }
 
     fn follow(&mut self, mut path: Path) -> Check {
@@ -131,11 +136,14 @@ impl Search<'_> {
         }
         let to = |place| Path { place, ..path };
         match path.place {
-            Place::Code(address) => return self.follow_code(path, address),
-            Place::Pointer => {
-                (self.pending).extend(self.calls.pointed.iter().map(|&at| to(Place::Code(at))))
-            }
-            Place::Return(node) => {
+            SearchPoint::Code(address) => return self.follow_code(path, address),
+            SearchPoint::Pointer => (self.pending).extend(
+                self.calls
+                    .pointed
+                    .iter()
+                    .map(|&at| to(SearchPoint::Code(at))),
+            ),
+            SearchPoint::Return(node) => {
                 let promised = convention::callee_saved().with(&convention::results());
                 ensure!(
                     !self.calls.exposed.contains(&node) || !path.lost.all().meets(&promised),
@@ -143,16 +151,16 @@ impl Search<'_> {
                 );
                 let (points, jumpers) = self.calls.returns_of(node);
                 self.pending
-                    .extend(points.iter().map(|&at| to(Place::Code(at))));
+                    .extend(points.iter().map(|&at| to(SearchPoint::Code(at))));
                 self.pending
-                    .extend(jumpers.iter().map(|&node| to(Place::Return(node))));
+                    .extend(jumpers.iter().map(|&node| to(SearchPoint::Return(node))));
             }
         }
         Ok(())
     }
 
     fn mode(&mut self, address: u64) -> Option<u8> {
-        let (program, unit) = (self.pair.new, self.pair.new.unit_at(address));
+        let (program, unit) = (self.versions.new, self.versions.new.unit_at(address));
         let analysis = self
             .analyses
             .entry(unit)
@@ -164,14 +172,14 @@ impl Search<'_> {
     fn original(&self, address: u64) -> Option<(Instruction, u64)> {
         match self.patches.get(&address) {
             Some(patch) => Some((patch.original, patch.next.0)),
-            None => (self.pair.new.text.fetch(address)).map(|i| (i, address + i.size() as u64)),
+            None => (self.versions.new.text.fetch(address)).map(|i| (i, address + i.size() as u64)),
         }
     }
 
     /// Follows a path up to the next place where others can join it.
     fn follow_code(&mut self, mut path: Path, mut address: u64) -> Check {
-        let program = self.pair.new;
-        while program.text.is_start(address) && path.lost != Lost::default() {
+        let program = self.versions.new;
+        while program.text.is_start(address) && path.lost != WrongRegisters::default() {
             let known = self
                 .original(address)
                 .filter(|(known, _)| !known.indexes_registers());
@@ -198,7 +206,7 @@ impl Search<'_> {
             if program.text.at(address).is_some_and(is_join) || self.patches.contains_key(&address)
             {
                 self.pending.push(Path {
-                    place: Place::Code(address),
+                    place: SearchPoint::Code(address),
                     ..path
                 });
                 break;
@@ -209,7 +217,7 @@ impl Search<'_> {
 
     /// Notes where else an instruction leads, and says whether the next one can follow it.
     fn transfer(&mut self, path: &Path, address: u64, instruction: &Instruction) -> Check<bool> {
-        let program = self.pair.new;
+        let program = self.versions.new;
         let flow = program.flow(address, instruction);
         if flow.transfer == Transfer::None {
             return Ok(flow.falls_through);
@@ -227,7 +235,7 @@ impl Search<'_> {
         };
         match flow.transfer.target() {
             Some(target) => go(
-                Place::Code(self.calls.body_of(target)),
+                SearchPoint::Code(self.calls.body_of(target)),
                 path.is_in_callee || is_call,
             ),
             None if is_return => {}
@@ -239,18 +247,18 @@ impl Search<'_> {
                     "it overwrites a register that may be an argument for another object"
                 );
                 // Whatever is there returns to this function, or for it.
-                go(Place::Pointer, true);
+                go(SearchPoint::Pointer, true);
             }
         }
         if flow.transfer == Transfer::Unknown && !path.is_in_callee {
-            go(Place::Return(node), false);
+            go(SearchPoint::Return(node), false);
         }
         Ok(flow.falls_through)
     }
 
     /// Every wave that reaches a patch owns the VGPRs that it uses, and its kernel declares them.
-    fn check_allocations(&mut self, patches: &[Patch]) -> Check {
-        let program = self.pair.new;
+    fn check_allocations(&mut self, patches: &[ClobberingPatch]) -> Check {
+        let program = self.versions.new;
         let mut needs = vec![0; self.calls.callers.len()];
         let mut owned = HashMap::default();
         let mut searched = HashSet::default();
@@ -262,11 +270,11 @@ impl Search<'_> {
             );
             if self.calls.serves_foreign_kernels[node] && !patch.any_lane.is_empty() {
                 let flaw = "it overwrites inactive lanes, which a caller in another object may use";
-                return self.pair.at(patch.start, Err(flaw.to_owned()));
+                return self.versions.at(patch.start, Err(flaw.to_owned()));
             }
             if self.may_be_reached_with_fewer(node, count, &mut owned, &mut searched) {
                 let flaw = "it uses VGPRs that a caller in another object may lack";
-                return self.pair.at(patch.start, Err(flaw.to_owned()));
+                return self.versions.at(patch.start, Err(flaw.to_owned()));
             }
             pending.push((node, count));
         }
@@ -297,12 +305,12 @@ impl Search<'_> {
     /// than `count` VGPRs. `owned` has that number by unit, and `searched` the earlier questions.
     fn may_be_reached_with_fewer(
         &mut self,
-        node: Node,
+        node: CallNode,
         count: u16,
         owned: &mut HashMap<usize, u16>,
-        searched: &mut HashSet<(Node, u16)>,
+        searched: &mut HashSet<(CallNode, u16)>,
     ) -> bool {
-        let program = self.pair.new;
+        let program = self.versions.new;
         let mut pending = vec![node];
         while let Some(node) = pending.pop() {
             if !self.calls.serves_foreign_kernels[node] || !searched.insert((node, count)) {
@@ -325,7 +333,7 @@ impl Search<'_> {
 
     /// One more than the highest VGPR that the input's instructions of a unit name.
     fn vgprs_named(&mut self, unit: usize) -> u16 {
-        let program = self.pair.new;
+        let program = self.versions.new;
         let mut count = 0;
         for range in &program.units[unit].ranges {
             let mut next = range.start;
@@ -348,7 +356,7 @@ impl Search<'_> {
 }
 
 /// What an instruction does to the lost registers; an error if it reads one.
-fn step(lost: &mut Lost, instruction: &Instruction, mode: Option<u8>) -> Result<(), ()> {
+fn step(lost: &mut WrongRegisters, instruction: &Instruction, mode: Option<u8>) -> Result<(), ()> {
     // It may leave SCC as it was, which is no read.
     if instruction.op() == op::S_BARRIER_SIGNAL_ISFIRST {
         return Ok(());

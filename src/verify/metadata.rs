@@ -3,7 +3,7 @@
 
 use goblin::elf::section_header::SHT_NOTE;
 
-use super::{Check, Demand, Pair, common_prefix, ensure};
+use super::{Check, Demand, Versions, common_prefix, ensure};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 const EF_AMDGPU_MACH_AMDGCN_GFX1250_STRICT: u8 = 0xeb;
@@ -11,13 +11,13 @@ const EF_AMDGPU_MACH_AMDGCN_GFX1250_STRICT: u8 = 0xeb;
 /// letters, and the target in its length.
 const LONGEST_VALUE: usize = 9;
 
-struct Note<'a> {
+struct RawNote<'a> {
     kind: u32,
     owner: &'a [u8],
     payload: &'a [u8],
 }
 
-fn notes(mut bytes: &[u8]) -> impl Iterator<Item = Note<'_>> {
+fn notes(mut bytes: &[u8]) -> impl Iterator<Item = RawNote<'_>> {
     std::iter::from_fn(move || {
         let header = bytes.split_off(..12)?.as_chunks::<4>().0;
         let [owner, payload, kind] = [0, 1, 2].map(|index| u32::from_le_bytes(header[index]));
@@ -25,7 +25,7 @@ fn notes(mut bytes: &[u8]) -> impl Iterator<Item = Note<'_>> {
             let padded = (size as usize).next_multiple_of(4).min(bytes.len());
             bytes.split_off(..padded)?.get(..size as usize)
         };
-        Some(Note {
+        Some(RawNote {
             kind,
             owner: take(owner)?,
             payload: take(payload)?,
@@ -90,8 +90,8 @@ fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8], deman
     true
 }
 
-fn check_processor(pair: &Pair, demand: Demand) -> Check {
-    let [old, new] = [&pair.old_file, &pair.new_file].map(|file| file.header.e_flags as u8);
+fn check_processor(versions: &Versions, demand: Demand) -> Check {
+    let [old, new] = [&versions.old_file, &versions.new_file].map(|file| file.header.e_flags as u8);
     let expected = match demand.relabel {
         true => EF_AMDGPU_MACH_AMDGCN_GFX1250_STRICT,
         false => old,
@@ -100,7 +100,7 @@ fn check_processor(pair: &Pair, demand: Demand) -> Check {
         new == expected,
         "the file's identity is machine {new:#x}, and should be {expected:#x}"
     );
-    let mut targets = pair.new.object.metadata.targets.iter();
+    let mut targets = versions.new.object.metadata.targets.iter();
     ensure!(
         !demand.relabel || targets.all(|target| target.value.is_some_and(is_strict)),
         "amdhsa.target does not name gfx1250-strict"
@@ -108,12 +108,12 @@ fn check_processor(pair: &Pair, demand: Demand) -> Check {
     Ok(())
 }
 
-pub fn check(pair: &Pair, demand: Demand) -> Check {
-    check_processor(pair, demand)?;
-    let sections = pair.old_file.sections.iter().enumerate();
+pub fn check(versions: &Versions, demand: Demand) -> Check {
+    check_processor(versions, demand)?;
+    let sections = versions.old_file.sections.iter().enumerate();
     for (index, _) in sections.filter(|(_, section)| section.sh_type == SHT_NOTE) {
-        let (old, new) = (pair.old_file.data(index), pair.new_file.data(index));
-        let corresponds = |(old, new): (Note, Note)| {
+        let (old, new) = (versions.old_file.data(index), versions.new_file.data(index));
+        let corresponds = |(old, new): (RawNote, RawNote)| {
             (old.kind, old.owner) == (new.kind, new.owner)
                 && match old.kind {
                     NT_AMDGPU_METADATA => {
@@ -127,10 +127,10 @@ pub fn check(pair: &Pair, demand: Demand) -> Check {
                 || (notes(old).count() == notes(new).count()
                     && notes(old).zip(notes(new)).all(corresponds)),
             "{} changed in more than register counts, revision tags and the target's name",
-            pair.old_file.name(index)
+            versions.old_file.name(index)
         );
     }
-    let mut kernels = pair.new.object.metadata.kernels.iter();
+    let mut kernels = versions.new.object.metadata.kernels.iter();
     ensure!(
         !demand.retag || !kernels.any(|kernel| kernel.needs_retag()),
         "a kernel is still tagged for B0"

@@ -4,7 +4,7 @@
 //! nothing of the rewriter's analysis. It does not trust the list either: the spans must tile both
 //! texts, and everything else must agree with them. Only the output is scanned; where the spans
 //! hold, its instructions are those of the input, whose bytes are read at the matching places.
-//! `docs/verifier.md` lists what it shows and what it cannot.
+//! `docs/internals/verifier.md` lists what it shows and what it cannot.
 
 mod addresses;
 mod branches;
@@ -33,8 +33,8 @@ use crate::error::{Error, Result};
 use crate::layout::{AddressMap, New};
 use crate::program::{Program, TableSlots};
 use crate::rules::{self, RuleSet};
-use file::File;
-use moves::Moves;
+use file::RawElf;
+use moves::CheckedMap;
 pub use traps::verify_traps;
 
 /// What the request asked for.
@@ -48,17 +48,17 @@ pub struct Demand<'a> {
 }
 
 /// Both versions of the object, and both as the second ELF reader sees them.
-struct Pair<'a> {
+struct Versions<'a> {
     old: &'a Object<'a>,
     new: &'a Program<'a>,
-    old_file: File<'a>,
-    new_file: File<'a>,
-    moves: Moves<'a>,
+    old_file: RawElf<'a>,
+    new_file: RawElf<'a>,
+    moves: CheckedMap<'a>,
     /// Those of the input.
     slots: TableSlots,
 }
 
-impl Pair<'_> {
+impl Versions<'_> {
     /// Says which instruction of the result a check is about.
     fn at<T>(&self, address: New, check: Check<T>) -> Check<T> {
         check.map_err(|flaw| match self.new.text.at(address.0) {
@@ -85,15 +85,15 @@ pub fn verify(input: &Object, output: &[u8], map: &AddressMap, demand: Demand) -
 }
 
 fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check {
-    let (old_file, new_file) = (File::parse(old.bytes)?, File::parse(output)?);
+    let (old_file, new_file) = (RawElf::parse(old.bytes)?, RawElf::parse(output)?);
     image::check_headers(&old_file, &new_file)?;
     let object = Object::parse(output).map_err(|error| format!("it cannot be read: {error}"))?;
-    let moves = Moves::new(old, &object, map)?;
+    let moves = CheckedMap::new(old, &object, map)?;
     let new = match !demand.rules.is_empty() || map.moves_code() {
-        true => Program::with_thunks(&object, demand.rules.watch(), moves.known_thunks()),
+        true => Program::with_thunks(&object, demand.rules.site_filter(), moves.known_thunks()),
         false => Program::undecoded(&object),
     };
-    let pair = &Pair {
+    let versions = &Versions {
         old,
         new: &new,
         old_file,
@@ -102,33 +102,33 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
         slots: TableSlots::new(old),
     };
     let (stubs, (tables, islands)) = rayon::join(
-        || kernels::check(pair, demand),
-        || (tables::check(pair), branches::Islands::new(pair)),
+        || kernels::check(versions, demand),
+        || (tables::check(versions), branches::Islands::new(versions)),
     );
     let (stubs, (fields, relocated)) = (stubs?, tables?);
     let others: [&(dyn Fn() -> Check + Sync); _] = [
-        &|| image::check_data(pair, &fields),
-        &|| metadata::check(pair, demand),
-        &|| debug::check(pair),
+        &|| image::check_data(versions, &fields),
+        &|| metadata::check(versions, demand),
+        &|| debug::check(versions),
     ];
     let (patches, others) = rayon::join(
-        || spans::check(pair, &islands, &fields),
+        || spans::check(versions, &islands, &fields),
         || first_flaw(others.into_par_iter().map(|check| check())),
     );
     let patches = patches?;
     // These take for granted that the spans hold the code.
     let references = || {
-        let values = addresses::check(pair, relocated)?;
-        let thunks = thunks::check(pair, &values.entered, stubs)?;
+        let values = addresses::check(versions, relocated)?;
+        let thunks = thunks::check(versions, &values.entered, stubs)?;
         let (symbols, registers) = rayon::join(
-            || symbols::check(pair, &thunks),
-            || liveness::check(pair, &patches, &thunks, &values.kept),
+            || symbols::check(versions, &thunks),
+            || liveness::check(versions, &patches, &thunks, &values.kept),
         );
         symbols.and(registers)?;
-        branches::check_moved_code(pair, &islands)
+        branches::check_moved_code(versions, &islands)
     };
     let hazards =
-        || waits::check(pair, demand.rules).and_then(|()| check_triggers(&new, demand.rules));
+        || waits::check(versions, demand.rules).and_then(|()| check_triggers(&new, demand.rules));
     let (references, hazards) = rayon::join(references, hazards);
     references.and(others).and(hazards)
 }

@@ -31,7 +31,7 @@ pub enum Origin<'a> {
 }
 
 /// One code section of the input, and what became of it.
-pub struct Moved<'a> {
+pub struct CheckedSection<'a> {
     pub section: usize,
     pub old: Range<Old>,
     /// Without any padding behind the code.
@@ -46,7 +46,7 @@ pub struct Moved<'a> {
     shift: u64,
 }
 
-impl<'a> Moved<'a> {
+impl<'a> CheckedSection<'a> {
     /// Where a span is in the output.
     #[inline]
     pub fn new_of(&self, span: &Span) -> Range<New> {
@@ -76,7 +76,7 @@ impl<'a> Moved<'a> {
         self.place_behind(self.count_before(old), old, side)
     }
 
-    /// [`Moves::landing`] for an address in this section.
+    /// [`CheckedMap::landing`] for an address in this section.
     #[inline]
     pub fn landing(&self, old: Old) -> Option<New> {
         let count = self.count_before(old);
@@ -139,16 +139,16 @@ impl<'a> Moved<'a> {
     }
 }
 
-pub struct Moves<'a> {
+pub struct CheckedMap<'a> {
     old: &'a Object<'a>,
     new: &'a Object<'a>,
     /// One for each old code section, by address.
-    pub sections: Vec<Moved<'a>>,
+    pub sections: Vec<CheckedSection<'a>>,
     pub moves_code: bool,
     pub thunks: FoundThunks,
 }
 
-impl<'a> Moves<'a> {
+impl<'a> CheckedMap<'a> {
     pub fn new(old: &'a Object, new: &'a Object, map: &'a AddressMap) -> Check<Self> {
         let count = old.code_sections().count();
         ensure!(map.sections.len() == count, "the spans leave out a section");
@@ -160,7 +160,7 @@ impl<'a> Moves<'a> {
             let (whole, start) = (Old::range(&before.addresses()), New(after.address));
             let is_in_order = sections
                 .last()
-                .is_none_or(|last: &Moved| last.new.end <= start);
+                .is_none_or(|last: &CheckedSection| last.new.end <= start);
             ensure!(
                 after.is_code()
                     && is_in_order
@@ -175,7 +175,7 @@ impl<'a> Moves<'a> {
                         && span.old - old_end == span.new - new_end
                         && (span.old.0 | u64::from(span.old_size | span.new_size)) % 4 == 0,
                     "the spans do not tile {name} at {:#x}",
-                    old.shown(span.old.0)
+                    old.display_address(span.old.0)
                 );
                 moves_code |= span.old_size != span.new_size;
                 (old_end, new_end) = (span.old_end(), span.new_end());
@@ -191,7 +191,7 @@ impl<'a> Moves<'a> {
                 || AddressIndex::new(&claimed.spans, |span| span.old.0),
                 || AddressIndex::new(&claimed.spans, |span| (span.new_end() + shift).0),
             );
-            sections.push(Moved {
+            sections.push(CheckedSection {
                 section: index,
                 old: whole,
                 new: start..start + size,
@@ -226,7 +226,7 @@ impl<'a> Moves<'a> {
     }
 
     /// The code section that held an old address.
-    pub fn holding(&self, old: Old) -> Option<&Moved<'a>> {
+    pub fn holding(&self, old: Old) -> Option<&CheckedSection<'a>> {
         let position = self
             .sections
             .partition_point(|section| section.old.end <= old);
@@ -236,7 +236,7 @@ impl<'a> Moves<'a> {
     }
 
     /// What a new address stands for, if anything, and in which section.
-    pub fn origin(&self, new: New) -> Option<(&Moved<'a>, Origin<'a>)> {
+    pub fn origin(&self, new: New) -> Option<(&CheckedSection<'a>, Origin<'a>)> {
         let position = self
             .sections
             .partition_point(|section| section.new.end <= new);
@@ -253,7 +253,7 @@ impl<'a> Moves<'a> {
         let old = match origin {
             Origin::Copy(old) => old,
             Origin::Span(span) => Some(span.old).filter(|_| {
-                span.kind == SpanKind::Reference && section.new_of(span).start == new
+                span.kind == SpanKind::Correction && section.new_of(span).start == new
             })?,
         };
         Some((old, isa::decode(section.bytes(old..section.old.end))?))

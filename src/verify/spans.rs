@@ -7,33 +7,37 @@ use rayon::prelude::*;
 
 use super::branches::{Islands, check_long_jump, plain_branch_target};
 use super::equivalence::{Proven, Prover, is_idle};
-use super::liveness::Patch;
-use super::moves::{Moved, Side};
+use super::liveness::ClobberingPatch;
+use super::moves::{CheckedSection, Side};
 use super::tables::Fields;
-use super::{Check, Pair, ensure, replacements};
+use super::{Check, Versions, ensure, replacements};
 use crate::isa::{self, Instruction, op};
 use crate::layout::{New, Old, Span, SpanKind};
 use crate::program::{
-    Addition, Analysis, Code, S_NOP_0, has_short_distance, is_fill, short_target,
+    Addition, Analysis, Code, S_NOP_0, branch_target_of, is_fill, is_short_branch,
 };
 
 /// One section, while a unit of the result is checked.
 struct Checker<'a, 'unit> {
-    pair: &'a Pair<'a>,
+    versions: &'a Versions<'a>,
     islands: &'a Islands,
     fields: &'a Fields,
     /// The additions of a constant to a program counter.
     additions: &'a HashSet<u64>,
     analysis: &'unit Analysis<'unit>,
     prover: &'unit Prover<'a, 'unit>,
-    moved: &'a Moved<'a>,
+    moved: &'a CheckedSection<'a>,
     code: &'a Code<'a>,
 }
 
 /// Returns the patches that leave registers changed. A function's copies, spans and branches are
 /// checked together, while it is in the cache.
-pub fn check(pair: &Pair, islands: &Islands, fields: &Fields) -> Check<Vec<Patch>> {
-    let references = pair
+pub fn check(
+    versions: &Versions,
+    islands: &Islands,
+    fields: &Fields,
+) -> Check<Vec<ClobberingPatch>> {
+    let references = versions
         .new
         .addresses
         .traces
@@ -46,33 +50,33 @@ pub fn check(pair: &Pair, islands: &Islands, fields: &Fields) -> Check<Vec<Patch
             [first, addition.last()]
         });
     let additions = &additions.collect();
-    let units = pair.new.units.par_iter().enumerate();
+    let units = versions.new.units.par_iter().enumerate();
     let units = units.map_init(Proven::default, |proven, (index, unit)| {
-        let analysis = &Analysis::new(pair.new, index);
+        let analysis = &Analysis::new(versions.new, index);
         let prover = &Prover::new(analysis, proven);
         let mut patches = Vec::new();
         for range in unit.chunks() {
-            let Some((moved, _)) = pair.moves.origin(New(range.start)) else {
+            let Some((moved, _)) = versions.moves.origin(New(range.start)) else {
                 continue;
             };
             let checker = Checker {
-                pair,
+                versions,
                 islands,
                 fields,
                 additions,
                 analysis,
                 prover,
                 moved,
-                code: pair.new.text.of(range.start),
+                code: versions.new.text.of(range.start),
             };
             checker.check_range(moved.old_range(&New::range(&range)), &mut patches)?;
         }
         Ok(patches)
     });
-    let units: Vec<Check<Vec<Patch>>> = units
+    let units: Vec<Check<Vec<ClobberingPatch>>> = units
         .filter(|unit| !unit.as_ref().is_ok_and(Vec::is_empty))
         .collect();
-    let units: Vec<Vec<Patch>> = units.into_iter().collect::<Check<_>>()?;
+    let units: Vec<Vec<ClobberingPatch>> = units.into_iter().collect::<Check<_>>()?;
     Ok(units.into_iter().flatten().collect())
 }
 
@@ -97,14 +101,14 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u32> + Clone {
 }
 
 impl Checker<'_, '_> {
-    fn check_range(&self, range: Range<Old>, patches: &mut Vec<Patch>) -> Check {
+    fn check_range(&self, range: Range<Old>, patches: &mut Vec<ClobberingPatch>) -> Check {
         let moved = self.moved;
         let spans = &moved.spans[moved.count_before(range.start)..moved.count_before(range.end)];
         let (mut old, mut new) = (range.start, moved.place(range.start, Side::End));
         for span in spans {
             self.check_copy(old..span.old, new)?;
             let start = moved.new_of(span).start;
-            patches.extend(self.pair.at(start, self.check_span(span))?);
+            patches.extend(self.versions.at(start, self.check_span(span))?);
             (old, new) = (span.old_end(), moved.new_of(span).end);
         }
         self.check_copy(old..range.end, new)
@@ -115,17 +119,20 @@ impl Checker<'_, '_> {
         if old.is_empty() {
             return Ok(());
         }
-        let (pair, section) = (self.pair, self.moved.section);
+        let (versions, section) = (self.versions, self.moved.section);
         let (offset, size) = (old.start - self.moved.old.start, old.end - old.start);
-        let before = &pair.old_file.data(section)[offset as usize..][..size as usize];
-        let after = &pair.new_file.data(section)[(new.0 - self.code.addresses.start) as usize..];
+        let before = &versions.old_file.data(section)[offset as usize..][..size as usize];
+        let after =
+            &versions.new_file.data(section)[(new.0 - self.code.addresses.start) as usize..];
         let compare = |range: Range<usize>| {
             let (before, after) = (&before[range.clone()], &after[range.clone()]);
             let start = offset + range.start as u64;
             match (before != after)
                 .then(|| self.fields.first_unexplained(section, start, before, after))
             {
-                Some(Some(at)) => pair.at(new + (at - offset), Err("copied bytes changed".into())),
+                Some(Some(at)) => {
+                    versions.at(new + (at - offset), Err("copied bytes changed".into()))
+                }
                 _ => Ok(()),
             }
         };
@@ -139,7 +146,7 @@ impl Checker<'_, '_> {
         {
             let end = (site - new) as usize;
             compare(start..end)?;
-            pair.at(site, self.check_branch(old.start + (site - new), site))?;
+            versions.at(site, self.check_branch(old.start + (site - new), site))?;
             start = end + 2;
         }
         compare(start..before.len())
@@ -147,19 +154,19 @@ impl Checker<'_, '_> {
 
     #[inline]
     fn check_branch(&self, old: Old, new: New) -> Check {
-        let (pair, word) = (self.pair, self.code.word(new.0));
+        let (versions, word) = (self.versions, self.code.word(new.0));
         let original = words(self.moved.bytes(old..old + 4)).sum();
-        let target = Old(short_target(old.0, original));
+        let target = Old(branch_target_of(old.0, original));
         let goal = match self.moved.old.contains(&target) {
             true => self.moved.landing(target),
-            false => pair.moves.landing(target),
+            false => versions.moves.landing(target),
         };
-        let destination = New(short_target(new.0, word));
-        let arrives = |goal| destination == goal || self.islands.lead(pair, destination, goal);
+        let destination = New(branch_target_of(new.0, word));
+        let arrives = |goal| destination == goal || self.islands.lead(versions, destination, goal);
         // One that led nowhere and never runs is copied as it is.
         let is_stray = || {
             word == original
-                && goal.is_none_or(|goal| !pair.new.text.is_start(goal.0))
+                && goal.is_none_or(|goal| !versions.new.text.is_start(goal.0))
                 && !self.analysis.is_reachable(new.0)
         };
         ensure!(
@@ -169,8 +176,8 @@ impl Checker<'_, '_> {
         Ok(())
     }
 
-    fn check_span(&self, span: &Span) -> Check<Option<Patch>> {
-        let (pair, code) = (self.pair, self.code);
+    fn check_span(&self, span: &Span) -> Check<Option<ClobberingPatch>> {
+        let (versions, code) = (self.versions, self.code);
         let new = self.moved.new_of(span);
         let (before, after) = (
             self.moved.bytes(span.old..span.old_end()),
@@ -180,7 +187,7 @@ impl Checker<'_, '_> {
         match span.kind {
             SpanKind::Padding => {
                 ensure!(words(before).all(is_fill), "code was taken for padding");
-                let landing = pair.moves.place(span.old_end(), Side::Landing);
+                let landing = versions.moves.place(span.old_end(), Side::Landing);
                 let is_bypassed = !new.is_empty() && branch_target(new.start) == Some(landing);
                 let mut fill = words(after).skip(is_bypassed.into());
                 ensure!(fill.clone().all(is_fill), "the new padding is not padding");
@@ -194,7 +201,7 @@ impl Checker<'_, '_> {
                 );
             }
             SpanKind::Prologue => ensure!(
-                span.old_size == 0 && pair.old.is_kernel_entry(span.old.0),
+                span.old_size == 0 && versions.old.is_kernel_entry(span.old.0),
                 "a prologue is not at an entry"
             ),
             SpanKind::Island => ensure!(
@@ -211,12 +218,12 @@ impl Checker<'_, '_> {
                     .filter(|_| code.is_fallen_into(new.start.0));
                 let runs_on = last.is_some_and(|(at, last)| {
                     !matches!(last.op(), op::S_TRAP | op::S_SWAP_PC_I64 | op::S_CALL_I64)
-                        && Analysis::first_reachable(pair.new, [at].into_iter()).is_some()
+                        && Analysis::first_reachable(versions.new, [at].into_iter()).is_some()
                 });
                 let is_entry =
-                    code.starts.has(new.start.0) && pair.new.functions.is_named(new.start.0);
+                    code.starts.has(new.start.0) && versions.new.functions.is_named(new.start.0);
                 ensure!(
-                    !pair.old.is_relocatable() && after == [0; 4] && !runs_on && !is_entry,
+                    !versions.old.is_relocatable() && after == [0; 4] && !runs_on && !is_entry,
                     "code was taken for data"
                 );
             }
@@ -240,14 +247,14 @@ impl Checker<'_, '_> {
                     "what was inserted is more than waits"
                 );
             }
-            SpanKind::Reference | SpanKind::Rules(_) => return self.check_replacement(span, new),
+            SpanKind::Correction | SpanKind::Rules(_) => return self.check_replacement(span, new),
         }
         Ok(None)
     }
 
     #[inline]
-    fn check_replacement(&self, span: &Span, new: Range<New>) -> Check<Option<Patch>> {
-        let (pair, code) = (self.pair, self.code);
+    fn check_replacement(&self, span: &Span, new: Range<New>) -> Check<Option<ClobberingPatch>> {
+        let (versions, code) = (self.versions, self.code);
         let original = isa::decode(self.moved.bytes(span.old..self.moved.old.end));
         let original = (original.filter(|original| original.size() == span.old_size as usize))
             .ok_or("a replacement does not stand for one instruction")?;
@@ -256,7 +263,7 @@ impl Checker<'_, '_> {
             "a replacement does not start with an instruction"
         );
         let replacement = instructions(code.bytes(new.start.0..code.addresses.end), span.new_size);
-        let lost = if span.kind == SpanKind::Reference {
+        let lost = if span.kind == SpanKind::Correction {
             replacements::check_correction(&original, replacement)?;
             let is_addition = matches!(
                 original.op(),
@@ -269,21 +276,21 @@ impl Checker<'_, '_> {
             None
         } else {
             // A kept branch would have kept its distance too, and the code may have moved.
-            ensure!(!has_short_distance(original.op()), "a branch was replaced");
+            ensure!(!is_short_branch(original.op()), "a branch was replaced");
             let bytes = code.bytes(New::plain(&new));
             (self.prover).check(&original, new.start.0, bytes, replacement)?
         };
         let mut next = new.end;
         if original.op() == op::S_ADD_PC_I64 {
-            check_long_jump(pair, self.islands, span.old, &original, new.end)?;
+            check_long_jump(versions, self.islands, span.old, &original, new.end)?;
             let last = code
                 .before(new.end.0)
-                .map(|(at, last)| pair.new.flow(at, &last));
+                .map(|(at, last)| versions.new.flow(at, &last));
             next = last
                 .and_then(|flow| flow.transfer.target())
                 .map_or(next, New);
         }
-        Ok(lost.map(|lost| Patch {
+        Ok(lost.map(|lost| ClobberingPatch {
             start: new.start,
             original,
             next,

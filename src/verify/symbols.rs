@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use super::moves::Side;
 use super::tables::locate;
 use super::thunks::Thunk;
-use super::{Check, Pair, ensure, first_flaw};
+use super::{Check, Versions, ensure, first_flaw};
 use crate::error::printable;
 use crate::layout::{New, Old};
 use crate::program::AddressIndex;
 
-fn tables(pair: &Pair) -> impl Iterator<Item = usize> {
-    let sections = pair.old_file.sections.iter().enumerate();
+fn tables(versions: &Versions) -> impl Iterator<Item = usize> {
+    let sections = versions.old_file.sections.iter().enumerate();
     let tables = sections.filter(|(_, section)| matches!(section.sh_type, SHT_SYMTAB | SHT_DYNSYM));
     tables.map(|(index, _)| index)
 }
@@ -25,10 +25,10 @@ fn tables(pair: &Pair) -> impl Iterator<Item = usize> {
 /// A test for the symbols of a table whose values the loader or other objects use. It takes a
 /// symbol of the input and its index. `None` if the table can have no such symbol.
 fn is_held<'a>(
-    pair: &'a Pair,
+    versions: &'a Versions,
     table: usize,
 ) -> Check<Option<impl Fn(usize, &Sym) -> bool + Sync + 'a>> {
-    let (file, object) = (&pair.old_file, pair.old);
+    let (file, object) = (&versions.old_file, versions.old);
     let mut relocated = HashSet::default();
     for (index, section) in file.sections.iter().enumerate() {
         if (section.sh_type, section.sh_info, section.sh_link as usize) == (SHT_RELA, 0, table) {
@@ -51,11 +51,11 @@ fn is_held<'a>(
 }
 
 /// The values of the symbols in code that the loader or other objects use.
-pub fn held_values(pair: &Pair) -> Check<Vec<Old>> {
+pub fn held_values(versions: &Versions) -> Check<Vec<Old>> {
     let mut values = Vec::new();
-    for table in tables(pair) {
-        if let Some(is_held) = is_held(pair, table)? {
-            let symbols = pair.old_file.symbols(table)?;
+    for table in tables(versions) {
+        if let Some(is_held) = is_held(versions, table)? {
+            let symbols = versions.old_file.symbols(table)?;
             let symbols = symbols.iter().enumerate();
             let held = symbols.filter(|(index, symbol)| is_held(*index, symbol));
             values.extend(held.map(|(_, symbol)| Old(symbol.st_value)));
@@ -64,28 +64,31 @@ pub fn held_values(pair: &Pair) -> Check<Vec<Old>> {
     Ok(values)
 }
 
-pub fn check(pair: &Pair, thunks: &[Thunk]) -> Check {
-    tables(pair).try_for_each(|table| check_table(pair, table, thunks))
+pub fn check(versions: &Versions, thunks: &[Thunk]) -> Check {
+    tables(versions).try_for_each(|table| check_table(versions, table, thunks))
 }
 
-fn check_table(pair: &Pair, table: usize, thunks: &[Thunk]) -> Check {
-    let (old, new) = (pair.old_file.symbols(table)?, pair.new_file.symbols(table)?);
+fn check_table(versions: &Versions, table: usize, thunks: &[Thunk]) -> Check {
+    let (old, new) = (
+        versions.old_file.symbols(table)?,
+        versions.new_file.symbols(table)?,
+    );
     ensure!(old.len() <= new.len(), "a symbol is gone");
-    let strings = pair.new_file.sections[table].sh_link as usize;
-    let name = |symbol: &Sym| pair.new_file.string(strings, symbol.st_name);
-    let is_held = is_held(pair, table)?;
+    let strings = versions.new_file.sections[table].sh_link as usize;
+    let name = |symbol: &Sym| versions.new_file.string(strings, symbol.st_name);
+    let is_held = is_held(versions, table)?;
     let check_old = |index, before: &Sym, after: &Sym| {
         let kind = |symbol: &Sym| (symbol.st_name, symbol.st_info, symbol.st_other);
         let is_held = is_held.as_ref().is_some_and(|test| test(index, before));
         ensure!(
-            kind(before) == kind(after) && names_the_same(pair, table, before, after, is_held),
+            kind(before) == kind(after) && names_the_same(versions, table, before, after, is_held),
             "symbol {} does not name what it named",
             printable(name(after))
         );
         Ok(())
     };
     let entries = LazyLock::new(|| {
-        let kernels = pair.new.object.kernels.iter();
+        let kernels = versions.new.object.kernels.iter();
         kernels
             .map(|k| (k.entry, k.name))
             .collect::<HashMap<_, _>>()
@@ -93,7 +96,7 @@ fn check_table(pair: &Pair, table: usize, thunks: &[Thunk]) -> Check {
     let thunk_address = |thunk: &Thunk| thunk.address.0;
     let thunk_index = LazyLock::new(|| AddressIndex::new(thunks, thunk_address));
     let check_added = |added: &Sym| {
-        let address = locate(&pair.new_file, pair.new.object, added).1;
+        let address = locate(&versions.new_file, versions.new.object, added).1;
         let is_right = match name(added).strip_suffix(b".stub") {
             Some(kernel) => entries.get(&address) == Some(&kernel),
             None => {
@@ -119,31 +122,39 @@ fn check_table(pair: &Pair, table: usize, thunks: &[Thunk]) -> Check {
 }
 
 /// Whether a symbol followed its code, or kept its value if it `is_held` or names data.
-fn names_the_same(pair: &Pair, table: usize, before: &Sym, after: &Sym, is_held: bool) -> bool {
-    let (section, start) = locate(&pair.old_file, pair.old, before);
+fn names_the_same(
+    versions: &Versions,
+    table: usize,
+    before: &Sym,
+    after: &Sym,
+    is_held: bool,
+) -> bool {
+    let (section, start) = locate(&versions.old_file, versions.old, before);
     let (start, address) = (
         Old(start),
-        New(locate(&pair.new_file, pair.new.object, after).1),
+        New(locate(&versions.new_file, versions.new.object, after).1),
     );
-    let is_code = section.is_some_and(|index| pair.old.sections[index].is_code());
+    let is_code = section.is_some_and(|index| versions.old.sections[index].is_code());
     let is_section = before.st_type() == STT_SECTION;
     let is_data = is_code
         && !is_section
-        && !pair.old.is_relocatable()
-        && ((before.st_type() == STT_OBJECT && before.st_size > 0) || pair.moves.is_data(start));
-    let has_left =
-        |index: usize| pair.old.sections[index].address != pair.new.object.sections[index].address;
+        && !versions.old.is_relocatable()
+        && ((before.st_type() == STT_OBJECT && before.st_size > 0)
+            || versions.moves.is_data(start));
+    let has_left = |index: usize| {
+        versions.old.sections[index].address != versions.new.object.sections[index].address
+    };
     if (is_held || is_data) && address != start.unmoved() {
         return false;
     }
     if (is_held || is_data) && section.is_some_and(has_left) {
-        let holder = pair
+        let holder = versions
             .new
             .object
             .section_at(address.0)
-            .filter(|_| pair.moves.holding(start).is_some());
-        let header = &pair.old_file.sections[table];
-        let name = pair
+            .filter(|_| versions.moves.holding(start).is_some());
+        let header = &versions.old_file.sections[table];
+        let name = versions
             .old_file
             .string(header.sh_link as usize, before.st_name);
         let keeps_index = after.st_shndx == before.st_shndx;
@@ -159,7 +170,7 @@ fn names_the_same(pair: &Pair, table: usize, before: &Sym, after: &Sym, is_held:
             && (after.st_size == before.st_size || (!is_data && after.st_size < before.st_size));
     }
     let place =
-        |old: Old, side| section.map_or(old.unmoved(), |at| pair.moves.place_in(at, old, side));
+        |old: Old, side| section.map_or(old.unmoved(), |at| versions.moves.place_in(at, old, side));
     let new_start = place(start, if is_section { Side::End } else { Side::Start });
     let size = match before.st_size {
         size if size == 0 || !is_code => size,

@@ -7,10 +7,10 @@ use goblin::elf::dynamic::{DT_FINI, DT_INIT};
 use goblin::elf::section_header::{SHT_DYNAMIC, SHT_RELA};
 use goblin::elf::{Reloc, Sym, Symtab};
 
-use super::file::File;
+use super::file::RawElf;
 use super::moves::Side;
-use super::{Check, Pair, common_prefix, ensure, symbols};
-use crate::elf::relocation::{Base, Bits, R_AMDGPU_RELATIVE64, formula};
+use super::{Check, Versions, common_prefix, ensure, symbols};
+use crate::elf::relocation::{Base, R_AMDGPU_RELATIVE64, StoredBits, formula};
 use crate::elf::{Descriptor, Object};
 use crate::layout::{New, Old};
 use crate::program::Transfer;
@@ -55,9 +55,9 @@ impl Fields {
 
 /// Checks the relocations, the dynamic section and `e_entry`. Returns the fields that this covers,
 /// and the addresses that the loader gives to the program or to other objects.
-pub fn check(pair: &Pair) -> Check<(Fields, Vec<Old>)> {
-    let mut held = symbols::held_values(pair)?;
-    let object = pair.old;
+pub fn check(versions: &Versions) -> Check<(Fields, Vec<Old>)> {
+    let mut held = symbols::held_values(versions)?;
+    let object = versions.old;
     let mut fields = Fields::default();
     for kernel in &object.kernels {
         let offset = kernel.address - object.sections[kernel.section].address;
@@ -68,17 +68,20 @@ pub fn check(pair: &Pair) -> Check<(Fields, Vec<Old>)> {
         .iter()
         .map(|k| k.address + Descriptor::ENTRY_FIELD);
     let entry_fields: HashSet<u64> = entry_fields.collect();
-    for (index, section) in pair.old_file.sections.iter().enumerate() {
+    for (index, section) in versions.old_file.sections.iter().enumerate() {
         match section.sh_type {
-            SHT_RELA => check_relocations(pair, index, &entry_fields, &mut fields, &mut held)?,
-            SHT_DYNAMIC => check_dynamic(pair, index, &mut fields)?,
+            SHT_RELA => check_relocations(versions, index, &entry_fields, &mut fields, &mut held)?,
+            SHT_DYNAMIC => check_dynamic(versions, index, &mut fields)?,
             _ => {}
         }
     }
-    let (old, new) = (pair.old_file.header.e_entry, pair.new_file.header.e_entry);
-    let moves = !object.is_relocatable() && pair.moves.holding(Old(old)).is_some();
+    let (old, new) = (
+        versions.old_file.header.e_entry,
+        versions.new_file.header.e_entry,
+    );
+    let moves = !object.is_relocatable() && versions.moves.holding(Old(old)).is_some();
     let expected = if moves {
-        pair.moves.place(Old(old), Side::Start).0
+        versions.moves.place(Old(old), Side::Start).0
     } else {
         old
     };
@@ -87,7 +90,7 @@ pub fn check(pair: &Pair) -> Check<(Fields, Vec<Old>)> {
 }
 
 /// A symbol's section and its address, which is synthetic in a relocatable object.
-pub fn locate(file: &File, object: &Object, symbol: &Sym) -> (Option<usize>, u64) {
+pub fn locate(file: &RawElf, object: &Object, symbol: &Sym) -> (Option<usize>, u64) {
     let section = object
         .sections
         .get(symbol.st_shndx)
@@ -112,7 +115,7 @@ pub struct Resolved {
 }
 
 pub fn resolve(
-    file: &File,
+    file: &RawElf,
     object: &Object,
     table: usize,
     symbols: &Symtab,
@@ -135,7 +138,7 @@ pub fn resolve(
 }
 
 /// Whether the place of a relocation holds its value.
-fn holds_value(object: &Object, relocation: &Resolved, base: Base, bits: Bits) -> bool {
+fn holds_value(object: &Object, relocation: &Resolved, base: Base, bits: StoredBits) -> bool {
     let value = match base {
         Base::Absolute => relocation.target,
         _ => relocation.target.wrapping_sub(relocation.place),
@@ -151,63 +154,63 @@ fn holds_value(object: &Object, relocation: &Resolved, base: Base, bits: Bits) -
         && stored.is_some_and(|stored| stored.starts_with(&bits.stored(value)[..bits.size()]))
 }
 
-fn new_place(pair: &Pair, before: &Resolved) -> New {
+fn new_place(versions: &Versions, before: &Resolved) -> New {
     let place = Old(before.place);
     match before
         .section
-        .filter(|&index| !pair.old.sections[index].is_code() || !pair.moves.is_data(place))
+        .filter(|&index| !versions.old.sections[index].is_code() || !versions.moves.is_data(place))
     {
         // Mapping the place's second byte skips all that was inserted in front of its instruction.
-        Some(index) => pair.moves.place_in(index, place + 1, Side::End) - 1,
+        Some(index) => versions.moves.place_in(index, place + 1, Side::End) - 1,
         None => place.unmoved(),
     }
 }
 
 fn has_right_target(
-    pair: &Pair,
+    versions: &Versions,
     before: &Resolved,
     found: New,
-    (base, bits): (Base, Bits),
+    (base, bits): (Base, StoredBits),
     is_entry_field: bool,
 ) -> bool {
     let (section, target) = (
-        before.section.map(|index| &pair.old.sections[index]),
+        before.section.map(|index| &versions.old.sections[index]),
         Old(before.target),
     );
     let is_loaded = section.is_none_or(|section| section.is_allocated());
-    let place = new_place(pair, before).0;
+    let place = new_place(versions, before).0;
     let is_in_instruction = section.is_some_and(|section| section.is_code())
-        && pair.new.text.at(place).is_some()
-        && !pair.new.function_at(place).is_data;
+        && versions.new.text.at(place).is_some()
+        && !versions.new.function_at(place).is_data;
     let excess = match is_loaded {
-        true => pair.slots.excess(before.place, before.target),
+        true => versions.slots.excess(before.place, before.target),
         false => 0,
     };
     let on = |side| {
         before.symbol_section.map_or(target.unmoved(), |at| {
-            pair.moves.place_in(at, target - excess, side) + excess
+            versions.moves.place_in(at, target - excess, side) + excess
         })
     };
     match base {
         // A branch within its section is checked as any other.
-        _ if bits == Bits::Branch => {
+        _ if bits == StoredBits::Branch => {
             before.symbol_section == before.section || found == on(Side::Landing)
         }
         // Kernels and computed addresses are checked with these relocations applied.
         Base::Place | Base::GotSlot if is_in_instruction || (is_loaded && is_entry_field) => true,
-        Base::Absolute | Base::Place if is_loaded && !pair.old.is_relocatable() => {
+        Base::Absolute | Base::Place if is_loaded && !versions.old.is_relocatable() => {
             found == target.unmoved()
         }
-        _ if before.symbol_section.is_some() && pair.moves.is_data(target) => {
+        _ if before.symbol_section.is_some() && versions.moves.is_data(target) => {
             found == target.unmoved()
         }
         _ => {
             // A jump back to a kernel's entry must not run its prologue again.
             let jumps_back = || {
-                let mut sites = pair
+                let mut sites = versions
                     .new
                     .transfers
-                    .within(&pair.new.function_at(found.0).range)
+                    .within(&versions.new.function_at(found.0).range)
                     .iter();
                 is_loaded
                     && base == Base::Absolute
@@ -219,27 +222,29 @@ fn has_right_target(
 }
 
 fn check_relocations(
-    pair: &Pair,
+    versions: &Versions,
     table: usize,
     entry_fields: &HashSet<u64>,
     fields: &mut Fields,
     held: &mut Vec<Old>,
 ) -> Check {
-    let (old, new) = (pair.old, pair.new.object);
-    let header = &pair.old_file.sections[table];
-    if old.sections[header.sh_info as usize].describes_code() && pair.moves.moves_code {
+    let (old, new) = (versions.old, versions.new.object);
+    let header = &versions.old_file.sections[table];
+    if old.sections[header.sh_info as usize].describes_code() && versions.moves.moves_code {
         return Ok(());
     }
-    let name = || pair.old_file.name(table);
-    let [old_entries, new_entries] = [&pair.old_file, &pair.new_file].map(|f| f.relocations(table));
+    let name = || versions.old_file.name(table);
+    let [old_entries, new_entries] =
+        [&versions.old_file, &versions.new_file].map(|f| f.relocations(table));
     let [old_symbols, new_symbols] =
-        [&pair.old_file, &pair.new_file].map(|file| file.symbols(header.sh_link as usize));
+        [&versions.old_file, &versions.new_file].map(|file| file.symbols(header.sh_link as usize));
     let (old_entries, new_entries) = (old_entries?, new_entries?);
     let (old_symbols, new_symbols) = (old_symbols?, new_symbols?);
     // A static relocation of data that stayed behind has no place in its section any more.
     let is_dynamic = header.sh_info == 0;
     let is_dropped = |entry: &Reloc| {
-        old.sections[header.sh_info as usize].is_code() && pair.moves.is_data(Old(entry.r_offset))
+        old.sections[header.sh_info as usize].is_code()
+            && versions.moves.is_data(Old(entry.r_offset))
     };
     let old_entries = || old_entries.iter().filter(|entry| !is_dropped(entry));
     ensure!(
@@ -248,16 +253,16 @@ fn check_relocations(
         name()
     );
     for (first, second) in old_entries().zip(new_entries.iter()) {
-        let before = resolve(&pair.old_file, old, table, &old_symbols, &first);
-        let after = resolve(&pair.new_file, new, table, &new_symbols, &second);
-        let (base, bits) = formula(first.r_type).unwrap_or((Base::Absolute, Bits::Low));
+        let before = resolve(&versions.old_file, old, table, &old_symbols, &first);
+        let after = resolve(&versions.new_file, new, table, &new_symbols, &second);
+        let (base, bits) = formula(first.r_type).unwrap_or((Base::Absolute, StoredBits::Low));
         let was_applied = holds_value(old, &before, base, bits);
         let is_entry_field = entry_fields.contains(&before.place);
         ensure!(
             (first.r_type, first.r_sym) == (second.r_type, second.r_sym)
-                && New(after.place) == new_place(pair, &before)
+                && New(after.place) == new_place(versions, &before)
                 && has_right_target(
-                    pair,
+                    versions,
                     &before,
                     New(after.target),
                     (base, bits),
@@ -282,14 +287,14 @@ fn check_relocations(
     Ok(())
 }
 
-fn check_dynamic(pair: &Pair, index: usize, fields: &mut Fields) -> Check {
-    let [old, new] = [&pair.old_file, &pair.new_file].map(|file| {
+fn check_dynamic(versions: &Versions, index: usize, fields: &mut Fields) -> Check {
+    let [old, new] = [&versions.old_file, &versions.new_file].map(|file| {
         let (words, _) = file.data(index).as_chunks::<8>();
         (words.as_chunks::<2>().0.iter()).map(|entry| entry.map(u64::from_le_bytes))
     });
     for (position, ([tag, before], [_, after])) in old.zip(new).enumerate() {
         if matches!(tag, DT_INIT | DT_FINI) {
-            let is_right = New(after) == pair.moves.place(Old(before), Side::Start);
+            let is_right = New(after) == versions.moves.place(Old(before), Side::Start);
             ensure!(is_right, "DT_INIT or DT_FINI did not follow its code");
             fields.add(index, 16 * position as u64 + 8, 8);
         }

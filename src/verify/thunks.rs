@@ -11,12 +11,14 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::branches::Islands;
-use super::moves::{Moves, Side};
-use super::{Check, Pair, ensure};
+use super::moves::{CheckedMap, Side};
+use super::{Check, Versions, ensure};
 use crate::elf::{Object, Section};
 use crate::isa::{self, Instruction, field, op};
 use crate::layout::{New, Old, Span, SpanKind};
-use crate::program::{KnownThunks, S_BRANCH, S_CODE_END, THUNK_SECTION, constant, short_target};
+use crate::program::{
+    KnownThunks, S_BRANCH, S_CODE_END, THUNK_SECTION, branch_target_of, constant,
+};
 
 /// More instructions than the hops across any image take.
 const LONGEST_RUN: usize = 1 << 16;
@@ -43,7 +45,7 @@ pub struct FoundThunks {
 }
 
 impl FoundThunks {
-    pub fn find(old: &Object, new: &Object, moves: &Moves) -> Self {
+    pub fn find(old: &Object, new: &Object, moves: &CheckedMap) -> Self {
         let sections = new.code_sections().filter(|(index, section)| {
             *index >= old.sections.len()
                 && section.name == THUNK_SECTION
@@ -81,7 +83,7 @@ impl FoundThunks {
     }
 
     /// What the analysis of the result may take as given.
-    pub fn known(&self, moves: &Moves) -> KnownThunks {
+    pub fn known(&self, moves: &CheckedMap) -> KnownThunks {
         let mut vacated = Vec::new();
         for section in moves.sections.iter().filter(|_| !self.sections.is_empty()) {
             let mut start = section.old.start;
@@ -106,7 +108,7 @@ fn has_kernel_entry(object: &Object, section: &Section) -> bool {
 }
 
 /// The spans of the data among the code, which stays at its old addresses.
-fn data_spans<'a>(moves: &'a Moves) -> impl Iterator<Item = &'a Span> {
+fn data_spans<'a>(moves: &'a CheckedMap) -> impl Iterator<Item = &'a Span> {
     let spans = moves.sections.iter().flat_map(|section| section.spans);
     spans.filter(|span| span.kind == SpanKind::Data)
 }
@@ -171,7 +173,7 @@ impl<'a> ScannedSection<'a> {
 
 /// Runs the code in the thunk sections.
 struct Runner<'a> {
-    moves: &'a Moves<'a>,
+    moves: &'a CheckedMap<'a>,
     islands: Islands,
     /// By address.
     sections: Vec<ScannedSection<'a>>,
@@ -240,7 +242,7 @@ impl Runner<'_> {
             // Most of what runs are hops, which need no decoding.
             if word >> 16 == S_BRANCH >> 16 {
                 self.ran.push(pc..pc + 4);
-                pc = New(short_target(pc.0, word));
+                pc = New(branch_target_of(pc.0, word));
                 continue;
             }
             let instruction = isa::decode(bytes)?;
@@ -256,7 +258,7 @@ impl ThunkState {
     /// it.
     fn execute(&mut self, pc: New, instruction: &Instruction) -> Option<New> {
         let next = pc + instruction.size() as u64;
-        let branch_target = New(short_target(pc.0, instruction.words()[0]));
+        let branch_target = New(branch_target_of(pc.0, instruction.words()[0]));
         let [destination, source] = [field::SDST, field::SSRC0].map(|f| instruction.get(f) as u8);
         let own = self.pair.map(|(first, _)| first);
         match instruction.op() {
@@ -288,18 +290,22 @@ impl ThunkState {
 }
 
 /// Returns the thunks, by address. `entered` is sorted, and `stubs` holds the new stubs' code.
-pub fn check(pair: &Pair, entered: &[Old], mut stubs: Vec<Range<New>>) -> Check<Vec<Thunk>> {
-    let thunks = &pair.moves.thunks;
-    check_data(pair)?;
-    if !pair.old.is_relocatable() {
-        check_entered(pair, entered)?;
+pub fn check(
+    versions: &Versions,
+    entered: &[Old],
+    mut stubs: Vec<Range<New>>,
+) -> Check<Vec<Thunk>> {
+    let thunks = &versions.moves.thunks;
+    check_data(versions)?;
+    if !versions.old.is_relocatable() {
+        check_entered(versions, entered)?;
     }
     stubs.sort_unstable_by_key(|stub| stub.start);
     if let Some(word) = thunks
         .unexplained
-        .or_else(|| first_other_word(pair, &stubs))
+        .or_else(|| first_other_word(versions, &stubs))
     {
-        let shown = pair.new.object.shown(word.0);
+        let shown = versions.new.object.display_address(word.0);
         return Err(format!(
             "the new word at {shown:#x} is no padding, stub or thunk"
         ));
@@ -308,16 +314,21 @@ pub fn check(pair: &Pair, entered: &[Old], mut stubs: Vec<Range<New>>) -> Check<
 }
 
 /// Each old address at which control still arrives has a thunk, unless its instruction stayed.
-fn check_entered(pair: &Pair, entered: &[Old]) -> Check {
-    let mut thunks = pair.moves.thunks.list.iter().peekable();
+fn check_entered(versions: &Versions, entered: &[Old]) -> Check {
+    let mut thunks = versions.moves.thunks.list.iter().peekable();
     for &address in entered {
         while thunks.next_if(|thunk| thunk.address < address).is_some() {}
         let has_thunk = thunks.peek().is_some_and(|thunk| thunk.address == address);
         let names_instruction = || {
-            let body = pair.moves.landing(address);
-            body.is_some_and(|body| pair.new.text.is_start(body.0))
+            let body = versions.moves.landing(address);
+            body.is_some_and(|body| versions.new.text.is_start(body.0))
         };
-        let has_stayed = || pair.moves.pointees(address).contains(&address.unmoved());
+        let has_stayed = || {
+            versions
+                .moves
+                .pointees(address)
+                .contains(&address.unmoved())
+        };
         ensure!(
             has_thunk || !names_instruction() || has_stayed(),
             "the program holds {:#x}, and no thunk there leads to its code",
@@ -328,15 +339,18 @@ fn check_entered(pair: &Pair, entered: &[Old]) -> Check {
 }
 
 /// The data among the code of a linked object has its old bytes at its old address.
-fn check_data(pair: &Pair) -> Check {
-    for span in data_spans(&pair.moves) {
+fn check_data(versions: &Versions) -> Check {
+    for span in data_spans(&versions.moves) {
         let old = span.old..span.old_end();
-        let before = pair.moves.holding(old.start).map(|s| s.bytes(old.clone()));
-        let after = pair.moves.new_code(old.start.unmoved());
+        let before = versions
+            .moves
+            .holding(old.start)
+            .map(|s| s.bytes(old.clone()));
+        let after = versions.moves.new_code(old.start.unmoved());
         let after = after.and_then(|bytes| bytes.get(..span.old_size as usize));
         // A descriptor there is checked with its kernel.
         let has_descriptor = || {
-            let mut kernels = pair.old.kernels.iter();
+            let mut kernels = versions.old.kernels.iter();
             kernels.any(|kernel| old.contains(&Old(kernel.address)))
         };
         ensure!(
@@ -350,15 +364,19 @@ fn check_data(pair: &Pair) -> Check {
 
 /// Outside the thunk sections: the first word that stands for no old code, and that is neither
 /// padding nor part of a stub.
-fn first_other_word(pair: &Pair, stubs: &[Range<New>]) -> Option<New> {
-    let thunk_sections = &pair.moves.thunks.sections;
+fn first_other_word(versions: &Versions, stubs: &[Range<New>]) -> Option<New> {
+    let thunk_sections = &versions.moves.thunks.sections;
     let mut gaps = Vec::new();
-    for (index, section) in pair.new.object.code_sections() {
+    for (index, section) in versions.new.object.code_sections() {
         let Range { start, end } = New::range(&section.addresses());
-        let (mut next, padding) = match pair.old.sections.get(index).filter(|old| old.is_code()) {
+        let (mut next, padding) = match versions.old.sections.get(index).filter(|old| old.is_code())
+        {
             Some(old) => {
                 let old_end = Old(old.addresses().end);
-                (pair.moves.place_in(index, old_end, Side::End), S_CODE_END)
+                (
+                    versions.moves.place_in(index, old_end, Side::End),
+                    S_CODE_END,
+                )
             }
             None if thunk_sections
                 .binary_search_by_key(&start.0, |s| s.start)
@@ -366,7 +384,7 @@ fn first_other_word(pair: &Pair, stubs: &[Range<New>]) -> Option<New> {
             {
                 continue;
             }
-            None => (start, padding_of(pair.old, section)),
+            None => (start, padding_of(versions.old, section)),
         };
         let later = &stubs[stubs.partition_point(|stub| stub.start < next)..];
         let own = later.iter().take_while(|stub| stub.start < end);

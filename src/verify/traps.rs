@@ -43,7 +43,7 @@ fn check(
         trapped.len() == input.bytes.len(),
         "traps changed the size of the file"
     );
-    let program = Program::new(input, rules.watch());
+    let program = Program::new(input, rules.site_filter());
     let relocations = input.relocations();
     let loaded = relocations.filter(|(table, _)| {
         (table.applies_to).is_none_or(|section| input.sections[section].is_code())

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use hotswap_rewrite::tree;
 
-use super::listing::Entry;
-use super::{File, State, Tally, Tree};
+use super::listing::FolderEntry;
+use super::{FileState, Tally, Tree, TreeFile};
 use crate::cli::console::shown;
 use crate::cli::fault::Fault;
 use crate::cli::input::Input;
@@ -19,11 +19,15 @@ use crate::cli::staging::Staged;
 use crate::cli::work::Product;
 
 /// The new version of each listing under its names, and the files that it is for; all by index.
-pub type Listings = BTreeMap<usize, (Vec<Staged>, BTreeSet<usize>)>;
+pub type StagedListings = BTreeMap<usize, (Vec<Staged>, BTreeSet<usize>)>;
 
 impl Tree<'_> {
     /// Stages the listings, and fails each file whose digest cannot be kept right.
-    pub(super) fn update_listings(&self, files: &mut [File], others: &[Entry]) -> Listings {
+    pub(super) fn update_listings(
+        &self,
+        files: &mut [TreeFile],
+        others: &[FolderEntry],
+    ) -> StagedListings {
         // A listing can name a file by a link to it, as conda's do, or to one of its folders.
         let mut links = BTreeMap::<_, Vec<_>>::new();
         for link in others.iter().filter(|entry| entry.metadata.is_symlink()) {
@@ -44,12 +48,12 @@ impl Tree<'_> {
 
     fn try_listings(
         &self,
-        files: &[File],
+        files: &[TreeFile],
         links: &BTreeMap<PathBuf, Vec<&PathBuf>>,
-    ) -> (Listings, BTreeMap<usize, Fault>) {
+    ) -> (StagedListings, BTreeMap<usize, Fault>) {
         let (mut owners, mut changes, mut faults) = (Vec::new(), Vec::new(), BTreeMap::new());
         for (index, file) in files.iter().enumerate() {
-            if let State::Rewritten(staged, change) = &file.state {
+            if let FileState::Rewritten(staged, change) = &file.state {
                 if let Err(fault) = staged.iter().try_for_each(Staged::check_is_current) {
                     faults.insert(index, fault);
                 }
@@ -69,12 +73,13 @@ impl Tree<'_> {
         }
         let mut versions = BTreeMap::new();
         let settled = tree::settle(&changes, |listings| {
-            let is_left = |file: &&File| matches!(file.state, State::Unexamined | State::Failed);
+            let is_left =
+                |file: &&TreeFile| matches!(file.state, FileState::Unexamined | FileState::Failed);
             for name in files.iter().filter(is_left).flat_map(|file| &file.names) {
                 listings.note_unchanged(name.as_os_str().as_bytes());
             }
-            let is_fit = |(_, file): &(_, &File)| matches!(file.state, State::Fit(_));
-            for (index, File { names, .. }) in files.iter().enumerate().filter(is_fit) {
+            let is_fit = |(_, file): &(_, &TreeFile)| matches!(file.state, FileState::Fit(_));
+            for (index, TreeFile { names, .. }) in files.iter().enumerate().filter(is_fit) {
                 let offered = Input::open(&self.source(&names[0])).and_then(|mut input| {
                     let name = names[0].as_os_str().as_bytes();
                     let is_updated = listings.offer(index, name, &mut input.file);
@@ -89,7 +94,7 @@ impl Tree<'_> {
         for (cause, error) in settled.refusals {
             faults.insert(owners[cause], error.into());
         }
-        let mut listings = Listings::new();
+        let mut listings = StagedListings::new();
         for (index, update) in settled.updates {
             let causes: BTreeSet<_> = update.causes.iter().map(|&cause| owners[cause]).collect();
             let names = &files[index].names;
@@ -109,12 +114,17 @@ impl Tree<'_> {
         (listings, faults)
     }
 
-    fn unlisted(&self, listing: &File, fault: &Fault) -> Fault {
+    fn unlisted(&self, listing: &TreeFile, fault: &Fault) -> Fault {
         let name = shown(&self.source(&listing.names[0]));
         Fault::invalid(format!("{name} lists its digest: {}", fault.message))
     }
 
-    pub(super) fn commit(&self, files: &mut [File], listings: Listings, tally: &mut Tally) {
+    pub(super) fn commit(
+        &self,
+        files: &mut [TreeFile],
+        listings: StagedListings,
+        tally: &mut Tally,
+    ) {
         let _all_or_none = signals::defer();
         for (index, (staged, causes)) in listings {
             let Err(fault) = Staged::commit(staged) else {
@@ -128,7 +138,7 @@ impl Tree<'_> {
             }
         }
         for file in files {
-            if let State::Rewritten(staged, _) = &mut file.state
+            if let FileState::Rewritten(staged, _) = &mut file.state
                 && let Err(fault) = Staged::commit(std::mem::take(staged))
             {
                 file.fail(fault);

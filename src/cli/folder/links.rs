@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::listing::Entry;
+use super::listing::FolderEntry;
 use super::{Tally, Tree};
 use crate::cli::console::shown;
 use crate::cli::fault::Fault;
@@ -16,7 +16,7 @@ use crate::cli::work::{Record, Worker};
 /// canonical paths of the inputs that were rewritten.
 pub(super) fn examine(
     tree: &Tree,
-    entries: &[Entry],
+    entries: &[FolderEntry],
     stale: &BTreeSet<PathBuf>,
     worker: &Worker,
     records: &mut Vec<Record>,

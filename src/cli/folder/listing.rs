@@ -7,13 +7,13 @@ use std::path::PathBuf;
 
 use walkdir::WalkDir;
 
-use super::{File, State, Tally, Tree};
+use super::{FileState, Tally, Tree, TreeFile};
 use crate::cli::fault::Fault;
 use crate::cli::work::Record;
 use crate::cli::{output, staging};
 
 /// A folder, symbolic link, device, pipe or socket.
-pub struct Entry {
+pub struct FolderEntry {
     /// Its path within the tree.
     pub name: PathBuf,
     pub metadata: Metadata,
@@ -22,9 +22,9 @@ pub struct Entry {
 
 #[derive(Default)]
 pub struct Listing {
-    pub(super) files: Vec<File>,
+    pub(super) files: Vec<TreeFile>,
     /// Each folder comes before its content.
-    pub others: Vec<Entry>,
+    pub others: Vec<FolderEntry>,
     /// The size of all that is to be searched.
     pub bytes: u64,
     /// One for each entry that cannot be read.
@@ -87,16 +87,16 @@ impl Listing {
                 };
                 if index == files.len() {
                     listing.bytes += if is_excluded { 0 } else { metadata.len() };
-                    files.push(File {
+                    files.push(TreeFile {
                         names: Vec::with_capacity(1),
                         is_excluded,
                         record: None,
-                        state: State::Unexamined,
+                        state: FileState::Unexamined,
                     });
                 }
                 files[index].names.push(name);
             } else {
-                listing.others.push(Entry {
+                listing.others.push(FolderEntry {
                     name,
                     metadata,
                     is_excluded,

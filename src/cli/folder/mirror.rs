@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::commit::Listings;
-use super::listing::Entry;
-use super::{File, State, Tree};
+use super::commit::StagedListings;
+use super::listing::FolderEntry;
+use super::{FileState, Tree, TreeFile};
 use crate::cli::console::shown;
 use crate::cli::fault::Fault;
 use crate::cli::input::Input;
-use crate::cli::staging::{self, Place, Staged, have_same_bytes};
+use crate::cli::staging::{self, Destination, Staged, have_same_bytes};
 use crate::cli::work::{Product, Record};
 use crate::cli::{attributes, signals};
 
@@ -70,8 +70,8 @@ impl Mirror {
     }
 
     /// Temporary files lie at the top, since no folder is made before all results are known.
-    pub fn place<'a>(&'a self, destination: &'a Path) -> Place<'a> {
-        Place {
+    pub fn place<'a>(&'a self, destination: &'a Path) -> Destination<'a> {
+        Destination {
             destination,
             folder: &self.root,
             is_in_place: false,
@@ -85,9 +85,9 @@ impl Mirror {
     pub(super) fn check_takes_no_input(
         &self,
         tree: &Tree,
-        files: &[File],
-        others: &[Entry],
-        listings: &Listings,
+        files: &[TreeFile],
+        others: &[FolderEntry],
+        listings: &StagedListings,
     ) -> Result<(), Fault> {
         for link in others.iter().filter(|entry| entry.metadata.is_symlink()) {
             let path = tree.source(&link.name);
@@ -104,7 +104,7 @@ impl Mirror {
         let mut contents = BTreeMap::new();
         for (index, file) in files.iter().enumerate() {
             let content = match (&file.state, listings.get(&index)) {
-                (State::Rewritten(staged, _), _) | (_, Some((staged, _))) => {
+                (FileState::Rewritten(staged, _), _) | (_, Some((staged, _))) => {
                     staged[0].path().to_owned()
                 }
                 _ => tree.source(&file.names[0]),
@@ -148,16 +148,16 @@ impl Mirror {
     pub(super) fn carry_over(
         &self,
         tree: &Tree,
-        files: &mut [File],
-        others: &[Entry],
-        listings: &Listings,
+        files: &mut [TreeFile],
+        others: &[FolderEntry],
+        listings: &StagedListings,
         records: &mut Vec<Record>,
     ) -> Vec<(PathBuf, PathBuf)> {
         let (mut folders, mut failed) = (Vec::new(), BTreeSet::<&Path>::new());
         let is_left_out = |name: &Path, failed: &BTreeSet<&Path>| {
             name.ancestors().any(|name| failed.contains(name))
         };
-        for Entry {
+        for FolderEntry {
             name,
             metadata,
             is_excluded,
@@ -188,7 +188,7 @@ impl Mirror {
         for (index, file) in files.iter_mut().enumerate() {
             if file.names.iter().any(|name| is_left_out(name, &failed)) {
                 file.fail(Fault::invalid("its folder cannot be made"));
-            } else if matches!(file.state, State::Fit(_) | State::Unexamined)
+            } else if matches!(file.state, FileState::Fit(_) | FileState::Unexamined)
                 && !listings.contains_key(&index)
                 && let Err(fault) = copy(tree, file)
             {
@@ -207,9 +207,9 @@ impl Drop for Mirror {
     }
 }
 
-fn copy(tree: &Tree, file: &File) -> Result<(), Fault> {
+fn copy(tree: &Tree, file: &TreeFile) -> Result<(), Fault> {
     let input = Input::open(&tree.source(&file.names[0]))?;
-    if matches!(file.state, State::Fit(searched) if !searched.has_content_of(&input.metadata)) {
+    if matches!(file.state, FileState::Fit(searched) if !searched.has_content_of(&input.metadata)) {
         return Err(Fault::changed());
     }
     Staged::commit(tree.stage(&file.names, &input, &Product::Copy(&input))?)

@@ -19,7 +19,7 @@ use hotswap_rewrite::tree::Change;
 use super::arguments::Job;
 use super::fault::Fault;
 use super::input::{Input, Stamp};
-use super::staging::{Place, Staged};
+use super::staging::{Destination, Staged};
 use super::work::{Product, Record, Worker};
 use listing::Listing;
 use mirror::Mirror;
@@ -35,16 +35,16 @@ pub struct Tally {
 }
 
 /// A regular file of the tree.
-struct File {
+struct TreeFile {
     /// Its paths within the tree; there are several if it has hard links.
     names: Vec<PathBuf>,
     is_excluded: bool,
     /// Files with no device code have none, unless they fail.
     record: Option<Box<Record>>,
-    state: State,
+    state: FileState,
 }
 
-enum State {
+enum FileState {
     Unexamined,
     /// This version of it needs no change.
     Fit(Stamp),
@@ -96,7 +96,7 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
         records.extend(mirror::finish_folders(&folders));
     }
     records.extend(second_names::add(&tree, &request, &files, &others));
-    let rewritten = (files.iter()).filter(|file| matches!(file.state, State::Rewritten(..)));
+    let rewritten = (files.iter()).filter(|file| matches!(file.state, FileState::Rewritten(..)));
     let stale = rewritten.flat_map(|file| file.names.iter().map(|name| tree.root.join(name)));
     links::examine(
         &tree,
@@ -106,7 +106,7 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
         &mut records,
         &mut tally,
     );
-    for File { names, record, .. } in files {
+    for TreeFile { names, record, .. } in files {
         let Some(record) = record else { continue };
         let all = std::iter::repeat_n(*record, names.len()).zip(names);
         records.extend(all.map(|(record, name)| Record {
@@ -118,13 +118,13 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
     Ok((records, tally))
 }
 
-impl File {
+impl TreeFile {
     fn fail(&mut self, fault: Fault) {
         match &mut self.record {
             Some(record) => record.fail(fault),
             None => self.record = Some(Record::failed(&self.names[0], fault).into()),
         }
-        self.state = State::Failed;
+        self.state = FileState::Failed;
     }
 }
 
@@ -141,21 +141,21 @@ impl Tree<'_> {
         }
     }
 
-    fn place<'a>(&'a self, destination: &'a Path) -> Place<'a> {
+    fn place<'a>(&'a self, destination: &'a Path) -> Destination<'a> {
         match &self.mirror {
             Some(mirror) => mirror.place(destination),
-            None => Place::beside(destination, true),
+            None => Destination::beside(destination, true),
         }
     }
 
     /// Searches a file, and stages its result.
-    fn examine(&self, file: &mut File, worker: &Worker) {
+    fn examine(&self, file: &mut TreeFile, worker: &Worker) {
         let path = self.source(&file.names[0]);
         let input = match Input::open(&path).and_then(|input| input.load(self.job.may_stream())) {
             Ok(input) => input,
             Err(fault) => return file.fail(fault),
         };
-        file.state = State::Fit(Stamp::of(&input.metadata));
+        file.state = FileState::Fit(Stamp::of(&input.metadata));
         let destination = self
             .job
             .destination()
@@ -166,12 +166,12 @@ impl Tree<'_> {
                 let staged = self.stage(&file.names, &input, &product)?;
                 let change =
                     change(&file.names[0], &input, &product, &staged[0]).map_err(Fault::read)?;
-                file.state = State::Rewritten(staged, change.into());
+                file.state = FileState::Rewritten(staged, change.into());
             }
             Ok(())
         });
         if record.fault.is_some() {
-            file.state = State::Failed;
+            file.state = FileState::Failed;
         }
         file.record = (!record.is_blank()).then(|| record.into());
     }

@@ -9,16 +9,22 @@ use hotswap_rewrite::Request;
 use hotswap_rewrite::report::Status;
 use hotswap_rewrite::tree::second_name;
 
-use super::listing::Entry;
-use super::{File, State, Tree};
+use super::listing::FolderEntry;
+use super::{FileState, Tree, TreeFile};
 use crate::cli::console::shown;
 use crate::cli::fault::Fault;
-use crate::cli::staging::{Place, Staged};
+use crate::cli::staging::{Destination, Staged};
 use crate::cli::work::Record;
 
 /// Makes each link that is missing, if the job writes anything, and returns a record for each.
-pub(super) fn add(tree: &Tree, request: &Request, files: &[File], others: &[Entry]) -> Vec<Record> {
-    let is_done = |file: &&File| matches!(file.state, State::Fit(_) | State::Rewritten(..));
+pub(super) fn add(
+    tree: &Tree,
+    request: &Request,
+    files: &[TreeFile],
+    others: &[FolderEntry],
+) -> Vec<Record> {
+    let is_done =
+        |file: &&TreeFile| matches!(file.state, FileState::Fit(_) | FileState::Rewritten(..));
     let links = (others.iter()).filter(|entry| entry.metadata.is_symlink() && !entry.is_excluded);
     let names = files.iter().filter(is_done).flat_map(|file| &file.names);
     let missing = names
@@ -61,7 +67,7 @@ fn link(tree: &Tree, name: &Path, second: &Path) -> Result<(), Fault> {
     let destination = root.join(second);
     let place = match &tree.mirror {
         Some(mirror) => mirror.place(&destination),
-        None => Place::beside(&destination, false),
+        None => Destination::beside(&destination, false),
     };
     let target = Path::new(name.file_name().unwrap_or_default());
     Staged::commit(vec![Staged::link(place, target, &archive)?])

@@ -21,10 +21,10 @@ pub(super) struct Elf<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) header: &'a FileHeader64<LE>,
     pub(super) table: SectionTable<'a, FileHeader64<LE>>,
-    pub(super) sections: Vec<Section<'a>>,
+    pub(super) sections: Vec<HostSection<'a>>,
 }
 
-pub(super) struct Section<'a> {
+pub(super) struct HostSection<'a> {
     pub(super) index: usize,
     pub(super) header: &'a SectionHeader64<LE>,
     pub(super) name: &'a [u8],
@@ -77,7 +77,7 @@ impl<'a> Elf<'a> {
         let sections = table.iter().enumerate().map(|(index, header)| {
             let name = names.get(header.sh_name(LE) as usize..).unwrap_or_default();
             let name = &name[..name.len().min(MAX_NAME)];
-            Ok(Section {
+            Ok(HostSection {
                 index,
                 header,
                 name: &name[..memchr::memchr(0, name).unwrap_or(name.len())],
@@ -102,7 +102,7 @@ impl<'a> Elf<'a> {
             sections: sections.collect::<Result<_>>()?,
         };
         let headers = [0..size_of_val(header), elf.section_table()];
-        if any_overlap(elf.sections.iter().map(Section::in_file).chain(headers)) {
+        if any_overlap(elf.sections.iter().map(HostSection::in_file).chain(headers)) {
             return Err(damaged("its sections overlap"));
         }
         Ok(elf)
@@ -146,7 +146,7 @@ impl<'a> Elf<'a> {
                 headers.len()
             ));
         }
-        let in_file = self.sections.iter().map(Section::in_file);
+        let in_file = self.sections.iter().map(HostSection::in_file);
         let headers_too = [
             0..size_of_val(self.header),
             self.section_table(),
@@ -174,7 +174,7 @@ impl<'a> Elf<'a> {
     }
 }
 
-impl Section<'_> {
+impl HostSection<'_> {
     pub(super) fn kind(&self) -> elf::SectionType {
         self.header.sh_type(LE)
     }

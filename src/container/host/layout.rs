@@ -11,8 +11,8 @@ use std::ops::Range;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::{LittleEndian as LE, bytes_of, bytes_of_slice};
 
-use super::elf::{Elf, Section, Segment};
-use super::pointers::{self, Moved};
+use super::elf::{Elf, HostSection, Segment};
+use super::pointers::{self, MovedSection};
 use super::references::References;
 use super::{Rewritten, segments};
 use crate::container::bytes::{PAGE, put};
@@ -21,14 +21,14 @@ use crate::range::overlap;
 use crate::splice::Splices;
 
 /// The result, while it is planned.
-struct Layout<'a> {
+struct HostLayout<'a> {
     elf: &'a Elf<'a>,
     splices: Splices<'a>,
     header: FileHeader64<LE>,
     sections: Vec<SectionHeader64<LE>>,
     segments: Vec<Segment>,
     /// The sections whose address or content changes, with their new file offsets.
-    moved: Vec<(Moved<'a>, usize)>,
+    moved: Vec<(MovedSection<'a>, usize)>,
     /// Where the sections lay whose old bytes are gone.
     vacated: Vec<Range<usize>>,
     /// The bytes that made way for the program headers, and their new file offset.
@@ -49,7 +49,7 @@ pub(super) struct Written {
 pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Written> {
     let segments = elf.segments()?;
     let references = References::find(elf, rewritten);
-    let mut layout = Layout {
+    let mut layout = HostLayout {
         elf,
         splices: Splices::default(),
         header: *elf.header,
@@ -79,7 +79,7 @@ pub(super) fn write(elf: &Elf, rewritten: &[Rewritten]) -> Result<Written> {
     })
 }
 
-impl<'a> Layout<'a> {
+impl<'a> HostLayout<'a> {
     /// Puts back each row that can stay at its address, and returns the others.
     fn refill(
         &mut self,
@@ -94,7 +94,7 @@ impl<'a> Layout<'a> {
             } else if growth == 0 || self.elf.kind() == elf::ET_REL {
                 let room = section.size + growth.next_multiple_of(PAGE);
                 let offset = row.splice(&mut self.splices, section.in_file(), room);
-                (self.moved).push((Moved::row(pair, section.address), offset));
+                (self.moved).push((MovedSection::row(pair, section.address), offset));
             } else {
                 let dropped = segments::split_around(self.elf, &mut self.segments, section)?;
                 (self.splices).push(section.in_file(), &[], section.size - dropped);
@@ -106,7 +106,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Gives the chosen sections, and the table of all, the file offsets that the splices make.
-    fn shift_sections(&mut self, is_chosen: impl Fn(&Section) -> bool) {
+    fn shift_sections(&mut self, is_chosen: impl Fn(&HostSection) -> bool) {
         let shifted = |offset| self.splices.new_offset(offset) as u64;
         for section in self.elf.sections.iter().filter(|s| is_chosen(s)) {
             (self.sections[section.index].sh_offset).set(LE, shifted(section.offset));
@@ -135,7 +135,8 @@ impl<'a> Layout<'a> {
         };
         for section in &self.elf.sections {
             if let Some((offset, address)) = follow(section.in_file()) {
-                self.moved.push((Moved::table(section, address), offset));
+                self.moved
+                    .push((MovedSection::table(section, address), offset));
             }
         }
         for (segment, old) in self.segments.iter_mut().zip(old_offsets) {
@@ -158,7 +159,7 @@ impl<'a> Layout<'a> {
     fn insert_content(&mut self, old: &[Segment], leaving: &[&'a Rewritten]) -> Segment {
         let loaded = old.iter().filter(|segment| segment.file_size > 0);
         let loaded_end = loaded.fold(0, |end, segment| segment.in_file().end.max(end));
-        let pieces = self.elf.sections.iter().map(Section::in_file);
+        let pieces = self.elf.sections.iter().map(HostSection::in_file);
         let at = (pieces.chain([self.elf.section_table()]))
             .filter(|piece| !piece.is_empty() && piece.start < loaded_end)
             .fold(loaded_end, |end, piece| piece.end.max(end));
@@ -175,7 +176,7 @@ impl<'a> Layout<'a> {
         for pair @ (_, row) in leaving {
             pad_like(&mut self.splices, 0);
             let start = row.splice(&mut self.splices, at..at, row.size());
-            (self.moved).push((Moved::row(pair, address + (start - offset)), start));
+            (self.moved).push((MovedSection::row(pair, address + (start - offset)), start));
         }
         if !self.evicted.0.is_empty() {
             let tables = &self.elf.bytes[self.evicted.0.clone()];

@@ -25,7 +25,7 @@ use super::scope::{Part, Scope};
 use super::{bundle, embedded, fatbin, offload};
 use crate::error::{Result, invalid, printable, refused};
 use crate::range::gaps;
-use elf::{Elf, Section};
+use elf::{Elf, HostSection};
 
 const FATBIN: &[u8] = b".hip_fatbin";
 /// `-r` links add `.relocatable` to the name.
@@ -40,7 +40,7 @@ const WRAPPER_HEAD: &[u8] = b"FPIH\x01\0\0\0";
 const MAX_CARRIERS: usize = 1024;
 
 /// A section of device code and its new content.
-type Rewritten<'a> = (&'a Section<'a>, Row<'a>);
+type Rewritten<'a> = (&'a HostSection<'a>, Row<'a>);
 
 /// Whether it is an ELF file for a CPU, or for a machine that we do not know.
 pub(super) fn is_host(bytes: &[u8]) -> bool {
@@ -48,16 +48,16 @@ pub(super) fn is_host(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn refers_to_device_code(input: &[u8]) -> bool {
-    let refers = |elf: &Elf, s: &Section| is_carrier(elf, s) || s.name == KPACK_REFERENCE;
+    let refers = |elf: &Elf, s: &HostSection| is_carrier(elf, s) || s.name == KPACK_REFERENCE;
     Elf::parse(input).is_ok_and(|elf| elf.sections.iter().any(|section| refers(&elf, section)))
 }
 
-fn holds_device_code(section: &Section) -> bool {
+fn holds_device_code(section: &HostSection) -> bool {
     !section.bytes.is_empty() && (section.name == FATBIN || section.name.starts_with(OFFLOADING))
 }
 
 /// Whether it is a section of device code that we can rebuild.
-fn is_carrier(elf: &Elf, section: &Section) -> bool {
+fn is_carrier(elf: &Elf, section: &HostSection) -> bool {
     elf.machine() == EM_X86_64
         && holds_device_code(section)
         && (section.is_allocated() || elf.kind() == ET_REL)
@@ -105,13 +105,13 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         .collect();
     rewritten.sort_by_key(|(section, _)| section.offset);
 
-    let before = verify::Image::read(&elf, input).map_err(elf::damaged)?;
+    let before = verify::HostImage::read(&elf, input).map_err(elf::damaged)?;
     let written = layout::write(&elf, &rewritten)?;
     verify::check(&elf, &before, &rewritten, &written)?;
     Ok(Some(written.bytes))
 }
 
-fn rewrite_row<'a>(section: &Section<'a>, scope: &mut Scope) -> Result<Option<Row<'a>>> {
+fn rewrite_row<'a>(section: &HostSection<'a>, scope: &mut Scope) -> Result<Option<Row<'a>>> {
     match section.name {
         FATBIN => fatbin::rewrite_row(section.bytes, scope),
         // A loaded section belongs to a linked program, whose own table lists the images.
@@ -128,14 +128,15 @@ fn search_the_rest(elf: &Elf, has_carrier: bool, scope: &mut Scope) -> Result<()
             Gpu::of_image(s.bytes, s.name.strip_prefix(bundle::MAGIC)?),
         ))
     });
-    let (sections, gpus): (Vec<&Section>, Vec<_>) = unlinked.unzip();
+    let (sections, gpus): (Vec<&HostSection>, Vec<_>) = unlinked.unzip();
     for (section, role) in sections.into_iter().zip(roles(&gpus, scope)?) {
         if role == Role::Loaded {
             scope.part::<()>(section.name, |_| Err(wrong_image(section.bytes)));
         }
     }
     // Most files need no closer look, and one pass is quicker than one for each section.
-    let has_others = |section: &Section| holds_device_code(section) && !is_carrier(elf, section);
+    let has_others =
+        |section: &HostSection| holds_device_code(section) && !is_carrier(elf, section);
     if !elf.sections.iter().any(has_others) && embedded::first_sign(elf.bytes).is_none() {
         return Ok(());
     }
@@ -163,8 +164,8 @@ fn search_the_rest(elf: &Elf, has_carrier: bool, scope: &mut Scope) -> Result<()
         .ok()
         .filter(|_| has_carrier)
         .unwrap_or_default();
-    let known =
-        (elf.sections.iter().map(Section::in_file)).chain(loaded.iter().map(elf::Segment::in_file));
+    let known = (elf.sections.iter().map(HostSection::in_file))
+        .chain(loaded.iter().map(elf::Segment::in_file));
     for gap in gaps(0..elf.bytes.len(), known) {
         let place = format!("{}, outside its sections", describe(elf.bytes));
         embedded::search(&elf.bytes[gap.clone()], gap.start, &place, scope)?;

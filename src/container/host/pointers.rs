@@ -15,10 +15,10 @@ use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex};
 
-use super::elf::{Elf, Section, Segment, damaged};
+use super::elf::{Elf, HostSection, Segment, damaged};
 use super::{FATBIN, Rewritten, WRAPPER_HEAD, WRAPPERS, holds_device_code};
 use crate::container::bytes::integer;
-use crate::container::row::{Row, Span};
+use crate::container::row::{Row, RowSpan};
 use crate::error::{Error, Result, printable, refused};
 
 /// The tags that hold the address of a table that can make way for program headers.
@@ -43,13 +43,13 @@ const OTHER_RELOCATIONS: [elf::SectionType; 5] = [
 
 /// A section with a new address, new content, or both.
 #[derive(Clone, Copy)]
-pub(super) struct Moved<'a> {
-    pub(super) section: &'a Section<'a>,
+pub(super) struct MovedSection<'a> {
+    pub(super) section: &'a HostSection<'a>,
     pub(super) address: usize,
     row: Option<&'a Row<'a>>,
 }
 
-impl<'a> Moved<'a> {
+impl<'a> MovedSection<'a> {
     pub(super) fn row((section, row): &'a Rewritten, address: usize) -> Self {
         Self {
             row: Some(row),
@@ -57,7 +57,7 @@ impl<'a> Moved<'a> {
         }
     }
 
-    pub(super) fn table(section: &'a Section, address: usize) -> Self {
+    pub(super) fn table(section: &'a HostSection, address: usize) -> Self {
         Self {
             section,
             address,
@@ -85,7 +85,7 @@ impl<'a> Moved<'a> {
         part.is_some_and(|part| self.address + part.new.start == address)
     }
 
-    fn span_at(&self, address: usize) -> Option<&'a Span> {
+    fn span_at(&self, address: usize) -> Option<&'a RowSpan> {
         self.row?
             .span_at(address.wrapping_sub(self.section.address))
     }
@@ -142,7 +142,7 @@ pub(super) struct Repairs {
 }
 
 /// `moved` is in the order of the old addresses.
-pub(super) fn repairs(elf: &Elf, segments: &[Segment], moved: &[Moved]) -> Result<Repairs> {
+pub(super) fn repairs(elf: &Elf, segments: &[Segment], moved: &[MovedSection]) -> Result<Repairs> {
     let occupied = elf
         .sections
         .iter()
@@ -150,7 +150,7 @@ pub(super) fn repairs(elf: &Elf, segments: &[Segment], moved: &[Moved]) -> Resul
     let ends: HashSet<_> = occupied.map(|section| section.in_memory().end).collect();
     let rows = moved.iter().filter(|moved| moved.row.is_some());
     let starts = rows.map(|moved| moved.section.address);
-    let mut search = Search {
+    let mut search = PointerSearch {
         seams: starts.filter(|start| ends.contains(start)).collect(),
         elf,
         loads: segments.iter().copied().filter(Segment::is_load).collect(),
@@ -159,18 +159,18 @@ pub(super) fn repairs(elf: &Elf, segments: &[Segment], moved: &[Moved]) -> Resul
         symbols: HashMap::default(),
         repairs: Repairs::default(),
     };
-    let is_symbols = |s: &&Section| [elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&s.kind());
+    let is_symbols = |s: &&HostSection| [elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&s.kind());
     if elf.sections.iter().filter(is_symbols).count() > 2 {
         return Err(damaged("it has more than two symbol tables"));
     }
     for table in elf.sections.iter().filter(is_symbols) {
         search.symbols_of(table)?;
     }
-    let any_shifts = moved.iter().any(Moved::shifts);
-    let may_hold_bare_pointers = |section: &Section| {
+    let any_shifts = moved.iter().any(MovedSection::shifts);
+    let may_hold_bare_pointers = |section: &HostSection| {
         elf.kind() == elf::ET_EXEC || (elf.kind() == elf::ET_DYN && section.name == WRAPPERS)
     };
-    let is_data = |s: &Section| {
+    let is_data = |s: &HostSection| {
         s.kind() == elf::SHT_PROGBITS && s.is_allocated() && !s.is_code() && !holds_device_code(s)
     };
     for section in &elf.sections {
@@ -190,44 +190,44 @@ pub(super) fn repairs(elf: &Elf, segments: &[Segment], moved: &[Moved]) -> Resul
     search.resolve()
 }
 
-struct Search<'a> {
+struct PointerSearch<'a> {
     elf: &'a Elf<'a>,
     loads: Vec<Segment>,
     /// In the order of their old addresses.
-    moved: &'a [Moved<'a>],
-    pointers: Vec<Pointer<'a>>,
+    moved: &'a [MovedSection<'a>],
+    pointers: Vec<HostPointer<'a>>,
     /// The symbols in moved sections, by table and number: the section, and old and new value.
-    symbols: HashMap<(usize, usize), (Moved<'a>, usize, usize)>,
+    symbols: HashMap<(usize, usize), (MovedSection<'a>, usize, usize)>,
     /// The addresses at which device code starts right where another section ends.
     seams: HashSet<usize>,
     repairs: Repairs,
 }
 
 /// A pointer into a section that changes, or to its end.
-struct Pointer<'a> {
+struct HostPointer<'a> {
     /// The file offset of the field that holds it once the file is loaded.
     place: Option<usize>,
     old: usize,
     /// The section that it leads into, unless it only leads to its end.
-    moved: Option<Moved<'a>>,
-    source: Source<'a>,
+    moved: Option<MovedSection<'a>>,
+    source: PointerSource<'a>,
 }
 
-enum Source<'a> {
+enum PointerSource<'a> {
     /// An address in this file, which is in `addend` if there is one.
     Relative { addend: Option<usize> },
     /// An addend to a symbol, whose new value is `base`.
     Symbol { addend: usize, base: usize },
     /// A word that no relocation names, which may be no pointer at all.
-    Word { section: &'a Section<'a> },
+    Word { section: &'a HostSection<'a> },
 }
 
 fn points_inside(what: &str) -> Error {
     refused!("{what} points into the middle of a bundle, whose layout changes")
 }
 
-impl<'a> Search<'a> {
-    fn symbols_of(&mut self, table: &Section) -> Result<()> {
+impl<'a> PointerSearch<'a> {
+    fn symbols_of(&mut self, table: &HostSection) -> Result<()> {
         let index = SectionIndex(table.index);
         let symbols = self
             .elf
@@ -267,7 +267,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn relocations_of(&mut self, section: &Section) -> Result<()> {
+    fn relocations_of(&mut self, section: &HostSection) -> Result<()> {
         let (header, bytes) = (section.header, self.elf.bytes);
         if let Some(places) = header.relr(LE, bytes).map_err(damaged)? {
             for place in places {
@@ -284,7 +284,12 @@ impl<'a> Search<'a> {
     }
 
     /// One relocation of `section`, whose addend is at the file offset `addend`.
-    fn relocation(&mut self, section: &Section, entry: &Rela64<LE>, addend: usize) -> Result<()> {
+    fn relocation(
+        &mut self,
+        section: &HostSection,
+        entry: &Rela64<LE>,
+        addend: usize,
+    ) -> Result<()> {
         let (kind, offset) = (entry.r_type(LE, false), entry.r_offset(LE) as usize);
         if kind == elf::R_X86_64_RELATIVE {
             self.relative(self.file_offset(offset), Some(addend));
@@ -296,7 +301,7 @@ impl<'a> Search<'a> {
         };
         let target = old.wrapping_add(self.word(addend));
         match kind {
-            elf::R_X86_64_64 => self.pointers.push(Pointer {
+            elf::R_X86_64_64 => self.pointers.push(HostPointer {
                 place: match self.elf.kind() {
                     elf::ET_REL => (self.elf.sections.get(section.header.sh_info(LE) as usize))
                         .and_then(|home| (offset < home.bytes.len()).then(|| home.offset + offset)),
@@ -304,7 +309,7 @@ impl<'a> Search<'a> {
                 },
                 old: target,
                 moved: Some(moved),
-                source: Source::Symbol { addend, base: new },
+                source: PointerSource::Symbol { addend, base: new },
             }),
             elf::R_X86_64_GLOB_DAT | elf::R_X86_64_NONE => {}
             // An offset from the program counter is taken from the end of its four bytes.
@@ -325,14 +330,14 @@ impl<'a> Search<'a> {
     /// A pointer at `place` that is an address in this file, with its value at `addend` if given.
     fn relative(&mut self, place: Option<usize>, addend: Option<usize>) {
         if let Some(at) = addend.or(place) {
-            self.consider(place, self.word(at), Source::Relative { addend });
+            self.consider(place, self.word(at), PointerSource::Relative { addend });
         }
     }
 
-    fn consider(&mut self, place: Option<usize>, old: usize, source: Source<'a>) {
+    fn consider(&mut self, place: Option<usize>, old: usize, source: PointerSource<'a>) {
         let moved = self.holding(old);
         if moved.is_some() || self.holding(old.wrapping_sub(1)).is_some() {
-            self.pointers.push(Pointer {
+            self.pointers.push(HostPointer {
                 place,
                 old,
                 moved,
@@ -341,7 +346,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn tags_of(&mut self, section: &Section) -> Result<()> {
+    fn tags_of(&mut self, section: &HostSection) -> Result<()> {
         let entries = section.header.data_as_array(LE, self.elf.bytes);
         let entries: &[Dyn64<LE>] = entries.map_err(damaged)?;
         for (number, entry) in entries.iter().enumerate() {
@@ -352,11 +357,15 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn words_of(&mut self, section: &'a Section<'a>) {
+    fn words_of(&mut self, section: &'a HostSection<'a>) {
         let first = section.address.wrapping_neg() % 8;
         for at in (first..section.bytes.len().saturating_sub(7)).step_by(8) {
             let place = section.offset + at;
-            self.consider(Some(place), self.word(place), Source::Word { section });
+            self.consider(
+                Some(place),
+                self.word(place),
+                PointerSource::Word { section },
+            );
         }
     }
 
@@ -385,9 +394,11 @@ impl<'a> Search<'a> {
                 .place
                 .filter(|&place| self.word(place) == pointer.old);
             let (fields, value) = match pointer.source {
-                Source::Symbol { addend, base } => ([Some(addend), None], new.wrapping_sub(base)),
-                Source::Relative { addend } => ([addend, copy], new),
-                Source::Word { .. } => ([None, copy], new),
+                PointerSource::Symbol { addend, base } => {
+                    ([Some(addend), None], new.wrapping_sub(base))
+                }
+                PointerSource::Relative { addend } => ([addend, copy], new),
+                PointerSource::Word { .. } => ([None, copy], new),
             };
             (self.repairs.words).extend(fields.into_iter().flatten().map(|at| (at, value)));
         }
@@ -395,8 +406,8 @@ impl<'a> Search<'a> {
     }
 
     /// The new value of a pointer that is not one of a pair; `None` if it stays as it is.
-    fn follow(&self, pointer: &Pointer) -> Result<Option<usize>> {
-        let Pointer { place, old, .. } = *pointer;
+    fn follow(&self, pointer: &HostPointer) -> Result<Option<usize>> {
+        let HostPointer { place, old, .. } = *pointer;
         let Some(moved) = pointer.moved else {
             return Ok(None);
         };
@@ -404,14 +415,14 @@ impl<'a> Search<'a> {
         let in_wrapper = place.is_some_and(|at| self.elf.bytes[..at].ends_with(WRAPPER_HEAD));
         match pointer.source {
             // For a word that points into the middle, the old bytes stay loaded.
-            Source::Word { .. } if !moved.starts_at(old) || new == Some(old) => Ok(None),
-            Source::Word { section } if !in_wrapper => Err(refused!(
+            PointerSource::Word { .. } if !moved.starts_at(old) || new == Some(old) => Ok(None),
+            PointerSource::Word { section } if !in_wrapper => Err(refused!(
                 "what lies at {old:#x} must move, but a word in {} may point to it: \
                  rewrite the .o files before the link",
                 printable(section.name)
             )),
             _ if new.is_none() => Err(points_inside(&format!("a pointer to {old:#x} in {name}"))),
-            Source::Relative { .. }
+            PointerSource::Relative { .. }
                 if new != Some(old) && !in_wrapper && self.seams.contains(&old) =>
             {
                 Err(refused!(
@@ -423,7 +434,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn holding(&self, address: usize) -> Option<Moved<'a>> {
+    fn holding(&self, address: usize) -> Option<MovedSection<'a>> {
         holding(self.moved, address).copied()
     }
 
@@ -442,7 +453,10 @@ impl<'a> Search<'a> {
 }
 
 /// The one of `moved`, in the order of their old addresses, that held `address`.
-pub(super) fn holding<'a, 'b>(moved: &'a [Moved<'b>], address: usize) -> Option<&'a Moved<'b>> {
+pub(super) fn holding<'a, 'b>(
+    moved: &'a [MovedSection<'b>],
+    address: usize,
+) -> Option<&'a MovedSection<'b>> {
     let below = moved.partition_point(|moved| moved.section.address <= address);
     (moved[..below].last()).filter(|moved| moved.section.in_memory().contains(&address))
 }

@@ -10,8 +10,8 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, OpKind, Register};
 use object::elf::{ET_EXEC, ET_REL, SHT_PROGBITS};
 use rayon::prelude::*;
 
-use super::elf::{Elf, Section};
-use super::pointers::{Moved, holding};
+use super::elf::{Elf, HostSection};
+use super::pointers::{MovedSection, holding};
 use super::{Rewritten, holds_device_code, segments};
 use crate::error::{Result, printable, refused};
 
@@ -32,7 +32,7 @@ pub(super) struct References {
 
 struct Scan<'a> {
     /// What is rewritten and what may have to make way, in the order of their addresses.
-    watched: Vec<Moved<'a>>,
+    watched: Vec<MovedSection<'a>>,
     /// Whether addresses can stand in instructions as they are.
     is_fixed: bool,
     /// What `-mcmodel=large` counts its 64-bit offsets from.
@@ -49,10 +49,10 @@ impl References {
             .sections
             .iter()
             .filter(|s| segments::is_movable(s) && s.size > 0))
-        .map(|section| Moved::table(section, section.address));
+        .map(|section| MovedSection::table(section, section.address));
         let rows = rewritten
             .iter()
-            .map(|pair| Moved::row(pair, pair.0.address));
+            .map(|pair| MovedSection::row(pair, pair.0.address));
         let mut scan = Scan {
             watched: rows.chain(tables).collect(),
             is_fixed: elf.kind() == ET_EXEC,
@@ -60,7 +60,7 @@ impl References {
         };
         scan.watched.sort_by_key(|moved| moved.section.address);
         let is_data =
-            |s: &Section| s.is_allocated() && s.kind() == SHT_PROGBITS && !holds_device_code(s);
+            |s: &HostSection| s.is_allocated() && s.kind() == SHT_PROGBITS && !holds_device_code(s);
         let sections =
             (elf.sections.iter()).filter(|s| s.is_code() || (scan.is_fixed && is_data(s)));
         let pieces =
@@ -80,7 +80,7 @@ impl References {
     }
 
     /// Refuses the layout unless each certain address still means what it meant.
-    pub(super) fn check(&self, moved: &[Moved]) -> Result<()> {
+    pub(super) fn check(&self, moved: &[MovedSection]) -> Result<()> {
         for &(address, target) in &self.certain {
             if let Some(moved) = holding(moved, target).filter(|moved| !moved.keeps(target)) {
                 return Err(refused!(
@@ -95,7 +95,7 @@ impl References {
 }
 
 impl Scan<'_> {
-    fn code(&self, code: &Section, start: usize) -> References {
+    fn code(&self, code: &HostSection, start: usize) -> References {
         let from = start.saturating_sub(MARGIN);
         let bytes = &code.bytes[from..code.bytes.len().min(start + PIECE + MARGIN)];
         let piece = code.address + start..code.address + start + PIECE;
@@ -156,7 +156,7 @@ impl Scan<'_> {
 
     /// Finds words that may be addresses. One at the start or end of a bundle or image does not
     /// count, since it is repaired as a pointer.
-    fn data(&self, section: &Section, start: usize) -> References {
+    fn data(&self, section: &HostSection, start: usize) -> References {
         let first = start + section.address.wrapping_neg() % 4;
         let bytes = section.bytes.get(first..).unwrap_or_default();
         let mut found = References::default();

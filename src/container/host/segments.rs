@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use object::elf::{self, SectionType};
 
-use super::elf::{Elf, Section, Segment, damaged};
+use super::elf::{Elf, HostSection, Segment, damaged};
 use crate::container::bytes::PAGE;
 use crate::error::{Result, printable, refused};
 use crate::range::overlap;
@@ -35,7 +35,7 @@ const MOVABLE: [SectionType; 8] = [
 pub(super) fn split_around(
     elf: &Elf,
     segments: &mut Vec<Segment>,
-    leaving: &Section,
+    leaving: &HostSection,
 ) -> Result<usize> {
     let holds_it = |segment: &Segment| overlap(&segment.in_file(), &leaving.in_file());
     let mut holders = (0..segments.len()).filter(|&index| holds_it(&segments[index]));
@@ -57,7 +57,7 @@ pub(super) fn split_around(
         .then(|| whole.address..whole.address + (table.end - whole.offset));
     let neighbours = (elf.sections.iter())
         .filter(|section| section.is_allocated() && section.index != leaving.index)
-        .map(Section::in_memory)
+        .map(HostSection::in_memory)
         .chain(table.clone())
         .filter(|range| overlap(range, &whole.in_memory()));
     let (mut front_end, mut back_start) = (None, None::<usize>);
@@ -120,7 +120,7 @@ pub(super) fn in_the_way(
 
     // A note segment can span several sections, and must stay in one piece.
     let described = (segments.iter()).filter(|s| !s.is_load() && s.kind != elf::PT_PHDR);
-    let mut pieces: Vec<_> = (elf.sections.iter().map(Section::in_file))
+    let mut pieces: Vec<_> = (elf.sections.iter().map(HostSection::in_file))
         .chain(described.map(Segment::in_file))
         .filter(|piece| !piece.is_empty() && piece.end > table.start)
         .collect();
@@ -152,7 +152,7 @@ pub(super) fn in_the_way(
     Ok(block.unwrap_or_default())
 }
 
-pub(super) fn is_movable(section: &Section) -> bool {
+pub(super) fn is_movable(section: &HostSection) -> bool {
     let is_interpreter = section.name == b".interp" && !section.is_code();
     section.is_allocated() && (MOVABLE.contains(&section.kind()) || is_interpreter)
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use super::*;
 use crate::container::Settings;
-use crate::container::scope::Job;
+use crate::container::scope::FileContext;
 use crate::{Error, Request};
 
 /// A shared library with two wrappers and two bundles, and an offload binary with the pointers that
@@ -64,7 +64,7 @@ fn grown<'a>(elf: &'a Elf, name: &[u8], growth: isize) -> [Rewritten<'a>; 1] {
         found_as: None,
     };
     let (row, _) =
-        Job::new(elf.bytes.len() as u64, settings).run(|scope| rewrite_row(section, scope));
+        FileContext::new(elf.bytes.len() as u64, settings).run(|scope| rewrite_row(section, scope));
     [(section, row.unwrap())]
 }
 
@@ -72,7 +72,7 @@ fn grown<'a>(elf: &'a Elf, name: &[u8], growth: isize) -> [Rewritten<'a>; 1] {
 fn the_section_moves_exactly_when_it_outgrows_its_place() {
     let input = library("");
     let elf = Elf::parse(&input).unwrap();
-    let before = verify::Image::read(&elf, &input).unwrap();
+    let before = verify::HostImage::read(&elf, &input).unwrap();
     for growth in [-8, 0, 1, 3967, 3968, 3969, 4096, 100_000] {
         let rewritten = grown(&elf, FATBIN, growth);
         let output = layout::write(&elf, &rewritten).unwrap();
@@ -168,7 +168,7 @@ fn planted_faults_are_caught() {
     for (code, name, place, words) in faults {
         let input = library(code);
         let elf = Elf::parse(&input).unwrap();
-        let before = verify::Image::read(&elf, &input).unwrap();
+        let before = verify::HostImage::read(&elf, &input).unwrap();
         let rewritten = grown(&elf, name, 5000);
         let mut written = layout::write(&elf, &rewritten).unwrap();
         verify::check(&elf, &before, &rewritten, &written).unwrap();
@@ -180,6 +180,6 @@ fn planted_faults_are_caught() {
     }
 }
 
-fn named<'a>(elf: &'a Elf, name: &[u8]) -> &'a Section<'a> {
+fn named<'a>(elf: &'a Elf, name: &[u8]) -> &'a HostSection<'a> {
     elf.sections.iter().find(|s| s.name == name).unwrap()
 }

@@ -11,38 +11,38 @@ use goblin::elf::section_header::{
 use goblin::elf::sym::sym64::SIZEOF_SYM;
 use goblin::elf::{Dynamic, Reloc, RelocSection, SectionHeader, Sym, Symtab};
 
-use super::elf::{Elf, Section};
+use super::elf::{Elf, HostSection};
 use super::layout::Written;
 use super::{Rewritten, WRAPPER_HEAD, WRAPPERS};
 use crate::container::bytes::{PAGE, integer, span};
 use crate::container::{confirm, unreadable};
 use crate::error::Result;
 use crate::range::gaps;
-use crate::verify::file::{File, context, maps};
+use crate::verify::file::{RawElf, context, maps};
 
-type Reading<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type ReadResult<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// A section's index, and an offset in it.
-type Place = (usize, usize);
+type SectionOffset = (usize, usize);
 
 /// A section's index, and a range of it.
-type Extent = (usize, Range<usize>);
+type SectionRange = (usize, Range<usize>);
 
 /// A host file whose sections are all loaded where their headers say.
-pub(super) struct Image<'a> {
-    file: File<'a>,
+pub(super) struct HostImage<'a> {
+    file: RawElf<'a>,
     /// Where each wrapper leads, unless that is outside the file.
-    wrappers: Vec<Option<Place>>,
+    wrappers: Vec<Option<SectionOffset>>,
 }
 
 /// Checks `output` against the input, which `old` and `before` describe.
 pub(super) fn check(
     old: &Elf,
-    before: &Image,
+    before: &HostImage,
     rewritten: &[Rewritten],
     written: &Written,
 ) -> Result<()> {
-    let after = Image::read(old, &written.bytes).map_err(unreadable)?;
+    let after = HostImage::read(old, &written.bytes).map_err(unreadable)?;
     let rows: HashMap<_, _> = (rewritten.iter().map(|(old, new)| (old.index, new))).collect();
     for (old, new) in old.sections.iter().zip(&after.file.sections).skip(1) {
         let content = after.content(new).map_err(unreadable)?;
@@ -96,7 +96,7 @@ pub(super) fn check(
 }
 
 /// Whether `new` is the content of `old`, apart from the 64-bit words at some sorted file offsets.
-fn differs_only_in(words: &[usize], old: &Section, new: &[u8]) -> bool {
+fn differs_only_in(words: &[usize], old: &HostSection, new: &[u8]) -> bool {
     let [first, end] =
         [old.offset, old.in_file().end].map(|at| words.partition_point(|&word| word < at));
     let words = words[first..end]
@@ -106,11 +106,11 @@ fn differs_only_in(words: &[usize], old: &Section, new: &[u8]) -> bool {
     kept.all(|range| new.get(range.clone()) == Some(&old.bytes[range]))
 }
 
-impl<'a> Image<'a> {
+impl<'a> HostImage<'a> {
     /// Reads `bytes`, whose sections have the names of those of `named`.
-    pub(super) fn read(named: &Elf, bytes: &'a [u8]) -> Reading<Self> {
+    pub(super) fn read(named: &Elf, bytes: &'a [u8]) -> ReadResult<Self> {
         let mut image = Self {
-            file: File::parse(bytes)?,
+            file: RawElf::parse(bytes)?,
             wrappers: Vec::new(),
         };
         if image.file.sections.len() != named.sections.len() {
@@ -126,7 +126,11 @@ impl<'a> Image<'a> {
 
     /// Where the pointers at `places` lead. `back` is 1 for pointers to the end of something, which
     /// belong to the section of the byte before them, and otherwise 0.
-    fn follow(&self, places: &[Place], back: u64) -> Reading<Vec<Option<Place>>> {
+    fn follow(
+        &self,
+        places: &[SectionOffset],
+        back: u64,
+    ) -> ReadResult<Vec<Option<SectionOffset>>> {
         match self.file.is_relocatable() {
             true => self.link(places),
             false => self.load(places, back),
@@ -134,7 +138,7 @@ impl<'a> Image<'a> {
     }
 
     /// The section and range that each two of `places` bound.
-    fn spans(&self, places: &[Place]) -> Reading<Vec<Option<Extent>>> {
+    fn spans(&self, places: &[SectionOffset]) -> ReadResult<Vec<Option<SectionRange>>> {
         if places.is_empty() {
             return Ok(Vec::new());
         }
@@ -160,7 +164,7 @@ impl<'a> Image<'a> {
         })
     }
 
-    fn content(&self, section: &SectionHeader) -> Reading<&'a [u8]> {
+    fn content(&self, section: &SectionHeader) -> ReadResult<&'a [u8]> {
         if [SHT_NULL, SHT_NOBITS].contains(&section.sh_type) || section.sh_size == 0 {
             return Ok(&[]);
         }
@@ -173,7 +177,7 @@ impl<'a> Image<'a> {
     }
 
     /// The pointer field of each wrapper.
-    fn wrapper_pointers(&self, named: &Elf) -> Reading<Vec<Place>> {
+    fn wrapper_pointers(&self, named: &Elf) -> ReadResult<Vec<SectionOffset>> {
         let mut places = Vec::new();
         for section in named
             .sections
@@ -193,7 +197,7 @@ impl<'a> Image<'a> {
         Ok(places)
     }
 
-    fn check_mapping(&self) -> Reading<()> {
+    fn check_mapping(&self) -> ReadResult<()> {
         let file = &self.file;
         let is_sound = file.loads().all(|load| {
             load.p_filesz <= load.p_memsz
@@ -217,10 +221,11 @@ impl<'a> Image<'a> {
     }
 
     /// Follows the pointers at `places` as the dynamic loader would, by the program headers alone.
-    fn load(&self, places: &[Place], back: u64) -> Reading<Vec<Option<Place>>> {
-        let address =
-            |&(section, offset): &Place| self.file.sections[section].sh_addr + offset as u64;
-        let field = |&(section, offset): &Place| {
+    fn load(&self, places: &[SectionOffset], back: u64) -> ReadResult<Vec<Option<SectionOffset>>> {
+        let address = |&(section, offset): &SectionOffset| {
+            self.file.sections[section].sh_addr + offset as u64
+        };
+        let field = |&(section, offset): &SectionOffset| {
             let at = self.file.sections[section].sh_offset as usize + offset;
             integer(self.file.bytes, at, 8).map(|value| value as u64)
         };
@@ -272,7 +277,7 @@ impl<'a> Image<'a> {
     }
 
     /// Follows the pointers at `places` in an object file, as a linker would.
-    fn link(&self, places: &[Place]) -> Reading<Vec<Option<Place>>> {
+    fn link(&self, places: &[SectionOffset]) -> ReadResult<Vec<Option<SectionOffset>>> {
         let mut targets: HashMap<_, _> = places.iter().map(|&place| (place, None)).collect();
         for section in self.file.sections.iter().filter(|s| s.sh_type == SHT_RELA) {
             let (offset, size) = (section.sh_offset as usize, section.sh_size as usize);
@@ -312,7 +317,7 @@ impl<'a> Image<'a> {
                 .is_some_and(holds_it)
     }
 
-    fn symbol(&self, table: usize, relocation: &Reloc) -> Reading<Sym> {
+    fn symbol(&self, table: usize, relocation: &Reloc) -> ReadResult<Sym> {
         let symbols = Symtab::parse(self.file.bytes, table, relocation.r_sym + 1, context())?;
         Ok(symbols.get(relocation.r_sym).ok_or("a symbol is missing")?)
     }

@@ -24,7 +24,7 @@ use super::scope::{Part, Scope};
 use super::{confirm, embedded, unreadable};
 use crate::codec::Codec;
 use crate::error::{Error, Result, invalid, printable, refused};
-use crate::msgpack::{Reader, Value};
+use crate::msgpack::{EncodedValue, Reader};
 use crate::range::gaps;
 use crate::splice::make_room;
 use crate::target::strict_id;
@@ -41,13 +41,13 @@ const MAX_GPUS: usize = super::bundle::MAX_ENTRIES;
 
 pub(super) struct Kpack<'a> {
     bytes: &'a [u8],
-    table: Value<'a>,
+    table: EncodedValue<'a>,
     codec: Codec,
     /// By ordinal.
     pub(super) payloads: Vec<Payload>,
-    entries: Vec<Entry<'a>>,
+    entries: Vec<KpackEntry<'a>>,
     /// The numbers of the table that describe a range of the file.
-    extents: Vec<Extent>,
+    extents: Vec<PayloadExtent>,
 }
 
 pub(super) struct Payload {
@@ -55,7 +55,7 @@ pub(super) struct Payload {
     size: usize,
 }
 
-struct Entry<'a> {
+struct KpackEntry<'a> {
     name: &'a [u8],
     gpu: &'a [u8],
     ordinal: usize,
@@ -63,10 +63,10 @@ struct Entry<'a> {
     size_field: Range<usize>,
     /// Its own map, and the map of all entries with its name.
     fields: Range<usize>,
-    by_gpu: Value<'a>,
+    by_gpu: EncodedValue<'a>,
 }
 
-struct Extent {
+struct PayloadExtent {
     range: Range<usize>,
     offset_field: Range<usize>,
     size_field: Range<usize>,
@@ -79,7 +79,7 @@ fn damaged(why: impl std::fmt::Display) -> Error {
 pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>> {
     let kpack = Kpack::parse(input)?;
     // A payload has the most demanding role of the entries that share it. Copies are extra parts.
-    let mut parts: Vec<Option<(&Entry, Role)>> = vec![None; kpack.payloads.len()];
+    let mut parts: Vec<Option<(&KpackEntry, Role)>> = vec![None; kpack.payloads.len()];
     let mut copied = Vec::new();
     for entries in kpack.entries.chunk_by(|a, b| a.name == b.name) {
         for (entry, mut role) in entries.iter().zip(roles_of(entries, scope)?) {
@@ -140,7 +140,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
 }
 
 /// The roles of the entries that share a name.
-fn roles_of(entries: &[Entry], scope: &mut Scope) -> Result<Vec<Role>> {
+fn roles_of(entries: &[KpackEntry], scope: &mut Scope) -> Result<Vec<Role>> {
     if entries.len() > MAX_GPUS {
         return Err(invalid!(
             "a name in the kpack archive is past the limit of {MAX_GPUS} GPUs"
@@ -156,7 +156,7 @@ fn roles_of(entries: &[Entry], scope: &mut Scope) -> Result<Vec<Role>> {
 }
 
 /// A new payload as it is stored, and its plain size.
-type Packed = (Vec<u8>, usize);
+type PackedPayload = (Vec<u8>, usize);
 
 impl<'a> Kpack<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Result<Self> {
@@ -176,7 +176,7 @@ impl<'a> Kpack<'a> {
             entries: Vec::new(),
             extents: Vec::new(),
         };
-        let payloads = match table.get("compression_scheme").and_then(Value::text) {
+        let payloads = match table.get("compression_scheme").and_then(EncodedValue::text) {
             None | Some(b"none") => kpack.read_blobs(table),
             Some(b"zstd-per-kernel") => kpack.read_frames(table),
             Some(other) => {
@@ -201,11 +201,11 @@ impl<'a> Kpack<'a> {
     }
 
     /// The range of the data that two keys of `map` give.
-    fn read_extent(&mut self, map: Value, offset: &str, size: &str) -> Option<Range<usize>> {
+    fn read_extent(&mut self, map: EncodedValue, offset: &str, size: &str) -> Option<Range<usize>> {
         let (offset, size) = (map.get(offset)?, map.get(size)?);
         let data = &self.bytes[..self.table.range().start];
         let range = span(data, offset.integer()? as usize, size.integer()? as usize)?;
-        self.extents.push(Extent {
+        self.extents.push(PayloadExtent {
             range: range.clone(),
             offset_field: offset.range(),
             size_field: size.range(),
@@ -213,7 +213,7 @@ impl<'a> Kpack<'a> {
         (range.start >= HEADER_SIZE).then_some(range)
     }
 
-    fn read_blobs(&mut self, table: Value) -> Option<()> {
+    fn read_blobs(&mut self, table: EncodedValue) -> Option<()> {
         for blob in table.get("blobs")?.items()?.take(MAX_PAYLOADS + 1) {
             let stored = self.read_extent(blob, "offset", "size")?;
             let size = stored.len();
@@ -222,7 +222,7 @@ impl<'a> Kpack<'a> {
         Some(())
     }
 
-    fn read_frames(&mut self, table: Value) -> Option<()> {
+    fn read_frames(&mut self, table: EncodedValue) -> Option<()> {
         self.codec = Codec::Zstd;
         let range = self.read_extent(table, "zstd_offset", "zstd_size")?;
         let (data, mut at) = (&self.bytes[..range.end], range.start + 4);
@@ -236,7 +236,7 @@ impl<'a> Kpack<'a> {
         Some(())
     }
 
-    fn read_entries(&mut self, table: Value<'a>) -> Option<()> {
+    fn read_entries(&mut self, table: EncodedValue<'a>) -> Option<()> {
         for (name, by_gpu) in table.get("toc")?.entries()? {
             for (gpu, entry) in by_gpu.entries()? {
                 let (ordinal, size) = (entry.get("ordinal")?, entry.get("original_size")?);
@@ -248,7 +248,7 @@ impl<'a> Kpack<'a> {
                 if size.integer()? != payload.size as u64 || self.entries.len() > MAX_PAYLOADS {
                     return None;
                 }
-                self.entries.push(Entry {
+                self.entries.push(KpackEntry {
                     name: name.text()?,
                     gpu: gpu.text()?,
                     ordinal,
@@ -275,7 +275,7 @@ impl<'a> Kpack<'a> {
     }
 
     /// Compresses `plain` as `old` was, and reads it back through `buffer`.
-    fn pack(&self, old: &Payload, plain: &[u8], buffer: &mut Vec<u8>) -> Result<Packed> {
+    fn pack(&self, old: &Payload, plain: &[u8], buffer: &mut Vec<u8>) -> Result<PackedPayload> {
         let packed = self
             .codec
             .pack(self.stored(old), plain)

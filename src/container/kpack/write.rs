@@ -5,30 +5,30 @@ use std::ops::Range;
 
 use rmp::encode::{ByteBuf, write_array_len, write_map_len};
 
-use super::{Entry, Kpack, Packed, Payload};
+use super::{Kpack, KpackEntry, PackedPayload, Payload};
 use crate::codec::Codec;
 use crate::container::bytes::put;
 use crate::container::roles::{Role, result_name};
 use crate::container::{confirm, unreadable};
 use crate::error::{Result, refused};
-use crate::msgpack::{self, Reader, Value};
+use crate::msgpack::{self, EncodedValue, Reader};
 use crate::splice::Splices;
 
 pub(super) struct Results<'a> {
     /// By ordinal: any new bytes of the old payloads, and behind them the added payloads.
-    pub(super) payloads: Vec<Option<Packed>>,
+    pub(super) payloads: Vec<Option<PackedPayload>>,
     /// Each entry that gets a strict copy, with the ordinal of the copy's payload.
-    pub(super) added: Vec<(&'a Entry<'a>, usize)>,
+    pub(super) added: Vec<(&'a KpackEntry<'a>, usize)>,
 }
 
 /// New bytes for a range of the table.
-type Edit = (Range<usize>, Vec<u8>);
+type TableEdit = (Range<usize>, Vec<u8>);
 
 fn number(value: usize) -> Vec<u8> {
     msgpack::encode(value as u64)
 }
 
-fn strict_name(entry: &Entry) -> Vec<u8> {
+fn strict_name(entry: &KpackEntry) -> Vec<u8> {
     result_name(entry.gpu, Role::Copied)
 }
 
@@ -63,7 +63,7 @@ impl Kpack<'_> {
     }
 
     /// The payloads that have new bytes, in file order.
-    fn changed<'a>(&self, replaced: &'a [Option<Packed>]) -> Vec<(Range<usize>, &'a [u8])> {
+    fn changed<'a>(&self, replaced: &'a [Option<PackedPayload>]) -> Vec<(Range<usize>, &'a [u8])> {
         let pairs = self.payloads.iter().zip(replaced);
         let changed =
             pairs.filter_map(|(old, new)| Some((old.stored.clone(), &new.as_ref()?.0[..])));
@@ -73,7 +73,7 @@ impl Kpack<'_> {
     }
 
     /// The offsets and sizes in the table, as `splices` make them.
-    fn follow_extents(&self, splices: &Splices) -> Vec<Edit> {
+    fn follow_extents(&self, splices: &Splices) -> Vec<TableEdit> {
         let edits = self.extents.iter().flat_map(|extent| {
             let [start, end] =
                 [extent.range.start, extent.range.end].map(|at| splices.new_offset(at));
@@ -87,10 +87,10 @@ impl Kpack<'_> {
 
     fn splice_frames<'a>(
         &self,
-        replaced: &'a [Option<Packed>],
+        replaced: &'a [Option<PackedPayload>],
         added: &[&'a [u8]],
         splices: &mut Splices<'a>,
-    ) -> Result<Vec<Edit>> {
+    ) -> Result<Vec<TableEdit>> {
         let word = |value: usize| (value as u32).to_le_bytes().to_vec();
         let data = &self.extents[0].range;
         splices.replace(
@@ -119,10 +119,10 @@ impl Kpack<'_> {
 
     fn splice_blobs<'a>(
         &self,
-        replaced: &'a [Option<Packed>],
+        replaced: &'a [Option<PackedPayload>],
         added: &[&'a [u8]],
         splices: &mut Splices<'a>,
-    ) -> Vec<Edit> {
+    ) -> Vec<TableEdit> {
         for (old, blob) in self.changed(replaced) {
             splices.replace(old, blob);
         }
@@ -149,7 +149,7 @@ impl Kpack<'_> {
     }
 
     /// Lists the strict copies in `toc`, and their target IDs in `gfx_arches`.
-    fn add_entries(&self, results: &Results) -> Vec<Edit> {
+    fn add_entries(&self, results: &Results) -> Vec<TableEdit> {
         let mut edits = Vec::new();
         for added in (results.added).chunk_by(|a, b| a.0.by_gpu.range() == b.0.by_gpu.range()) {
             let pairs = added.iter().map(|&(entry, ordinal)| {
@@ -172,7 +172,7 @@ impl Kpack<'_> {
 
     /// The target IDs of the strict copies that `gfx_arches` lacks, if there is such a list.
     fn unlisted(&self, results: &Results) -> BTreeSet<Vec<u8>> {
-        let Some(listed) = self.table.get("gfx_arches").and_then(Value::items) else {
+        let Some(listed) = self.table.get("gfx_arches").and_then(EncodedValue::items) else {
             return BTreeSet::new();
         };
         let mut names: BTreeSet<_> = results
@@ -180,14 +180,14 @@ impl Kpack<'_> {
             .iter()
             .map(|added| strict_name(added.0))
             .collect();
-        for name in listed.filter_map(Value::text) {
+        for name in listed.filter_map(EncodedValue::text) {
             names.remove(name);
         }
         names
     }
 
     /// The map of an entry, for another payload.
-    fn fields_for(&self, entry: &Entry, ordinal: usize, size: usize) -> Vec<u8> {
+    fn fields_for(&self, entry: &KpackEntry, ordinal: usize, size: usize) -> Vec<u8> {
         let mut fields = [(&entry.ordinal_field, ordinal), (&entry.size_field, size)];
         fields.sort_by_key(|field| field.0.start);
         let (base, mut splices) = (entry.fields.start, Splices::default());
@@ -200,7 +200,7 @@ impl Kpack<'_> {
     }
 
     /// Appends encoded items to an array, or pairs of a key and a value to a map.
-    fn append(&self, collection: Value, items: Vec<Vec<u8>>) -> Vec<Edit> {
+    fn append(&self, collection: EncodedValue, items: Vec<Vec<u8>>) -> Vec<TableEdit> {
         if items.is_empty() {
             return Vec::new();
         }

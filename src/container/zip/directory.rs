@@ -21,14 +21,14 @@ const IS_ENCRYPTED: usize = 1;
 pub(super) struct Zip<'a> {
     pub(super) bytes: &'a [u8],
     /// In the order of the central directory.
-    pub(super) members: Vec<Member<'a>>,
+    pub(super) members: Vec<ZipMember<'a>>,
     /// What its offsets count from; a script may stand before it.
     pub(super) base: usize,
     pub(super) directory: Range<usize>,
     pub(super) comment: Range<usize>,
 }
 
-pub(super) struct Member<'a> {
+pub(super) struct ZipMember<'a> {
     pub(super) index: usize,
     pub(super) name: &'a [u8],
     pub(super) flags: usize,
@@ -59,7 +59,7 @@ impl<'a> Zip<'a> {
             .get(end..)
             .is_some_and(|rest| rest.starts_with(b"PK\x01\x02"))
         {
-            let member = Member::parse(bytes, members.len(), end, base);
+            let member = ZipMember::parse(bytes, members.len(), end, base);
             let member = member.filter(|member| member.data.end <= start);
             let member = member.ok_or_else(|| damaged("a member is truncated"))?;
             end = member.entry.end;
@@ -78,7 +78,7 @@ impl<'a> Zip<'a> {
         })
     }
 
-    pub(super) fn data(&self, member: &Member) -> &'a [u8] {
+    pub(super) fn data(&self, member: &ZipMember) -> &'a [u8] {
         &self.bytes[member.data.clone()]
     }
 }
@@ -93,7 +93,7 @@ fn comment(bytes: &[u8], mut at: usize) -> Option<Range<usize>> {
     span(bytes, at + 22, size)
 }
 
-impl<'a> Member<'a> {
+impl<'a> ZipMember<'a> {
     fn parse(bytes: &'a [u8], index: usize, at: usize, base: usize) -> Option<Self> {
         let field = |offset, width| integer(bytes, at + offset, width);
         let name = span(bytes, at + ENTRY_SIZE, field(28, 2)?)?;

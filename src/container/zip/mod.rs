@@ -18,8 +18,8 @@ use super::{confirm, embedded, unreadable};
 use crate::codec::Codec;
 use crate::error::{Result, refused};
 use crate::range::gaps;
-use directory::{Member, Zip, damaged, decode};
-use write::{Duplicate, Packed};
+use directory::{Zip, ZipMember, damaged, decode};
+use write::{Duplicate, PackedMember};
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 
@@ -92,7 +92,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
             })?;
             let Some(new) = new else { return Ok(None) };
             let (packed, change) = rayon::join(
-                || Packed::new(&new, codec, zip.data(member)),
+                || PackedMember::new(&new, codec, zip.data(member)),
                 || Change::new(member.name, &std::mem::take(&mut buffers.old), &new),
             );
             Ok(Some((packed?, change)))
@@ -130,7 +130,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     for (index, update) in settled.or_refuse()? {
         let member = &zip.members[index];
         let codec = member.codec().unwrap_or(Codec::Stored);
-        packed[index] = Some(Packed::new(&update.bytes, codec, zip.data(member))?);
+        packed[index] = Some(PackedMember::new(&update.bytes, codec, zip.data(member))?);
     }
     let output = write::write(&zip, &packed, &copies)?;
     verify(&zip, &packed, &copies, &output)?;
@@ -171,14 +171,14 @@ pub(super) fn search_stray_member(bytes: &[u8], scope: &mut Scope) -> Result<usi
 }
 
 /// Gives `read` the plain bytes of a member that has been searched, and so has a codec.
-fn read<R>(zip: &Zip, member: &Member, read: impl FnOnce(&mut dyn Read) -> R) -> R {
+fn read<R>(zip: &Zip, member: &ZipMember, read: impl FnOnce(&mut dyn Read) -> R) -> R {
     let codec = member.codec().unwrap_or(Codec::Stored);
     decode(codec, zip.data(member), member.size, read)
 }
 
 /// Reads the rest of a member, and says how it differs from what the directory declares.
 fn damage<R: Read>(
-    member: &Member,
+    member: &ZipMember,
     plain: &mut Salvage<CrcReader<R>>,
 ) -> Result<Option<io::Error>> {
     let fault = plain.finish()?;
@@ -209,7 +209,12 @@ fn check_is_unsigned(zip: &Zip) -> Result<()> {
 }
 
 /// Reads the result back: kept members have their old bytes, and new ones unpack to their CRC.
-fn verify(old: &Zip, packed: &[Option<Packed>], copies: &[Duplicate], output: &[u8]) -> Result<()> {
+fn verify(
+    old: &Zip,
+    packed: &[Option<PackedMember>],
+    copies: &[Duplicate],
+    output: &[u8],
+) -> Result<()> {
     let new = Zip::parse(output).map_err(unreadable)?;
     confirm(
         new.members.len() == old.members.len() + copies.len(),

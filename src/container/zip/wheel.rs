@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 
-use super::directory::{Member, Zip};
+use super::directory::{Zip, ZipMember};
 use crate::error::{Result, invalid, printable, refused};
 
 const MAX_LINK: u64 = 4096;
@@ -39,7 +39,7 @@ pub(super) fn check(zip: &Zip) -> Result<Option<usize>> {
 }
 
 /// What of a member leads out of the folder that it is unpacked in.
-fn escape(zip: &Zip, member: &Member) -> Option<&'static str> {
+fn escape(zip: &Zip, member: &ZipMember) -> Option<&'static str> {
     let Some(depth) = depth_after(member.name, 0) else {
         return Some("the member's path");
     };

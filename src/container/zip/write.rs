@@ -10,7 +10,7 @@ use flate2::write::DeflateEncoder;
 use rayon::prelude::*;
 
 use super::directory::{
-    ENTRY_SIZE, LZMA_HEADER_SIZE, Member, SEE_ZIP64, ZIP64_TAG, Zip, extra_fields,
+    ENTRY_SIZE, LZMA_HEADER_SIZE, SEE_ZIP64, ZIP64_TAG, Zip, ZipMember, extra_fields,
 };
 use crate::codec::{Codec, DEFLATE_LEVEL};
 use crate::container::bytes::{integer, put};
@@ -30,16 +30,16 @@ const ALIGNMENT: usize = 64;
 const PADDING_TAG: usize = 0x4246;
 
 /// A member that is stored a second time, and the name of that copy.
-pub(super) type Duplicate<'a> = (&'a Member<'a>, Vec<u8>);
+pub(super) type Duplicate<'a> = (&'a ZipMember<'a>, Vec<u8>);
 
 /// New content for a member, ready to be written.
-pub(super) struct Packed {
+pub(super) struct PackedMember {
     pub(super) data: Vec<u8>,
     pub(super) size: usize,
     pub(super) crc: u32,
 }
 
-impl Packed {
+impl PackedMember {
     /// Compresses `bytes` with the `codec` and options of the `old` data.
     pub(super) fn new(bytes: &[u8], codec: Codec, old: &[u8]) -> Result<Self> {
         let mut crc = flate2::Crc::new();
@@ -77,14 +77,14 @@ fn deflate(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
 /// the `copies` last.
 pub(super) fn write(
     zip: &Zip,
-    replaced: &[Option<Packed>],
+    replaced: &[Option<PackedMember>],
     copies: &[Duplicate],
 ) -> Result<Vec<u8>> {
     let (input, members) = (zip.bytes, &zip.members);
     let mut in_file_order: Vec<_> = members.iter().collect();
     in_file_order.sort_by_key(|member| member.header);
-    let is_mappable = |member: &Member| member.codec() == Some(Codec::Stored) && member.size > 0;
-    let is_padded = |member: &Member| integer(input, member.header + 28, 2) > Some(0);
+    let is_mappable = |member: &ZipMember| member.codec() == Some(Codec::Stored) && member.size > 0;
+    let is_padded = |member: &ZipMember| integer(input, member.header + 28, 2) > Some(0);
     let is_aligned = members.iter().any(is_padded)
         && (members.iter()).all(|m| !is_mappable(m) || m.data.start % ALIGNMENT == 0);
     let mut entries = vec![Vec::new(); members.len()];
@@ -95,26 +95,27 @@ pub(super) fn write(
     let mut starts = starts.chain([zip.directory.start]);
     output.extend(&input[..starts.next().unwrap_or(0)]);
     // Appends a member, under another name if one is given, and returns its entry for the directory.
-    let store = |output: &mut Vec<u8>, member: &Member, name: Option<&[u8]>| -> Result<Vec<u8>> {
-        let (data, size, crc) = match &replaced[member.index] {
-            Some(new) => (&new.data[..], new.size, new.crc),
-            None => (&input[member.data.clone()], member.size, member.crc),
+    let store =
+        |output: &mut Vec<u8>, member: &ZipMember, name: Option<&[u8]>| -> Result<Vec<u8>> {
+            let (data, size, crc) = match &replaced[member.index] {
+                Some(new) => (&new.data[..], new.size, new.crc),
+                None => (&input[member.data.clone()], member.size, member.crc),
+            };
+            let (local, entry) = (member.header..member.data.start, member.entry.clone());
+            let (sizes, offset) = ([size, data.len()], output.len() - zip.base);
+            let mut entry = updated_header(&input[entry], name, crc, sizes, Some(offset))?;
+            let mut local = updated_header(&input[local], name, crc, sizes, None)?;
+            if replaced[member.index].is_some() && member.codec() == Some(Codec::Lzma) {
+                entry[8] |= HAS_LZMA_END_MARK;
+                local[6] |= HAS_LZMA_END_MARK;
+            }
+            if is_aligned && is_mappable(member) {
+                align(&mut local, output.len())?;
+            }
+            output.extend(local);
+            output.extend_from_slice(data);
+            Ok(entry)
         };
-        let (local, entry) = (member.header..member.data.start, member.entry.clone());
-        let (sizes, offset) = ([size, data.len()], output.len() - zip.base);
-        let mut entry = updated_header(&input[entry], name, crc, sizes, Some(offset))?;
-        let mut local = updated_header(&input[local], name, crc, sizes, None)?;
-        if replaced[member.index].is_some() && member.codec() == Some(Codec::Lzma) {
-            entry[8] |= HAS_LZMA_END_MARK;
-            local[6] |= HAS_LZMA_END_MARK;
-        }
-        if is_aligned && is_mappable(member) {
-            align(&mut local, output.len())?;
-        }
-        output.extend(local);
-        output.extend_from_slice(data);
-        Ok(entry)
-    };
     for (member, next) in in_file_order.iter().zip(starts) {
         entries[member.index] = store(&mut output, member, None)?;
         // The headers now hold what a data descriptor held.

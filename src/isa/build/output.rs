@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use crate::parse::{Family, Row, Span, number};
+use crate::parse::{BitRange, ParsedFamily, ParsedRow, number};
 use crate::spell::{entry, field, implicit, is_immediate, union, variant};
 
 /// Rust source in the making.
@@ -35,7 +35,7 @@ impl Output {
         format!("&{name}")
     }
 
-    fn row(&mut self, family: &Family, row: &Row) -> String {
+    fn row(&mut self, family: &ParsedFamily, row: &ParsedRow) -> String {
         let registers = row.operands.iter().filter(|operand| !is_immediate(operand));
         let explicit = self.list("Slot", registers.map(|operand| family.slot(operand)));
         let implicit = self.list("Operand", row.implicit.iter().copied().map(implicit));
@@ -60,7 +60,7 @@ impl Output {
             name if name.starts_with("vopd") => 0,
             _ => (2 << family.opcode.0) - (1 << family.opcode.1),
         };
-        let Row {
+        let ParsedRow {
             mnemonic,
             code,
             bits,
@@ -70,7 +70,7 @@ impl Output {
         let classes = union("class", classes.copied());
         let on = row.processors();
         format!(
-            "Row {{ mnemonic: {mnemonic:?}, code: {code}, bits: {bits:#x}, \
+            "OpcodeRow {{ mnemonic: {mnemonic:?}, code: {code}, bits: {bits:#x}, \
              opcode_mask: {opcode_mask:#x}, words: {}, classes: {classes}, on: {on}, \
              explicit: {explicit}, implicit: {implicit}, \
              immediates: {immediates}, modifiers: {modifiers} }}",
@@ -90,7 +90,7 @@ impl Output {
         .unwrap();
     }
 
-    fn add_op(&mut self, family: &Family, row: &Row) -> usize {
+    fn add_op(&mut self, family: &ParsedFamily, row: &ParsedRow) -> usize {
         let (op, name) = (self.rows.len(), row.mnemonic.to_uppercase());
         writeln!(self.names, "/// `{}`", row.mnemonic).unwrap();
         writeln!(self.names, "pub const {name}: Op = Op({op});").unwrap();
@@ -102,7 +102,12 @@ impl Output {
     }
 
     /// Claims the groups that no earlier family has, with an entry for each value of `opcode`.
-    fn add_entries(&mut self, family: &Family, opcode: Span, mut known: HashMap<u32, String>) {
+    fn add_entries(
+        &mut self,
+        family: &ParsedFamily,
+        opcode: BitRange,
+        mut known: HashMap<u32, String>,
+    ) {
         let mask = (2 << (opcode.0 - opcode.1)) - 1;
         let group = format!(
             "Group {{ words: {}, opcode_shift: {}, opcode_mask: {mask}, first_entry: {} }}",
@@ -119,7 +124,7 @@ impl Output {
         self.entries.extend(entries);
     }
 
-    pub fn add_family(&mut self, family: &Family) {
+    pub fn add_family(&mut self, family: &ParsedFamily) {
         let mut known = HashMap::new();
         for row in &family.rows {
             let op = self.add_op(family, row);
@@ -135,10 +140,10 @@ impl Output {
     }
 
     /// One opcode for all pairs, whose two adjacent opcode fields the decoder reads as one.
-    pub fn add_dual(&mut self, name: &str, x: &Family, y: &Family) {
-        let whole = Row {
+    pub fn add_dual(&mut self, name: &str, x: &ParsedFamily, y: &ParsedFamily) {
+        let whole = ParsedRow {
             mnemonic: &name.replace("vopd", "v_dual"),
-            ..Row::default()
+            ..ParsedRow::default()
         };
         let op = self.add_op(x, &whole);
         let mut known = HashMap::new();
@@ -159,13 +164,13 @@ impl Output {
             for row in &side.rows {
                 halves[row.code as usize] = format!("Some({})", self.row(side, row));
             }
-            let halves = self.list("Option<Row>", halves.into_iter());
+            let halves = self.list("Option<OpcodeRow>", halves.into_iter());
             let (name, opcode) = (
                 side.name.replace('.', "_").to_uppercase(),
                 field(side.opcode),
             );
-            let value = format!("Side {{ opcode: {opcode}, halves: {halves} }}");
-            writeln!(self.statics, "pub static {name}: Side = {value};").unwrap();
+            let value = format!("DualSide {{ opcode: {opcode}, halves: {halves} }}");
+            writeln!(self.statics, "pub static {name}: DualSide = {value};").unwrap();
         }
     }
 
@@ -176,7 +181,7 @@ impl Output {
             self.statics.clone(),
             format!("pub const OP_COUNT: usize = {};", self.rows.len()),
             format!(
-                "pub static ROWS: [Row; OP_COUNT] = [{}];",
+                "pub static ROWS: [OpcodeRow; OP_COUNT] = [{}];",
                 self.rows.join(",\n")
             ),
             format!(
@@ -192,9 +197,12 @@ impl Output {
                 "pub static GROUPS: [Group; 512] = [{}];",
                 Vec::from_iter(groups).join(",\n")
             ),
-            format!("const UNKNOWN: Entry = {};", entry(0, &[], Some("Unknown"))),
             format!(
-                "pub static ENTRIES: [Entry; {}] = [UNKNOWN, {}];",
+                "const UNKNOWN: DecodeEntry = {};",
+                entry(0, &[], Some("Unknown"))
+            ),
+            format!(
+                "pub static ENTRIES: [DecodeEntry; {}] = [UNKNOWN, {}];",
                 1 + self.entries.len(),
                 self.entries.join(",\n")
             ),

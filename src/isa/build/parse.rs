@@ -6,28 +6,28 @@ use crate::TABLE;
 use crate::spell::modifier;
 
 /// High and low bit.
-pub type Span = (u32, u32);
+pub type BitRange = (u32, u32);
 
 #[derive(Default)]
-pub struct Family<'a> {
+pub struct ParsedFamily<'a> {
     pub name: &'a str,
     pub identity: u32,
     pub identity_width: u32,
-    pub opcode: Span,
+    pub opcode: BitRange,
     pub words: u32,
-    pub slots: HashMap<&'a str, Slot<'a>>,
+    pub slots: HashMap<&'a str, ParsedSlot<'a>>,
     pub modifiers: HashMap<&'a str, String>,
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<ParsedRow<'a>>,
 }
 
-pub struct Slot<'a> {
-    pub span: Span,
+pub struct ParsedSlot<'a> {
+    pub span: BitRange,
     pub bank: &'a str,
     pub is_halved: bool,
 }
 
 #[derive(Default)]
-pub struct Row<'a> {
+pub struct ParsedRow<'a> {
     pub code: u32,
     pub mnemonic: &'a str,
     pub bits: u128,
@@ -38,25 +38,25 @@ pub struct Row<'a> {
     pub modifiers: Vec<&'a str>,
 }
 
-pub fn parse(text: &str) -> Vec<Family<'_>> {
-    let mut families: Vec<Family> = Vec::new();
+pub fn parse(text: &str) -> Vec<ParsedFamily<'_>> {
+    let mut families: Vec<ParsedFamily> = Vec::new();
     for line in text.lines() {
         let words: Vec<_> = line.split_whitespace().collect();
         match (&words[..], families.last_mut()) {
             ([] | ["#" | "names", ..], _) => {}
             (&["family", name, identity, opcode, words], _) => {
                 let (identity, width) = identity.split_once('/').unwrap();
-                families.push(Family {
+                families.push(ParsedFamily {
                     name,
                     identity: number(identity) as u32,
                     identity_width: number(width) as u32,
                     opcode: span(opcode),
                     words: number(words) as u32,
-                    ..Family::default()
+                    ..ParsedFamily::default()
                 });
             }
             (&["slot", name, bits, bank, scale], Some(family)) => {
-                let slot = Slot {
+                let slot = ParsedSlot {
                     span: span(bits),
                     bank,
                     is_halved: scale == "2",
@@ -70,7 +70,7 @@ pub fn parse(text: &str) -> Vec<Family<'_>> {
             }
             (&["op", code, mnemonic, bits, ref rest @ ..], Some(family)) => {
                 let columns: Vec<_> = rest.split(|&word| word == "|").collect();
-                family.rows.push(Row {
+                family.rows.push(ParsedRow {
                     code: number(code) as u32,
                     mnemonic,
                     bits: number(bits),
@@ -93,7 +93,7 @@ pub fn number(text: &str) -> u128 {
     }
 }
 
-fn span(text: &str) -> Span {
+fn span(text: &str) -> BitRange {
     let (high, low) = text.split_once(':').unwrap();
     (number(high) as u32, number(low) as u32)
 }

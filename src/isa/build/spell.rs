@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::parse::{Family, Row, Slot, Span, bit_list, number};
+use crate::parse::{BitRange, ParsedFamily, ParsedRow, ParsedSlot, bit_list, number};
 
-pub fn field((high, low): Span) -> String {
+pub fn field((high, low): BitRange) -> String {
     format!("Field::bits({high}, {low})")
 }
 
@@ -29,7 +29,7 @@ pub fn modifier(name: &str, style: &str, bits: &str, texts: &[&str]) -> String {
     format!("Modifier::{}({arguments})", variant(style))
 }
 
-impl Family<'_> {
+impl ParsedFamily<'_> {
     /// A `table::Slot` for `name:dwords:access:key=value...`.
     pub fn slot(&self, operand: &str) -> String {
         let parts: Vec<_> = operand.split(':').collect();
@@ -42,7 +42,7 @@ impl Family<'_> {
             ("literal", _) => "Literal".into(),
             ("vcc", _) => "Vcc".into(),
             (_, slot) => {
-                let Slot {
+                let ParsedSlot {
                     span, is_halved, ..
                 } = *slot.unwrap();
                 let coding = match (takes('v'), is_halved) {
@@ -74,7 +74,7 @@ impl Family<'_> {
         let [neg, abs, sext, high] = ["neg", "abs", "sext", "high"].map(|n| note(n).map(number));
         let constant = variant(note("type").unwrap_or("i32"));
         format!(
-            "Slot {{ place: Place::{place}, dwords: {dwords}, form: Form::{form}, reads: {reads}, \
+            "Slot {{ place: OperandPlace::{place}, dwords: {dwords}, form: OperandForm::{form}, reads: {reads}, \
              writes: {writes}, partial: {partial}, bank: {bank}, takes: Takes {{ vector: {vector}, \
              scalar: {scalar}, m0: {m0}, inline: {inline}, literal: {literal} }}, \
              constant: Constant::{constant}, neg: {neg:?}, abs: {abs:?}, sext: {sext:?}, \
@@ -83,7 +83,7 @@ impl Family<'_> {
     }
 
     /// The fields of `row` that can hold any selector, and so call for a suffix.
-    pub fn sources(&self, row: &Row) -> Vec<Span> {
+    pub fn sources(&self, row: &ParsedRow) -> Vec<BitRange> {
         let registers = row.operands.iter().filter(|operand| !is_immediate(operand));
         registers
             .map(|operand| operand.split(':').next().unwrap())
@@ -119,7 +119,7 @@ pub fn is_immediate(operand: &str) -> bool {
     operand.split(':').count() == 2
 }
 
-impl Row<'_> {
+impl ParsedRow<'_> {
     /// The `table::on` bits of the processors that have it.
     pub fn processors(&self) -> String {
         let names = self.traits.iter().find_map(|note| note.strip_prefix("on="));
@@ -138,7 +138,7 @@ impl Row<'_> {
     }
 }
 
-pub fn entry(op: usize, sources: &[Span], length: Option<&str>) -> String {
+pub fn entry(op: usize, sources: &[BitRange], length: Option<&str>) -> String {
     let (high, low) = sources.first().copied().unwrap_or_default();
     let mask = if sources.is_empty() {
         0
@@ -148,7 +148,7 @@ pub fn entry(op: usize, sources: &[Span], length: Option<&str>) -> String {
     let shifts = [0, 1, 2].map(|index| sources.get(index).map_or(low, |span| span.1));
     let length = length.unwrap_or("BySources");
     format!(
-        "Entry {{ op: {op}, source_mask: {mask}, source_shifts: {shifts:?}, \
+        "DecodeEntry {{ op: {op}, source_mask: {mask}, source_shifts: {shifts:?}, \
          length: Length::{length} }}"
     )
 }

@@ -7,7 +7,7 @@ mod value;
 use std::fmt::{self, Display, Formatter};
 
 use super::instruction::Suffix;
-use super::table::{Form, Modifier, Row, Slot, Style};
+use super::table::{Modifier, OpcodeRow, OperandForm, Slot, Style};
 use super::{Family, Instruction, Operand, Value, field, op};
 
 impl Display for Instruction {
@@ -20,7 +20,7 @@ impl Display for Instruction {
 }
 
 impl Instruction {
-    fn half(&self, row: &Row) -> String {
+    fn half(&self, row: &OpcodeRow) -> String {
         let mut parts = vec![self.mnemonic(row), self.operand_texts(row).join(", ")];
         parts.extend(row.modifiers.iter().map(|m| self.modifier(row, m)));
         parts.push(self.dpp_controls());
@@ -28,7 +28,7 @@ impl Instruction {
         parts.join(" ")
     }
 
-    fn mnemonic(&self, row: &Row) -> String {
+    fn mnemonic(&self, row: &OpcodeRow) -> String {
         let name = row.mnemonic;
         let stem = name.trim_end_matches("_e32").trim_end_matches("_e64");
         match self.family() {
@@ -39,7 +39,7 @@ impl Instruction {
         }
     }
 
-    fn operand_texts(&self, row: &Row) -> Vec<String> {
+    fn operand_texts(&self, row: &OpcodeRow) -> Vec<String> {
         let mut texts: Vec<_> = (row.explicit.iter())
             .filter_map(|slot| Some(self.operand_text(slot, self.operand(slot)?)))
             .collect();
@@ -74,7 +74,7 @@ impl Instruction {
     fn operand_text(&self, slot: &Slot, operand: Operand) -> String {
         let is_address = match self.family() {
             Family::Vflat | Family::Vglobal | Family::Vscratch => true,
-            _ => matches!(slot.form, Form::Widths(_, [0, ..])),
+            _ => matches!(slot.form, OperandForm::Widths(_, [0, ..])),
         };
         if is_address && operand.value == Value::NULL {
             return "off".into();
@@ -114,7 +114,7 @@ impl Instruction {
         Some((Some(neg), Some(neg + 1)))
     }
 
-    fn modifier(&self, row: &Row, modifier: &Modifier) -> String {
+    fn modifier(&self, row: &OpcodeRow, modifier: &Modifier) -> String {
         const SYSTEM_SCOPE: usize = 3;
         match *modifier {
             Modifier::Choice(bits, texts) => {

@@ -1,6 +1,6 @@
 //! The spelling of registers and constants.
 
-use crate::isa::table::{Constant, Place, Slot};
+use crate::isa::table::{Constant, OperandPlace, Slot};
 use crate::isa::{Operand, Value};
 
 /// Selectors 240 to 248, with their bits as f16, f32 and f64.
@@ -82,7 +82,7 @@ fn literal32(bits: u32, slot: &Slot) -> String {
     let is_f16 = FLOATS.iter().any(|float| u32::from(float.1) == bits);
     let is_bf16 = FLOATS.iter().any(|float| float.2.to_bits() >> 16 == bits);
     let is_ambiguous = match slot.constant {
-        _ if slot.place == Place::Literal => false,
+        _ if slot.place == OperandPlace::Literal => false,
         I16 | I32 | F32 | V2i16 | V2f32 => is_small || is_f32,
         F16 => is_small_half || is_f16,
         Bf16 => is_small_half || is_bf16,
@@ -102,7 +102,7 @@ fn literal32(bits: u32, slot: &Slot) -> String {
 fn literal64(bits: u64, slot: &Slot) -> String {
     let (high, low) = (bits >> 32, bits as u32);
     let fits_32_bits = low == 0 || i32::try_from(bits as i64).is_ok();
-    if high != 0 && low == 0 && slot.place == Place::Literal {
+    if high != 0 && low == 0 && slot.place == OperandPlace::Literal {
         // This operand always takes 64 bits, and a short number is its high half.
         format!("{high:#x}")
     } else if high == 0 || is_inline64(bits) || fits_32_bits && slot.constant != Constant::I64 {

@@ -27,7 +27,7 @@ const EXIT_NOT_FOUND: u8 = 127;
 /// stops if it gets there. An object that cannot be rewritten even so fails to load.
 #[derive(Parser)]
 #[command(version, arg_required_else_help = true)]
-struct Arguments {
+struct RunArguments {
     /// Take every gfx1250 GPU for this stepping, whatever it reports
     #[arg(long, value_parser = ["a0", "b0"], ignore_case = true)]
     stepping: Option<String>,
@@ -53,10 +53,10 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    run(Arguments::parse()).unwrap_or_else(|error| fail(&error, variables::EXIT_NOT_HOOKED))
+    run(RunArguments::parse()).unwrap_or_else(|error| fail(&error, variables::EXIT_NOT_HOOKED))
 }
 
-fn run(arguments: Arguments) -> Result<ExitCode> {
+fn run(arguments: RunArguments) -> Result<ExitCode> {
     let mut environment = environment::for_tool(&library::find()?)?;
     let dump = arguments
         .dump

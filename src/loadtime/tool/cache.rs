@@ -33,11 +33,11 @@ impl fmt::Display for Digest {
 }
 
 /// The result of a rewrite. The first thread to ask fills it in, and the others wait for that one.
-pub type Entry = Arc<OnceLock<Result<Option<Vec<u8>>>>>;
+pub type CacheEntry = Arc<OnceLock<Result<Option<Vec<u8>>>>>;
 
 pub struct Cache {
     /// Each with the time at which it was last asked for.
-    entries: BTreeMap<Digest, (Entry, u64)>,
+    entries: BTreeMap<Digest, (CacheEntry, u64)>,
     time: u64,
 }
 
@@ -47,13 +47,13 @@ impl Cache {
         time: 0,
     };
 
-    pub fn entry(&mut self, digest: Digest) -> Entry {
+    pub fn entry(&mut self, digest: Digest) -> CacheEntry {
         self.time += 1;
         let (entry, last_use) = self.entries.entry(digest).or_default();
         *last_use = self.time;
         // A lack of memory says nothing about the input, so the next load tries again.
         if matches!(entry.get(), Some(Err(Error::OutOfResources(_)))) {
-            *entry = Entry::default();
+            *entry = CacheEntry::default();
         }
         entry.clone()
     }
@@ -78,7 +78,7 @@ impl Cache {
     }
 }
 
-fn size(entry: &Entry) -> usize {
+fn size(entry: &CacheEntry) -> usize {
     match entry.get() {
         Some(Ok(Some(output))) => output.len(),
         _ => 0,

@@ -11,7 +11,7 @@ use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::hsa::{self, Agent, Executable, Loaded, Options, Reader, Status};
+use super::hsa::{self, Agent, CodeObjectReader, Executable, HsaStatus, Loaded, Options};
 use super::load::load;
 use super::source::Source;
 use super::state;
@@ -35,7 +35,7 @@ pub unsafe fn install(core: *mut c_void) {
 }
 
 /// A panic fails the call, and Rust prints its cause.
-fn guarded(call: impl FnOnce() -> Status) -> Status {
+fn guarded(call: impl FnOnce() -> HsaStatus) -> HsaStatus {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or(hsa::ERROR)
 }
 
@@ -47,7 +47,7 @@ unsafe extern "C" fn get_extension_table(
     major: u16,
     minor: u16,
     table: *mut c_void,
-) -> Status {
+) -> HsaStatus {
     guarded(|| unsafe {
         let status = hsa::GET_EXTENSION_TABLE.next()(extension, major, minor, table);
         if is_loader_table(status, extension, major) && minor >= 2 {
@@ -62,7 +62,7 @@ unsafe extern "C" fn get_major_extension_table(
     major: u16,
     size: usize,
     table: *mut c_void,
-) -> Status {
+) -> HsaStatus {
     guarded(|| unsafe {
         let status = hsa::GET_MAJOR_EXTENSION_TABLE.next()(extension, major, size, table);
         if is_loader_table(status, extension, major) && size >= hsa::READER_FROM_FILE_SLICE.end() {
@@ -72,22 +72,22 @@ unsafe extern "C" fn get_major_extension_table(
     })
 }
 
-fn is_loader_table(status: Status, extension: u16, major: u16) -> bool {
+fn is_loader_table(status: HsaStatus, extension: u16, major: u16) -> bool {
     (status, extension, major) == (hsa::SUCCESS, hsa::EXTENSION_AMD_LOADER, 1)
 }
 
 unsafe extern "C" fn reader_from_memory(
     start: *const u8,
     size: usize,
-    reader: *mut Reader,
-) -> Status {
+    reader: *mut CodeObjectReader,
+) -> HsaStatus {
     guarded(|| unsafe {
         let status = hsa::READER_FROM_MEMORY.next()(start, size, reader);
         note_reader(status, reader, || Source::memory(start, size))
     })
 }
 
-unsafe extern "C" fn reader_from_file(file: c_int, reader: *mut Reader) -> Status {
+unsafe extern "C" fn reader_from_file(file: c_int, reader: *mut CodeObjectReader) -> HsaStatus {
     guarded(|| unsafe {
         let status = hsa::READER_FROM_FILE.next()(file, reader);
         note_reader(status, reader, || Source::file(file, 0, 0))
@@ -98,8 +98,8 @@ unsafe extern "C" fn reader_from_file_slice(
     file: c_int,
     offset: usize,
     size: usize,
-    reader: *mut Reader,
-) -> Status {
+    reader: *mut CodeObjectReader,
+) -> HsaStatus {
     guarded(|| unsafe {
         let status = hsa::READER_FROM_FILE_SLICE.next()(file, offset, size, reader);
         note_reader(status, reader, || Source::file(file, offset, size))
@@ -107,10 +107,10 @@ unsafe extern "C" fn reader_from_file_slice(
 }
 
 unsafe fn note_reader(
-    status: Status,
-    reader: *const Reader,
+    status: HsaStatus,
+    reader: *const CodeObjectReader,
     source: impl FnOnce() -> Source,
-) -> Status {
+) -> HsaStatus {
     if status == hsa::SUCCESS {
         let (reader, source) = (unsafe { *reader }, Arc::new(source()));
         state::with(|state| state.readers.insert(reader, source));
@@ -118,7 +118,7 @@ unsafe fn note_reader(
     status
 }
 
-unsafe extern "C" fn reader_destroy(reader: Reader) -> Status {
+unsafe extern "C" fn reader_destroy(reader: CodeObjectReader) -> HsaStatus {
     guarded(|| {
         state::with(|state| state.readers.remove(&reader));
         unsafe { hsa::READER_DESTROY.next()(reader) }
@@ -128,10 +128,10 @@ unsafe extern "C" fn reader_destroy(reader: Reader) -> Status {
 unsafe extern "C" fn load_agent_code_object(
     executable: Executable,
     agent: Agent,
-    reader: Reader,
+    reader: CodeObjectReader,
     options: Options,
     loaded: Loaded,
-) -> Status {
+) -> HsaStatus {
     load_from_reader(executable, Some(agent), reader, |reader| unsafe {
         hsa::LOAD_AGENT_CODE_OBJECT.next()(executable, agent, reader, options, loaded)
     })
@@ -139,10 +139,10 @@ unsafe extern "C" fn load_agent_code_object(
 
 unsafe extern "C" fn load_program_code_object(
     executable: Executable,
-    reader: Reader,
+    reader: CodeObjectReader,
     options: Options,
     loaded: Loaded,
-) -> Status {
+) -> HsaStatus {
     load_from_reader(executable, None, reader, |reader| unsafe {
         hsa::LOAD_PROGRAM_CODE_OBJECT.next()(executable, reader, options, loaded)
     })
@@ -153,15 +153,15 @@ unsafe extern "C" fn load_program_code_object(
 fn load_from_reader(
     executable: Executable,
     agent: Option<Agent>,
-    reader: Reader,
-    next: impl FnOnce(Reader) -> Status,
-) -> Status {
+    reader: CodeObjectReader,
+    next: impl FnOnce(CodeObjectReader) -> HsaStatus,
+) -> HsaStatus {
     let source = || state::with(|state| state.readers.get(&reader).cloned());
     let pass_on = |output: Option<&[u8]>| {
         let Some(output) = output else {
             return next(reader);
         };
-        let mut reader = Reader::default();
+        let mut reader = CodeObjectReader::default();
         let mut status =
             unsafe { hsa::READER_FROM_MEMORY.next()(output.as_ptr(), output.len(), &mut reader) };
         if status == hsa::SUCCESS {
@@ -179,7 +179,7 @@ unsafe extern "C" fn load_code_object(
     agent: Agent,
     elf: *const u8,
     options: Options,
-) -> Status {
+) -> HsaStatus {
     let source = || Some(Arc::new(Source::unsized_elf(elf)));
     let pass_on = |output: Option<&[u8]>| unsafe {
         hsa::LOAD_CODE_OBJECT.next()(
@@ -199,7 +199,7 @@ unsafe extern "C" fn load_code_object(
     })
 }
 
-unsafe extern "C" fn executable_destroy(executable: Executable) -> Status {
+unsafe extern "C" fn executable_destroy(executable: Executable) -> HsaStatus {
     guarded(|| {
         let entries = state::with(|state| state.executables.remove(&executable));
         let status = unsafe { hsa::EXECUTABLE_DESTROY.next()(executable) };

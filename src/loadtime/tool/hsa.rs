@@ -7,13 +7,13 @@ use std::ffi::{c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-pub type Status = u32;
-pub const SUCCESS: Status = 0;
-pub const INFO_BREAK: Status = 1;
-pub const ERROR: Status = 0x1000;
-pub const OUT_OF_RESOURCES: Status = 0x1008;
-pub const INVALID_CODE_OBJECT: Status = 0x1010;
-pub const INVALID_CODE_OBJECT_READER: Status = 0x1021;
+pub type HsaStatus = u32;
+pub const SUCCESS: HsaStatus = 0;
+pub const INFO_BREAK: HsaStatus = 1;
+pub const ERROR: HsaStatus = 0x1000;
+pub const OUT_OF_RESOURCES: HsaStatus = 0x1008;
+pub const INVALID_CODE_OBJECT: HsaStatus = 0x1010;
+pub const INVALID_CODE_OBJECT_READER: HsaStatus = 0x1021;
 
 pub const AGENT_INFO_NAME: u32 = 0;
 pub const AGENT_INFO_ASIC_REVISION: u32 = 0xa012;
@@ -29,7 +29,7 @@ pub struct Executable(u64);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
-pub struct Reader(u64);
+pub struct CodeObjectReader(u64);
 
 /// The loader's options, and the place for the handle of the loaded object. Both are passed on.
 pub type Options = *const c_char;
@@ -37,7 +37,7 @@ pub type Loaded = *mut c_void;
 
 /// The start of every table.
 #[repr(C)]
-pub struct Version {
+pub struct TableVersion {
     pub major: u32,
     pub size: u32,
     step: u32,
@@ -46,21 +46,21 @@ pub struct Version {
 
 #[repr(C)]
 pub struct RootTable {
-    version: Version,
-    pub core: *mut Version,
+    version: TableVersion,
+    pub core: *mut TableVersion,
 }
 
 /// The major versions of the core table whose layout is known. A new one may move entries.
 pub const CORE_MAJORS: [u32; 2] = [1, 2];
 
 /// An entry of a table, and the function of type `F` that it held before the tool came.
-pub struct Slot<F> {
+pub struct ApiSlot<F> {
     offset: usize,
     next: AtomicPtr<c_void>,
     signature: PhantomData<F>,
 }
 
-impl<F: Copy> Slot<F> {
+impl<F: Copy> ApiSlot<F> {
     const fn at(offset: usize) -> Self {
         assert!(size_of::<F>() == size_of::<*mut c_void>());
         Self {
@@ -105,26 +105,26 @@ impl<F: Copy> Slot<F> {
 
 macro_rules! slots {
     ($($name:ident at $offset:literal: fn($($parameter:ty),*);)*) => {
-        $(pub static $name: Slot<unsafe extern "C" fn($($parameter),*) -> Status> = Slot::at($offset);)*
+        $(pub static $name: ApiSlot<unsafe extern "C" fn($($parameter),*) -> HsaStatus> = ApiSlot::at($offset);)*
     };
 }
 
 // Of the core table.
 slots! {
     GET_EXTENSION_TABLE at 48: fn(u16, u16, u16, *mut c_void);
-    ITERATE_AGENTS at 56: fn(extern "C" fn(Agent, *mut c_void) -> Status, *mut c_void);
+    ITERATE_AGENTS at 56: fn(extern "C" fn(Agent, *mut c_void) -> HsaStatus, *mut c_void);
     AGENT_GET_INFO at 64: fn(Agent, u32, *mut c_void);
     EXECUTABLE_DESTROY at 688: fn(Executable);
     LOAD_CODE_OBJECT at 696: fn(Executable, Agent, *const u8, Options);
     GET_MAJOR_EXTENSION_TABLE at 800: fn(u16, u16, usize, *mut c_void);
-    READER_FROM_FILE at 936: fn(c_int, *mut Reader);
-    READER_FROM_MEMORY at 944: fn(*const u8, usize, *mut Reader);
-    READER_DESTROY at 952: fn(Reader);
-    LOAD_PROGRAM_CODE_OBJECT at 968: fn(Executable, Reader, Options, Loaded);
-    LOAD_AGENT_CODE_OBJECT at 976: fn(Executable, Agent, Reader, Options, Loaded);
+    READER_FROM_FILE at 936: fn(c_int, *mut CodeObjectReader);
+    READER_FROM_MEMORY at 944: fn(*const u8, usize, *mut CodeObjectReader);
+    READER_DESTROY at 952: fn(CodeObjectReader);
+    LOAD_PROGRAM_CODE_OBJECT at 968: fn(Executable, CodeObjectReader, Options, Loaded);
+    LOAD_AGENT_CODE_OBJECT at 976: fn(Executable, Agent, CodeObjectReader, Options, Loaded);
 }
 
 // Of the table of AMD's loader extension, from version 1.2 on.
 slots! {
-    READER_FROM_FILE_SLICE at 40: fn(c_int, usize, usize, *mut Reader);
+    READER_FROM_FILE_SLICE at 40: fn(c_int, usize, usize, *mut CodeObjectReader);
 }

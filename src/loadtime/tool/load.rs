@@ -7,9 +7,9 @@ use std::time::Instant;
 use hotswap_rewrite::report::FileReport;
 use hotswap_rewrite::{Error, Request, Result, demangled, printable, rewrite};
 
-use super::cache::{Digest, Entry};
-use super::hsa::{self, Agent, Executable, Status};
-use super::settings::Settings;
+use super::cache::{CacheEntry, Digest};
+use super::hsa::{self, Agent, Executable, HsaStatus};
+use super::settings::ToolSettings;
 use super::source::Source;
 use super::{agent, dump, say, state};
 use crate::fork;
@@ -23,8 +23,8 @@ pub fn load(
     executable: Executable,
     agent: Option<Agent>,
     source: impl FnOnce() -> Option<Arc<Source>>,
-    pass_on: impl FnOnce(Option<&[u8]>) -> Status,
-) -> Status {
+    pass_on: impl FnOnce(Option<&[u8]>) -> HsaStatus,
+) -> HsaStatus {
     let settings = state::with(|state| state.settings.clone());
     let onto = || agent.map_or("all agents".into(), |agent| format!("agent {:#x}", agent.0));
     match agent::needs_a0_code(agent, settings.stepping) {
@@ -97,7 +97,12 @@ pub fn load(
 }
 
 /// The finished entry for `input`, and whether this call made it.
-fn rewrite_once(name: &str, input: &[u8], digest: Digest, settings: &Settings) -> (Entry, bool) {
+fn rewrite_once(
+    name: &str,
+    input: &[u8],
+    digest: Digest,
+    settings: &ToolSettings,
+) -> (CacheEntry, bool) {
     let entry = state::with(|state| state.cache.entry(digest));
     let mut is_new = false;
     fork::hold_off(|| {
@@ -113,7 +118,7 @@ fn rewrite_for_a0(
     name: &str,
     input: &[u8],
     digest: Digest,
-    settings: &Settings,
+    settings: &ToolSettings,
 ) -> Result<Option<Vec<u8>>> {
     let mut request = Request::new(SOURCE_ISA.parse()?, TARGET_ISA.parse()?)?;
     request.entry_trampolines = true;

@@ -20,7 +20,7 @@ use std::os::fd::FromRawFd;
 use anyhow::{Result, ensure};
 
 use crate::variables::EXIT_NOT_HOOKED;
-use settings::Settings;
+use settings::ToolSettings;
 
 /// Makes the runtime take this library as a tool when it is only preloaded. The tool with the
 /// highest number is loaded last, and sees each call first.
@@ -56,14 +56,14 @@ extern "C" fn OnUnload() {
 
 /// # Safety
 /// `core` is the runtime's core table.
-unsafe fn hook(core: *mut hsa::Version) -> Result<()> {
+unsafe fn hook(core: *mut hsa::TableVersion) -> Result<()> {
     // SAFETY: every version of the table starts like this.
-    let hsa::Version { major, size, .. } = unsafe { core.read() };
+    let hsa::TableVersion { major, size, .. } = unsafe { core.read() };
     ensure!(
         hsa::CORE_MAJORS.contains(&major) && size as usize >= hsa::LOAD_AGENT_CODE_OBJECT.end(),
         "its core table (version {major}, {size} bytes) has a layout that this library does not know"
     );
-    let settings = Settings::from_environment()?;
+    let settings = ToolSettings::from_environment()?;
     // Older runtimes load a tool once for each time that it is named.
     if state::with(|state| std::mem::replace(&mut state.is_hooked, true)) {
         return Ok(());

@@ -10,14 +10,14 @@ use hotswap_rewrite::{Stepping, printable};
 use crate::variables;
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct ToolSettings {
     pub stepping: Option<Stepping>,
     pub trap_unpatchable: bool,
     pub log: bool,
     pub dump: Option<PathBuf>,
 }
 
-impl Settings {
+impl ToolSettings {
     pub const UNSET: Self = Self {
         stepping: None,
         trap_unpatchable: true,

@@ -23,8 +23,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::findings::Findings;
 use super::functions::Functions;
+use super::scan_results::ScanResults;
 use super::{Obstacle, Text};
 use crate::elf::Object;
 use held::Held;
@@ -116,9 +116,9 @@ impl Addresses {
         object: &Object,
         text: &Text,
         functions: &Functions,
-        findings: &Findings,
+        scan: &ScanResults,
     ) -> Self {
-        let mut walks = walker::from_get_pcs(object, text, functions, &findings.get_pcs);
+        let mut walks = walker::from_get_pcs(object, text, functions, &scan.get_pcs);
         let decisions = walks.iter().map(|walk| fate::decide(object, text, walk));
         let (mut traces, of_traces): (Vec<_>, Vec<_>) = decisions.unzip();
 
@@ -136,7 +136,7 @@ impl Addresses {
             fate::allow_for_pointers(&mut traces, &walks, &held, may_be_function);
         }
 
-        let returns = walker::from_calls(object, text, functions, &findings.transfers);
+        let returns = walker::from_calls(object, text, functions, &scan.transfers);
         let mut obstacles: Vec<_> = of_traces.into_iter().flatten().collect();
         obstacles.extend(ambiguous_tables(text, functions, &slots));
         obstacles.extend(returns.iter().filter_map(fate::misused_return_address));

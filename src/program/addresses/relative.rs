@@ -32,7 +32,7 @@ impl RelativePointers {
 
 /// One way to read some words as a table.
 #[derive(Clone, Copy)]
-struct Reading {
+struct TableReading {
     /// The address that the distances count from.
     base: u64,
     is_likely: bool,
@@ -91,7 +91,7 @@ impl<I: Fn(u64) -> bool, E: Fn(u64, bool) -> bool> TableSearch<'_, I, E> {
             .partition_point(|&start| start < section.address);
         let mut descriptors = self.descriptors[first..].iter().peekable();
         let (mut next, mut zeros) = (section.address, 0);
-        let mut readings: Vec<Reading> = Vec::new();
+        let mut readings: Vec<TableReading> = Vec::new();
         while let Some(distance) = word_at(section, next) {
             let place = next;
             if let Some(start) = descriptors.next_if(|&&start| start <= place) {
@@ -105,7 +105,7 @@ impl<I: Fn(u64) -> bool, E: Fn(u64, bool) -> bool> TableSearch<'_, I, E> {
                 zeros += 1;
                 continue;
             }
-            let target = |reading: &Reading| reading.base.wrapping_add_signed(distance);
+            let target = |reading: &TableReading| reading.base.wrapping_add_signed(distance);
             readings.retain(|reading| (self.is_instruction)(target(reading)));
             if let Some(new) =
                 self.new_reading(section, place, std::mem::take(&mut zeros), distance)
@@ -131,11 +131,11 @@ impl<I: Fn(u64) -> bool, E: Fn(u64, bool) -> bool> TableSearch<'_, I, E> {
         place: u64,
         zeros: u64,
         distance: i64,
-    ) -> Option<Reading> {
+    ) -> Option<TableReading> {
         let target = |base: u64| base.wrapping_add_signed(distance);
         let bases = (0..=zeros).map(|count| place - 4 * count);
         let bases = bases.filter(|&base| (self.is_instruction)(target(base)));
-        let mut readings = bases.map(|base| Reading {
+        let mut readings = bases.map(|base| TableReading {
             base,
             is_likely: self.is_likely_start(section, base),
         });

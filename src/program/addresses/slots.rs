@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashSet;
 
-use crate::elf::relocation::{self, Base, Bits};
+use crate::elf::relocation::{self, Base, StoredBits};
 use crate::elf::{Object, RelocationTable, Section, Symbol};
 
 /// The most zero words that are looked at in front of a table's first relocation.
@@ -74,7 +74,7 @@ impl TableSlots {
 fn distances_to_code<'a>(object: &'a Object, table: &RelocationTable) -> Vec<DistanceToCode<'a>> {
     let distances = table.entries.iter().filter_map(|entry| {
         let symbol = object.symbol_of(table, entry)?;
-        let is_distance = relocation::formula(entry.kind)? == (Base::Place, Bits::Low);
+        let is_distance = relocation::formula(entry.kind)? == (Base::Place, StoredBits::Low);
         (is_distance && object.sections[symbol.section?].is_code()).then_some(DistanceToCode {
             place: object.place_of(table, entry),
             target: object.target_of(table, entry)?,

@@ -25,7 +25,7 @@ const STEPS_PER_DWORD: i64 = 64;
 const STEPS_PER_WALK: i64 = 512;
 
 /// A visit to a label: its address, the sum in each location, and the bank mode.
-type Visit = (u64, Vec<(Location, usize)>, Option<u8>);
+type LabelVisit = (u64, Vec<(Location, usize)>, Option<u8>);
 
 /// What the walks of one function share.
 pub(super) struct Walker<'a> {
@@ -41,7 +41,7 @@ pub(super) struct Walker<'a> {
     dead_sgprs: DeadSgprs,
     pub walk: Walk,
     pending: Vec<WalkState>,
-    visited: HashMap<Visit, Vec<Pointer>>,
+    visited: HashMap<LabelVisit, Vec<Pointer>>,
 }
 
 /// Runs `walk` for each site. The sites of one function share one budget of steps.
@@ -136,9 +136,11 @@ impl Walker<'_> {
             return walk;
         }
         // What it adds may be a constant that was set in front of it.
-        let earlier = code.straight_before(get_pc).take_while(|(_, instruction)| {
-            instruction.op() != op::S_GET_PC_I64 && !instruction.op().is_valu()
-        });
+        let earlier = code
+            .straight_line_before(get_pc)
+            .take_while(|(_, instruction)| {
+                instruction.op() != op::S_GET_PC_I64 && !instruction.op().is_valu()
+            });
         match earlier.last() {
             Some((start, _)) => self.run(start, get_pc, get_pc + 4),
             None => walk,

@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::instructions;
 use crate::isa::{Instruction, Op, op};
-use crate::layout::{Job, Layout, Old, SpanKind};
+use crate::layout::{Layout, LayoutInput, Old, SpanKind};
 use crate::program::Analysis;
 use crate::report::{Additions, ObjectReport};
-use crate::rules::entry::Entry;
+use crate::rules::entry::KernelEntry;
 
 fn is_wait(op: Op) -> bool {
     matches!(
@@ -50,9 +50,9 @@ impl Additions {
 }
 
 /// `layout` is `None` if nothing changes.
-pub fn describe_additions(job: Job, layout: Option<&Layout>, report: &mut ObjectReport) {
+pub fn describe_additions(job: LayoutInput, layout: Option<&Layout>, report: &mut ObjectReport) {
     let program = job.program;
-    let mut entries: Vec<&Entry> = job.entries.iter().collect();
+    let mut entries: Vec<&KernelEntry> = job.entries.iter().collect();
     entries.sort_by_key(|entry| program.unit_at(entry.body));
     let by_unit = entries.par_chunk_by(|a, b| program.unit_at(a.body) == program.unit_at(b.body));
     let counted = by_unit.flat_map_iter(|entries| {
@@ -82,7 +82,7 @@ pub fn describe_additions(job: Job, layout: Option<&Layout>, report: &mut Object
 }
 
 /// The words that the layout put in front of an entry, which may be only the start of its form.
-fn inline_prologue(layout: &Layout, entry: &Entry) -> Option<&'static [u32]> {
+fn inline_prologue(layout: &Layout, entry: &KernelEntry) -> Option<&'static [u32]> {
     let address = Old(entry.address);
     let spans = &layout.map().holding(address)?.spans;
     let at_entry = spans[spans.partition_point(|span| span.old < address)..].iter();
@@ -91,7 +91,11 @@ fn inline_prologue(layout: &Layout, entry: &Entry) -> Option<&'static [u32]> {
     entry.missing?.get(..prologue.new_size as usize / 4)
 }
 
-fn of_patches(job: Job, entry: &Entry, is_in_loop: &impl Fn(u64) -> bool) -> Additions {
+fn of_patches(
+    job: LayoutInput,
+    entry: &KernelEntry,
+    is_in_loop: &impl Fn(u64) -> bool,
+) -> Additions {
     let program = job.program;
     let own_code = entry.body..program.function_at(entry.body).range.end;
     let mut added = Additions::default();

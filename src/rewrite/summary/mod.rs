@@ -11,14 +11,14 @@ use rayon::prelude::*;
 pub use additions::describe_additions;
 pub use patches::{add_traps, patches};
 
-use super::kernels::Update;
+use super::kernels::KernelUpdate;
 use crate::elf::waves_per_simd;
 use crate::error::{Error, printable};
 use crate::isa::{self, Instruction};
-use crate::layout::{Job, Layout, Old};
+use crate::layout::{Layout, LayoutInput, Old};
 use crate::program::{Function, Program};
 use crate::report::{Change, FunctionReport, KernelReport, ObjectReport, Prologue, Status};
-use crate::rules::entry::Entry;
+use crate::rules::entry::KernelEntry;
 use crate::rules::{self, Edit};
 
 /// Notices past this many are only counted.
@@ -36,7 +36,7 @@ fn unchanged(value: impl Into<u64>) -> Change {
 }
 
 /// What each entry has before anything is done about it.
-pub fn prologues(entries: &[Entry]) -> Vec<Prologue> {
+pub fn prologues(entries: &[KernelEntry]) -> Vec<Prologue> {
     let found = entries
         .iter()
         .map(|entry| match (entry.missing, entry.repair) {
@@ -61,14 +61,14 @@ fn functions<'a>(program: &'a Program) -> impl Iterator<Item = (&'a Function<'a>
 }
 
 /// A kernel's own code.
-fn body(program: &Program, entry: &Entry) -> Range<u64> {
+fn body(program: &Program, entry: &KernelEntry) -> Range<u64> {
     let extent = extent(program, program.function_at(entry.body));
     entry.body..extent.end.max(entry.body)
 }
 
 pub fn describe_input(
     program: &Program,
-    entries: &[Entry],
+    entries: &[KernelEntry],
     found: &[Prologue],
     report: &mut ObjectReport,
 ) {
@@ -84,7 +84,7 @@ pub fn describe_input(
                     name: printable(kernel.name),
                     status: Status::Unchanged,
                     prologue,
-                    entry: unchanged(object.shown(kernel.entry)),
+                    entry: unchanged(object.display_address(kernel.entry)),
                     code_bytes: unchanged(body.end - body.start),
                     sites: BTreeMap::new(),
                     sgprs: kernel.sgpr_count().map(unchanged),
@@ -97,7 +97,7 @@ pub fn describe_input(
     report.kernels = kernels.collect();
     let functions = functions(program).map(|(function, extent)| FunctionReport {
         name: function.name.map(printable),
-        address: unchanged(object.shown(extent.start)),
+        address: unchanged(object.display_address(extent.start)),
         bytes: unchanged(extent.end - extent.start),
     });
     report.functions = functions.collect();
@@ -129,9 +129,9 @@ fn count_sites<'a>(edits: impl Iterator<Item = &'a Edit>) -> BTreeMap<&'static s
     (counts.flat_map(|(position, count)| rules::names(1 << position).zip([count]))).collect()
 }
 
-pub fn describe_plan(job: Job, report: &mut ObjectReport) {
+pub fn describe_plan(job: LayoutInput, report: &mut ObjectReport) {
     let program = job.program;
-    let of_entry = |entry: &Entry| {
+    let of_entry = |entry: &KernelEntry| {
         let range = entry.body..program.function_at(entry.body).range.end;
         count_sites(job.plan.within(program, range).map(|(edit, _)| edit))
     };
@@ -145,7 +145,7 @@ pub fn describe_plan(job: Job, report: &mut ObjectReport) {
             kernel.sites.clone_from(&sites);
         }
     }
-    let unknown = program.findings.undecodable.iter();
+    let unknown = program.scan.undecodable.iter();
     let unknown = unknown.map(|&address| (address, "copied, but it is no known instruction"));
     let notices = job.plan.notices().chain(unknown);
     report.notices = first_notices(notices, |(at, notice)| {
@@ -162,7 +162,12 @@ fn first_notices<T>(mut all: impl Iterator<Item = T>, text: impl Fn(T) -> String
     notices
 }
 
-pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &mut ObjectReport) {
+pub fn describe_result(
+    job: LayoutInput,
+    layout: &Layout,
+    updates: &[KernelUpdate],
+    report: &mut ObjectReport,
+) {
     let (program, map) = (job.program, layout.map());
     report.placement = Some(layout.placement);
     report.displacement_declined.clone_from(&layout.declined);
@@ -179,7 +184,7 @@ pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &m
                 (_, Some(_), None) => Prologue::Inline,
                 _ => kernel.prologue,
             };
-            kernel.entry.new = layout.shown(Old(old.entry), layout.entry_of(position));
+            kernel.entry.new = layout.display_address(Old(old.entry), layout.entry_of(position));
             kernel.code_bytes.new = code_bytes;
             kernel.sgprs =
                 (kernel.sgprs.zip(update.sgpr_count)).map(|(old, new)| Change { new, ..old });
@@ -207,7 +212,8 @@ pub fn describe_result(job: Job, layout: &Layout, updates: &[Update], report: &m
         }
     }
     for (function, (_, extent)) in report.functions.iter_mut().zip(functions(program)) {
-        function.address.new = layout.shown(Old(extent.start), map.start(Old(extent.start)));
+        function.address.new =
+            layout.display_address(Old(extent.start), map.start(Old(extent.start)));
         function.bytes.new = size(&extent);
     }
     note_occupancy_losses(report);

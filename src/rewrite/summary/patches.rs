@@ -5,14 +5,14 @@ use crate::analyses::Analyses;
 use crate::elf::Image;
 use crate::error::printable;
 use crate::isa::{Instruction, Value};
-use crate::layout::{Job, Layout, Old, Span, SpanKind};
+use crate::layout::{Layout, LayoutInput, Old, Span, SpanKind};
 use crate::program::{Program, mode_after, physical};
 use crate::report::{ObjectReport, Patch};
 use crate::unpatchable::trap_words;
 use crate::{rules, source_lines};
 
 /// Each patched site, prologue, stub and thunk, read back from the written code.
-pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
+pub fn patches(job: LayoutInput, layout: &Layout, image: &mut Image) -> Vec<Patch> {
     let program = job.program;
     let mut analyses = Analyses::new(program);
     let mut patches = Vec::new();
@@ -28,7 +28,8 @@ pub fn patches(job: Job, layout: &Layout, image: &mut Image) -> Vec<Patch> {
             let stub = bytemuck::cast_slice(&words);
             let mut patch = new_patch(program, "entry-stub", kernel.entry, &[], stub, None);
             patch.function = printable(kernel.name);
-            patch.address.new = layout.shown(Old(kernel.entry), layout.entry_of(position));
+            patch.address.new =
+                layout.display_address(Old(kernel.entry), layout.entry_of(position));
             patches.push(patch);
         }
     }
@@ -90,7 +91,7 @@ fn of_span(analyses: &mut Analyses, layout: &Layout, span: &Span, new: &[u8]) ->
     };
     let old = program.text.of(address).bytes(address..span.old_end().0);
     let mut patch = new_patch(program, &rule, address, old, new, mode);
-    patch.address.new = layout.shown(span.old, span.new);
+    patch.address.new = layout.display_address(span.old, span.new);
     if old.is_empty() && matches!(span.kind, SpanKind::Rules(_)) {
         patch.next = (program.text.fetch(address)).map(|next| with_physical_vgprs(&next, mode));
     }
@@ -108,7 +109,7 @@ fn new_patch(
     Patch {
         function: program.name_at(address),
         rule: rule.to_owned(),
-        address: unchanged(program.object.shown(address)),
+        address: unchanged(program.object.display_address(address)),
         before: assembly(old, mode),
         after: assembly(new, mode),
         next: None,

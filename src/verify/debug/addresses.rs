@@ -9,10 +9,10 @@
 use super::Number;
 use crate::layout::{New, Old};
 use crate::verify::moves::Side;
-use crate::verify::{Check, Pair, ensure};
+use crate::verify::{Check, Versions, ensure};
 
-pub struct Addresses<'a> {
-    pair: &'a Pair<'a>,
+pub struct AddressChecker<'a> {
+    versions: &'a Versions<'a>,
     /// The old addresses of the function symbols, sorted.
     functions: Vec<u64>,
 }
@@ -25,12 +25,15 @@ pub struct Anchor {
     limit: u64,
 }
 
-impl<'a> Addresses<'a> {
-    pub fn new(pair: &'a Pair<'a>) -> Self {
-        let symbols = pair.old.symbols().filter(|s| s.is_function());
+impl<'a> AddressChecker<'a> {
+    pub fn new(versions: &'a Versions<'a>) -> Self {
+        let symbols = versions.old.symbols().filter(|s| s.is_function());
         let mut functions: Vec<_> = symbols.map(|symbol| symbol.address).collect();
         functions.sort_unstable();
-        Self { pair, functions }
+        Self {
+            versions,
+            functions,
+        }
     }
 
     pub fn is_function(&self, old: u64) -> bool {
@@ -40,17 +43,17 @@ impl<'a> Addresses<'a> {
     /// Where a section lies in each version.
     pub fn of_section(&self, index: usize) -> Number {
         let (before, after) = (
-            &self.pair.old.sections[index],
-            &self.pair.new.object.sections[index],
+            &self.versions.old.sections[index],
+            &self.versions.new.object.sections[index],
         );
         let code = self
-            .pair
+            .versions
             .moves
             .holding(Old(before.address))
             .filter(|code| code.section == index);
         let new = match code {
             Some(code) => code.as_claimed(New(after.address)).0,
-            None if self.pair.old_file.is_relocatable() => before.address,
+            None if self.versions.old_file.is_relocatable() => before.address,
             None => after.address,
         };
         Number {
@@ -61,13 +64,13 @@ impl<'a> Addresses<'a> {
 
     /// Where the code that started at an address starts, if there was any.
     fn start(&self, old: u64) -> Option<u64> {
-        let code = self.pair.moves.holding(Old(old))?;
+        let code = self.versions.moves.holding(Old(old))?;
         Some(code.as_claimed(code.place(Old(old), Side::Start)).0)
     }
 
     /// Where the code that ended at an address ends, if there was any.
     fn end(&self, old: u64) -> Option<u64> {
-        let code = self.pair.moves.holding(Old(old) - 1)?;
+        let code = self.versions.moves.holding(Old(old) - 1)?;
         Some(code.as_claimed(code.place(Old(old), Side::End)).0)
     }
 
@@ -78,7 +81,7 @@ impl<'a> Addresses<'a> {
 
     /// Where the code or data at an address is now.
     pub fn pointee_of(&self, old: u64) -> u64 {
-        match self.pair.moves.is_data(Old(old)) {
+        match self.versions.moves.is_data(Old(old)) {
             true => old,
             false => self.place(old),
         }
@@ -86,7 +89,7 @@ impl<'a> Addresses<'a> {
 
     /// Checks an address that stands alone, and returns its anchor if it is in code or at its end.
     pub fn check(&self, address: Number) -> Check<Option<Anchor>> {
-        let moves = &self.pair.moves;
+        let moves = &self.versions.moves;
         let old = address.old;
         let Some(code) = moves.holding(Old(old)).or(moves.holding(Old(old) - 1)) else {
             return self.check_behind(None, address).map(|()| None);
@@ -116,11 +119,11 @@ impl<'a> Addresses<'a> {
 
     pub fn check_range(&self, start: Number, end: Number) -> Check<Option<Anchor>> {
         // What starts where the code ends is data.
-        let anchor = match self.pair.moves.holding(Old(start.old)).is_none() && start.old < end.old
-        {
-            true => self.check_behind(None, start).map(|()| None)?,
-            false => self.check(start)?,
-        };
+        let anchor =
+            match self.versions.moves.holding(Old(start.old)).is_none() && start.old < end.old {
+                true => self.check_behind(None, start).map(|()| None)?,
+                false => self.check(start)?,
+            };
         self.check_behind(anchor, end).map(|()| anchor)
     }
 
@@ -128,7 +131,7 @@ impl<'a> Addresses<'a> {
         ensure!(
             holds,
             "what it said of {:#x} did not follow the code",
-            self.pair.old.shown(address.old)
+            self.versions.old.display_address(address.old)
         );
         Ok(())
     }

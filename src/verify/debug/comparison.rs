@@ -7,15 +7,15 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::Number;
-use super::addresses::Addresses;
-use super::read::{Contribution, Read};
+use super::addresses::AddressChecker;
+use super::read::{Read, ReadContribution};
 use super::relocations::{self, Link};
-use super::sections::Versions;
+use super::sections::SectionVersions;
 use crate::verify::{Check, common_prefix, ensure};
 
 pub struct Comparison<'a> {
-    pub versions: &'a Versions<'a>,
-    pub addresses: &'a Addresses<'a>,
+    pub versions: &'a SectionVersions<'a>,
+    pub addresses: &'a AddressChecker<'a>,
     /// The old bytes, with the new value in each field that was taken or is relocated against code.
     expected: Vec<u8>,
     /// The fields that changed their size, in ascending order, as their old and new offsets.
@@ -23,7 +23,7 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    fn new(versions: &'a Versions<'a>, addresses: &'a Addresses<'a>) -> Self {
+    fn new(versions: &'a SectionVersions<'a>, addresses: &'a AddressChecker<'a>) -> Self {
         let mut section = Self {
             versions,
             addresses,
@@ -143,8 +143,8 @@ impl<'a> Comparison<'a> {
     }
 
     /// Takes the length of a contribution, and returns where that says its end is.
-    pub fn end_of(&mut self, contribution: &Contribution<'a>) -> Check<Number> {
-        let Contribution {
+    pub fn end_of(&mut self, contribution: &ReadContribution<'a>) -> Check<Number> {
+        let ReadContribution {
             mut length, body, ..
         } = *contribution;
         let old = self.offset_of(body);
@@ -154,7 +154,11 @@ impl<'a> Comparison<'a> {
     }
 
     /// Takes the bytes by which a contribution is longer than its fields, in place of its `tail`.
-    pub fn new_tail(&mut self, contribution: &Contribution<'a>, tail: &[u8]) -> Check<&'a [u8]> {
+    pub fn new_tail(
+        &mut self,
+        contribution: &ReadContribution<'a>,
+        tail: &[u8],
+    ) -> Check<&'a [u8]> {
         let end = self.end_of(contribution)?;
         let size = end.new.wrapping_sub(self.moved(self.offset_of(tail)));
         let new = self.output_for(tail)?.take_bytes(size)?;
@@ -163,7 +167,7 @@ impl<'a> Comparison<'a> {
 
     /// The relocation of each version's field at these offsets.
     pub fn links_at(&self, offset: Number) -> [Option<&'a Link>; 2] {
-        let Versions { old, new, .. } = self.versions;
+        let SectionVersions { old, new, .. } = self.versions;
         [(old, offset.old), (new, offset.new)].map(|(version, offset)| {
             let position = version
                 .links
@@ -216,12 +220,12 @@ impl<'a> Comparison<'a> {
 
 /// The sections that no walk has taken yet.
 pub struct Comparisons<'a> {
-    rest: Vec<&'a Versions<'a>>,
-    addresses: &'a Addresses<'a>,
+    rest: Vec<&'a SectionVersions<'a>>,
+    addresses: &'a AddressChecker<'a>,
 }
 
 impl<'a> Comparisons<'a> {
-    pub fn new(versions: &'a [Versions<'a>], addresses: &'a Addresses<'a>) -> Self {
+    pub fn new(versions: &'a [SectionVersions<'a>], addresses: &'a AddressChecker<'a>) -> Self {
         let rest = versions.iter().collect();
         Self { rest, addresses }
     }
@@ -235,7 +239,7 @@ impl<'a> Comparisons<'a> {
 
     /// The first section with a name. One that the object lacks reads as empty.
     pub fn one(&mut self, name: &str) -> Comparison<'a> {
-        static ABSENT: LazyLock<Versions> = LazyLock::new(Versions::default);
+        static ABSENT: LazyLock<SectionVersions> = LazyLock::new(SectionVersions::default);
         let position =
             (self.rest.iter()).position(|versions| versions.plain_name == name.as_bytes());
         let versions = position.map_or(&*ABSENT, |position| self.rest.remove(position));

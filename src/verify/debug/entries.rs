@@ -15,11 +15,11 @@ use crate::verify::Check;
 /// An index into `.debug_addr`, and a number to add to that address.
 pub const DW_FORM_LLVM_ADDRX_OFFSET: dw::DwForm = dw::DwForm(0x2001);
 
-type Header<'a> = gimli::UnitHeader<EndianSlice<'a, LittleEndian>>;
+type GimliHeader<'a> = gimli::UnitHeader<EndianSlice<'a, LittleEndian>>;
 
 /// One unit, as far as it is not yet read.
-pub struct Entries<'a> {
-    pub header: Header<'a>,
+pub struct EntryReader<'a> {
+    pub header: GimliHeader<'a>,
     rest: &'a [u8],
 }
 
@@ -38,14 +38,14 @@ fn unreadable(error: gimli::Error) -> String {
 }
 
 /// The units of a section.
-pub fn units<'a>(section: &Comparison<'a>) -> Check<Vec<Entries<'a>>> {
+pub fn units<'a>(section: &Comparison<'a>) -> Check<Vec<EntryReader<'a>>> {
     let (mut input, mut units) = (section.input(), Vec::new());
     while let Some(unit) = input.contribution()? {
         let header = match section.versions.plain_name {
             b"debug_types" => DebugTypes::new(unit.whole, LittleEndian).units().next(),
             _ => DebugInfo::new(unit.whole, LittleEndian).units().next(),
         };
-        units.extend(header.map_err(unreadable)?.map(|header| Entries {
+        units.extend(header.map_err(unreadable)?.map(|header| EntryReader {
             rest: &unit.whole[header.header_size()..],
             header,
         }));
@@ -56,7 +56,7 @@ pub fn units<'a>(section: &Comparison<'a>) -> Check<Vec<Entries<'a>>> {
 /// The abbreviation tables of some units by their offsets. None is read past the start of the next.
 pub fn abbreviations(
     mut section: &[u8],
-    units: &[Vec<Entries>],
+    units: &[Vec<EntryReader>],
 ) -> Check<BTreeMap<usize, Abbreviations>> {
     let offsets = units.iter().flatten().map(|unit| {
         (
@@ -73,7 +73,7 @@ pub fn abbreviations(
     Ok(tables)
 }
 
-impl<'a> Entries<'a> {
+impl<'a> EntryReader<'a> {
     /// Reads the attributes of the next entry, and returns whether there is one.
     pub fn next(
         &mut self,

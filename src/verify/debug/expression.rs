@@ -4,8 +4,8 @@ use gimli::constants as dw;
 use gimli::{EndianSlice, LittleEndian, Operation};
 
 use super::Comparison;
-use super::pool::Pool;
-use super::units::Unit;
+use super::pool::PoolReader;
+use super::units::UnitContext;
 use crate::verify::Check;
 
 /// Whether an attribute holds a location, or a list of them.
@@ -48,8 +48,8 @@ pub fn is_held_by(name: dw::DwAt) -> bool {
 pub fn check<'a>(
     section: &mut Comparison<'a>,
     expression: &'a [u8],
-    unit: &Unit,
-    pool: &mut Pool,
+    unit: &UnitContext,
+    pool: &mut PoolReader,
 ) -> Check {
     if memchr::memchr2(dw::DW_OP_addr.0, dw::DW_OP_addrx.0, expression).is_none() {
         return Ok(());

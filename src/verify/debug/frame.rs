@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use gimli::constants as dw;
 
 use super::addresses::Anchor;
-use super::read::{Contribution, Read, consumed};
+use super::read::{Read, ReadContribution, consumed};
 use super::{Comparison, Number};
 use crate::verify::{Check, ensure};
 
@@ -58,7 +58,7 @@ pub fn pointer_size(encoding: dw::DwEhPe) -> Check<usize> {
 
 /// What a common information entry says about the entries that name it.
 #[derive(Clone, Copy)]
-struct Cie {
+struct ReadCie {
     code_alignment: u64,
     pointers: dw::DwEhPe,
     has_augmentation_data: bool,
@@ -71,7 +71,7 @@ pub fn check(section: &mut Comparison) -> Check {
         let mut body = entry.body;
         let id = body.take_bytes(if is_eh { 4 } else { entry.length.len() as u64 })?;
         match id.iter().all(|&byte| byte == if is_eh { 0 } else { 0xff }) {
-            true => cies.extend([(section.offset_of(entry.whole), Cie::read(body)?)]),
+            true => cies.extend([(section.offset_of(entry.whole), ReadCie::read(body)?)]),
             false => fdes.push((entry, id, body)),
         }
     }
@@ -90,7 +90,7 @@ pub fn check(section: &mut Comparison) -> Check {
     (cie_offsets.into_iter()).try_for_each(|offset| section.check_offset(offset))
 }
 
-impl Cie {
+impl ReadCie {
     /// Reads what follows the entry's id.
     fn read(mut input: &[u8]) -> Check<Self> {
         let (version, augmentation) = (input.byte()?, input.string()?);
@@ -123,7 +123,7 @@ impl Cie {
     fn check_entry<'a>(
         &self,
         section: &mut Comparison<'a>,
-        entry: &Contribution<'a>,
+        entry: &ReadContribution<'a>,
         mut body: &'a [u8],
     ) -> Check {
         let start = pointer(section, &mut body, self.pointers)?;

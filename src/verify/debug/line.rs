@@ -2,11 +2,11 @@
 
 use gimli::constants as dw;
 
-use super::read::{Contribution, Read, consumed};
+use super::read::{Read, ReadContribution, consumed};
 use super::{Comparison, Number};
 use crate::verify::{Check, ensure};
 
-struct Header<'a> {
+struct ReadLineHeader<'a> {
     instruction_size: u64,
     line_range: u8,
     opcode_base: u8,
@@ -17,7 +17,7 @@ struct Header<'a> {
 pub fn check(section: &mut Comparison) -> Check {
     let mut input = section.input();
     while let Some(contribution) = input.contribution()? {
-        let (header, mut program) = Header::read(&contribution)?;
+        let (header, mut program) = ReadLineHeader::read(&contribution)?;
         while !program.is_empty() {
             header.check_sequence(section, &mut program)?;
         }
@@ -27,9 +27,9 @@ pub fn check(section: &mut Comparison) -> Check {
     Ok(())
 }
 
-impl<'a> Header<'a> {
+impl<'a> ReadLineHeader<'a> {
     /// Returns the header and the program.
-    fn read(contribution: &Contribution<'a>) -> Check<(Self, &'a [u8])> {
+    fn read(contribution: &ReadContribution<'a>) -> Check<(Self, &'a [u8])> {
         let mut program = contribution.body;
         let version = program.fixed(2)?;
         program.take_bytes(2 * u64::from(version >= 5))?;

@@ -2,30 +2,30 @@
 
 use gimli::constants as dw;
 
-use super::pool::Pool;
+use super::pool::PoolReader;
 use super::read::Read;
-use super::units::Unit;
+use super::units::UnitContext;
 use super::{Comparison, Number, expression};
 use crate::verify::{Check, ensure};
 
 /// One of the four sections, and the lists in it that units use.
-pub struct Lists<'a> {
+pub struct UsedLists<'a> {
     pub section: Comparison<'a>,
-    uses: Vec<(u64, Unit)>,
+    uses: Vec<(u64, UnitContext)>,
 }
 
-impl<'a> Lists<'a> {
+impl<'a> UsedLists<'a> {
     pub fn new(section: Comparison<'a>) -> Self {
         let uses = Vec::new();
         Self { section, uses }
     }
 
-    pub fn add(&mut self, unit: &Unit, offset: u64) {
+    pub fn add(&mut self, unit: &UnitContext, offset: u64) {
         self.uses.push((offset, *unit));
     }
 
     /// Adds the list with an index in the offset table at `base`.
-    pub fn add_indexed(&mut self, unit: &Unit, base: u64, index: u64) -> Check {
+    pub fn add_indexed(&mut self, unit: &UnitContext, base: u64, index: u64) -> Check {
         let size = unit.encoding.format.word_size();
         let mut table = self.section.input_at(base)?;
         table.take_bytes(index.saturating_mul(size.into()))?;
@@ -33,7 +33,7 @@ impl<'a> Lists<'a> {
         Ok(())
     }
 
-    pub fn check(&mut self, pool: &mut Pool) -> Check {
+    pub fn check(&mut self, pool: &mut PoolReader) -> Check {
         self.uses.sort_by_key(|(offset, _)| *offset);
         self.section.walk(|section| {
             let name = section.versions.plain_name;
@@ -41,7 +41,7 @@ impl<'a> Lists<'a> {
             for (offset, unit) in &self.uses {
                 // A list may be the tail of another.
                 if *offset >= end {
-                    let mut list = List {
+                    let mut list = ListReader {
                         input: section.input_at(*offset)?,
                         has_expressions: name.starts_with(b"debug_loc"),
                         base: unit.base,
@@ -83,17 +83,17 @@ fn check_headers(section: &mut Comparison) -> Check {
     Ok(())
 }
 
-struct List<'a, 'w, 'p> {
+struct ListReader<'a, 'w, 'p> {
     section: &'w mut Comparison<'a>,
-    unit: &'w Unit,
-    pool: &'w mut Pool<'p>,
+    unit: &'w UnitContext,
+    pool: &'w mut PoolReader<'p>,
     input: &'a [u8],
     has_expressions: bool,
     /// `None` if its code was discarded.
     base: Option<Number>,
 }
 
-impl<'a> List<'a, '_, '_> {
+impl<'a> ListReader<'a, '_, '_> {
     /// Returns whether the list goes on.
     fn check_entry(&mut self) -> Check<bool> {
         if self.unit.encoding.version < 5 {

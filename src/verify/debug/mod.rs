@@ -18,8 +18,8 @@ mod relocations;
 mod sections;
 mod units;
 
-use super::{Check, Pair};
-use addresses::Addresses;
+use super::{Check, Versions};
+use addresses::AddressChecker;
 use comparison::{Comparison, Comparisons};
 
 /// A number in the input, and its counterpart in the output.
@@ -42,13 +42,13 @@ impl Number {
     }
 }
 
-pub fn check(pair: &Pair) -> Check {
-    if !pair.moves.moves_code {
+pub fn check(versions: &Versions) -> Check {
+    if !versions.moves.moves_code {
         return Ok(());
     }
-    let addresses = &Addresses::new(pair);
-    let versions = sections::read(pair, addresses)?;
-    let mut sections = Comparisons::new(&versions, addresses);
+    let addresses = &AddressChecker::new(versions);
+    let compared = sections::read(versions, addresses)?;
+    let mut sections = Comparisons::new(&compared, addresses);
 
     let mut line = sections.one("debug_line");
     line.walk(line::check)?;

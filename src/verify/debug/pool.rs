@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::read::Read;
-use super::units::Unit;
+use super::units::UnitContext;
 use super::{Comparison, Number};
 use crate::verify::{Check, ensure};
 
-pub struct Pool<'a> {
+pub struct PoolReader<'a> {
     section: Comparison<'a>,
     /// The old entries whose uses have kept their index.
     kept: Vec<&'a [u8]>,
@@ -15,13 +15,13 @@ pub struct Pool<'a> {
     added: BTreeMap<u64, BTreeSet<u64>>,
 }
 
-fn offset(unit: &Unit, index: Number) -> Number {
+fn offset(unit: &UnitContext, index: Number) -> Number {
     let [old, new] =
         [index.old, index.new].map(|i| i.saturating_mul(unit.encoding.address_size.into()));
     unit.addr_base.plus(Number { old, new })
 }
 
-impl<'a> Pool<'a> {
+impl<'a> PoolReader<'a> {
     pub fn new(section: Comparison<'a>) -> Self {
         Self {
             section,
@@ -31,7 +31,7 @@ impl<'a> Pool<'a> {
     }
 
     /// The address that a unit names by an index. The caller must check it.
-    pub fn entry(&mut self, unit: &Unit, index: Number) -> Check<Number> {
+    pub fn entry(&mut self, unit: &UnitContext, index: Number) -> Check<Number> {
         let (at, size) = (offset(unit, index), unit.encoding.address_size);
         let mut old = self.section.input_at(at.old)?.take_bytes(size.into())?;
         if index.is_unchanged() {
@@ -57,7 +57,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Whether an old entry holds a code address, if relocations can tell.
-    pub fn names_code(&self, unit: &Unit, index: Number) -> Option<bool> {
+    pub fn names_code(&self, unit: &UnitContext, index: Number) -> Option<bool> {
         self.section.names_code(offset(unit, index).old)
     }
 

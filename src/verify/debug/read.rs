@@ -5,7 +5,7 @@ use crate::verify::Check;
 const CUT_SHORT: &str = "a field leads past its end";
 
 /// One of the length-prefixed pieces that most debug sections are made of.
-pub struct Contribution<'a> {
+pub struct ReadContribution<'a> {
     pub whole: &'a [u8],
     /// The bytes of its length, which are as many as those of an offset in it.
     pub length: &'a [u8],
@@ -22,7 +22,7 @@ pub trait Read<'a> {
     fn string(&mut self) -> Check<&'a [u8]>;
 
     /// The next contribution, behind any fill of zeros.
-    fn contribution(&mut self) -> Check<Option<Contribution<'a>>>;
+    fn contribution(&mut self) -> Check<Option<ReadContribution<'a>>>;
 
     fn fixed(&mut self, size: usize) -> Check<u64> {
         let bytes = self.take_bytes(size as u64)?.iter();
@@ -60,7 +60,7 @@ impl<'a> Read<'a> for &'a [u8] {
         self.take_bytes(memchr::memchr(0, self).ok_or(CUT_SHORT)? as u64 + 1)
     }
 
-    fn contribution(&mut self) -> Check<Option<Contribution<'a>>> {
+    fn contribution(&mut self) -> Check<Option<ReadContribution<'a>>> {
         let Some(first) = self.iter().position(|&byte| byte != 0) else {
             return Ok(None);
         };
@@ -71,7 +71,7 @@ impl<'a> Read<'a> for &'a [u8] {
             length = self.take_bytes(8)?;
         }
         let body = self.take_bytes({ length }.fixed(length.len())?)?;
-        Ok(Some(Contribution {
+        Ok(Some(ReadContribution {
             whole: consumed(start, self),
             length,
             body,

@@ -6,8 +6,8 @@ use goblin::elf::section_header::SHT_RELA;
 use super::Comparison;
 use crate::elf::Object;
 use crate::elf::Section;
-use crate::elf::relocation::{Base, Bits, R_AMDGPU_RELATIVE64, formula};
-use crate::verify::file::File;
+use crate::elf::relocation::{Base, R_AMDGPU_RELATIVE64, StoredBits, formula};
+use crate::verify::file::RawElf;
 use crate::verify::{Check, ensure};
 
 /// One relocation.
@@ -18,7 +18,7 @@ pub struct Link {
     /// Its type and its symbol.
     identity: (u32, usize),
     /// What it stores and what that counts from, unless it is left to the linker.
-    formula: Option<(Bits, u64)>,
+    formula: Option<(StoredBits, u64)>,
     /// The addend alone, where it has no formula.
     pub target: u64,
     pub is_to_code: bool,
@@ -47,7 +47,7 @@ impl Link {
 
 /// The relocations of one version, by the section that they apply to.
 pub fn read(
-    file: &File,
+    file: &RawElf,
     input: &Object,
     address_of: impl Fn(usize) -> u64,
 ) -> Check<HashMap<usize, Vec<Link>>> {
@@ -106,9 +106,11 @@ pub fn check(section: &Comparison) -> Check {
         let expected = section.target_for(before);
         let excess = after.target.wrapping_sub(expected) as i64;
         let has_target = match before.formula.filter(|_| before.is_stored_in(&old.data)) {
-            Some((Bits::All, _)) => after.is_stored_in(&new.data),
+            Some((StoredBits::All, _)) => after.is_stored_in(&new.data),
             // The field shows only the low half of the target.
-            Some((Bits::Low, _)) => after.is_stored_in(&new.data) && i32::try_from(excess).is_ok(),
+            Some((StoredBits::Low, _)) => {
+                after.is_stored_in(&new.data) && i32::try_from(excess).is_ok()
+            }
             _ => excess == 0,
         };
         ensure!(

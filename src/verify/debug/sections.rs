@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use super::Number;
-use super::addresses::Addresses;
+use super::addresses::AddressChecker;
 use super::relocations::{self, Link};
-use crate::debug::{Allowance, Stored};
-use crate::verify::file::File;
-use crate::verify::{Check, Pair, ensure};
+use crate::debug::{EncodedSection, ExpansionLimit};
+use crate::verify::file::RawElf;
+use crate::verify::{Check, Versions, ensure};
 
 /// The sections that are walked, and those that are if the object has units.
 const WALKED: [&str; 9] = [
@@ -32,26 +32,29 @@ const WALKED_FOR_UNITS: [&str; 7] = [
 ];
 
 #[derive(Default)]
-pub struct Version<'a> {
+pub struct SectionVersion<'a> {
     pub data: Cow<'a, [u8]>,
     /// By offset.
     pub links: Vec<Link>,
 }
 
 #[derive(Default)]
-pub struct Versions<'a> {
+pub struct SectionVersions<'a> {
     /// For people.
     pub name: String,
     pub plain_name: &'a [u8],
     pub address: Number,
-    pub old: Version<'a>,
-    pub new: Version<'a>,
+    pub old: SectionVersion<'a>,
+    pub new: SectionVersion<'a>,
 }
 
 /// Leaves out the sections that need no walk and are plainly the same, without expanding them.
-pub fn read<'a>(pair: &Pair<'a>, addresses: &Addresses) -> Check<Vec<Versions<'a>>> {
-    let object = pair.old;
-    let files = [&pair.old_file, &pair.new_file];
+pub fn read<'a>(
+    versions: &Versions<'a>,
+    addresses: &AddressChecker,
+) -> Check<Vec<SectionVersions<'a>>> {
+    let object = versions.old;
+    let files = [&versions.old_file, &versions.new_file];
     let sections = || {
         let all = object.sections.iter().enumerate();
         all.filter(|(_, section)| section.describes_code())
@@ -64,7 +67,7 @@ pub fn read<'a>(pair: &Pair<'a>, addresses: &Addresses) -> Check<Vec<Versions<'a
         relocations::read(files[0], object, |index| addresses.of_section(index).old)?,
         relocations::read(files[1], object, |index| addresses.of_section(index).new)?,
     ];
-    let mut allowances = files.map(|file| Allowance::for_file(file.bytes));
+    let mut allowances = files.map(|file| ExpansionLimit::for_file(file.bytes));
     let mut found = Vec::new();
     for (index, section) in sections() {
         let (name, plain_name) = (files[0].name(index), section.plain_name());
@@ -86,17 +89,18 @@ pub fn read<'a>(pair: &Pair<'a>, addresses: &Addresses) -> Check<Vec<Versions<'a
         {
             continue;
         }
-        let read = |file: &File<'a>, links: Vec<Link>, allowance: &mut Allowance| -> Check<_> {
-            let flags = file.sections[index].sh_flags;
-            let mut data = Stored::parse(section.name, flags, file.data(index))
-                .and_then(|stored| stored.expand(allowance))
-                .map_err(|error| error.to_string())?;
-            for link in links.iter().filter(|_| file.is_relocatable()) {
-                link.store(data.to_mut(), link.target);
-            }
-            Ok(Version { data, links })
-        };
-        found.push(Versions {
+        let read =
+            |file: &RawElf<'a>, links: Vec<Link>, allowance: &mut ExpansionLimit| -> Check<_> {
+                let flags = file.sections[index].sh_flags;
+                let mut data = EncodedSection::parse(section.name, flags, file.data(index))
+                    .and_then(|stored| stored.expand(allowance))
+                    .map_err(|error| error.to_string())?;
+                for link in links.iter().filter(|_| file.is_relocatable()) {
+                    link.store(data.to_mut(), link.target);
+                }
+                Ok(SectionVersion { data, links })
+            };
+        found.push(SectionVersions {
             name,
             plain_name,
             address: addresses.of_section(index),

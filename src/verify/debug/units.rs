@@ -4,8 +4,8 @@ use gimli::constants as dw;
 
 use super::addresses::Anchor;
 use super::entries::{self, Attribute, DW_FORM_LLVM_ADDRX_OFFSET};
-use super::lists::Lists;
-use super::pool::Pool;
+use super::lists::UsedLists;
+use super::pool::PoolReader;
 use super::read::Read;
 use super::{Comparison, Comparisons, Number, expression};
 use crate::verify::{Check, ensure};
@@ -14,7 +14,7 @@ const DW_AT_LLVM_STMT_SEQUENCE: dw::DwAt = dw::DwAt(0x3e0c);
 
 /// What it takes to read a unit's lists and expressions.
 #[derive(Clone, Copy)]
-pub struct Unit {
+pub struct UnitContext {
     pub encoding: gimli::Encoding,
     pub addr_base: Number,
     /// What its lists count from; `None` if its code was discarded.
@@ -23,20 +23,20 @@ pub struct Unit {
 
 /// The section that an attribute holds an offset into.
 #[derive(Clone, Copy)]
-enum Target {
+enum OffsetTarget {
     Line,
     Addresses,
     Macros,
-    /// An index into [`Walk::lists`].
+    /// An index into [`UnitChecker::lists`].
     Lists(usize),
 }
 
-struct Walk<'a> {
-    pool: Pool<'a>,
+struct UnitChecker<'a> {
+    pool: PoolReader<'a>,
     /// The range lists and then the location lists, each before DWARF 5 and since.
-    lists: [Lists<'a>; 4],
+    lists: [UsedLists<'a>; 4],
     /// They are checked last, when it is known where everything went.
-    offsets: Vec<(Target, Number)>,
+    offsets: Vec<(OffsetTarget, Number)>,
 }
 
 /// Checks the units and all that they lead to, but for `line`, which has been walked.
@@ -53,15 +53,15 @@ pub fn check<'a>(sections: &mut Comparisons<'a>, line: &Comparison) -> Check {
     let mut abbreviations = sections.one("debug_abbrev");
     let tables = abbreviations.walk(|own| entries::abbreviations(own.input(), &units))?;
     abbreviations.finish()?;
-    let mut walk = Walk {
-        pool: Pool::new(sections.one("debug_addr")),
+    let mut walk = UnitChecker {
+        pool: PoolReader::new(sections.one("debug_addr")),
         lists: [
             "debug_ranges",
             "debug_rnglists",
             "debug_loc",
             "debug_loclists",
         ]
-        .map(|name| Lists::new(sections.one(name))),
+        .map(|name| UsedLists::new(sections.one(name))),
         offsets: Vec::new(),
     };
     for (mut info, units) in infos.into_iter().zip(units) {
@@ -84,19 +84,19 @@ fn find<'a>(attributes: &[Attribute<'a>], name: dw::DwAt) -> Option<Attribute<'a
 }
 
 /// What an entry's attributes are read with.
-struct Scope {
-    unit: Unit,
+struct AttributeContext {
+    unit: UnitContext,
     /// Where the unit's offset tables of range lists and of location lists are.
     list_bases: [u64; 2],
     /// The entry's `DW_AT_low_pc`.
     low: Option<(Number, Option<Anchor>)>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> UnitChecker<'a> {
     fn unit(
         &mut self,
         info: &mut Comparison<'a>,
-        mut entries: entries::Entries<'a>,
+        mut entries: entries::EntryReader<'a>,
         table: &gimli::Abbreviations,
     ) -> Check {
         let mut attributes = Vec::new();
@@ -105,8 +105,8 @@ impl<'a> Walk<'a> {
             let found = find(&attributes, name).filter(|a| a.form == dw::DW_FORM_sec_offset);
             found.map_or(Ok(Number::default()), |found| found.number(info))
         };
-        let mut scope = Scope {
-            unit: Unit {
+        let mut scope = AttributeContext {
+            unit: UnitContext {
                 encoding: entries.header.encoding(),
                 addr_base: offset(dw::DW_AT_addr_base)?,
                 base: None,
@@ -135,7 +135,7 @@ impl<'a> Walk<'a> {
     fn low(
         &mut self,
         info: &mut Comparison<'a>,
-        unit: &Unit,
+        unit: &UnitContext,
         attributes: &[Attribute<'a>],
     ) -> Check<Option<(Number, Option<Anchor>)>> {
         let Some(low) = find(attributes, dw::DW_AT_low_pc) else {
@@ -150,7 +150,7 @@ impl<'a> Walk<'a> {
     fn address(
         &mut self,
         info: &mut Comparison<'a>,
-        unit: &Unit,
+        unit: &UnitContext,
         attribute: Attribute<'a>,
     ) -> Check<Option<Number>> {
         use dw::*;
@@ -187,7 +187,7 @@ impl<'a> Walk<'a> {
     fn attribute(
         &mut self,
         info: &mut Comparison<'a>,
-        scope: &Scope,
+        scope: &AttributeContext,
         attribute: Attribute<'a>,
     ) -> Check {
         use dw::*;
@@ -243,17 +243,19 @@ impl<'a> Walk<'a> {
             _ => return Ok(()),
         }
         let (target, is_list) = match name {
-            dw::DW_AT_stmt_list | DW_AT_LLVM_STMT_SEQUENCE => (Target::Line, false),
-            dw::DW_AT_addr_base => (Target::Addresses, false),
-            dw::DW_AT_macros | dw::DW_AT_GNU_macros => (Target::Macros, false),
-            dw::DW_AT_rnglists_base => (Target::Lists(ranges), false),
-            dw::DW_AT_loclists_base | dw::DW_AT_GNU_locviews => (Target::Lists(locations), false),
-            dw::DW_AT_ranges | dw::DW_AT_start_scope => (Target::Lists(ranges), true),
-            _ if expression::is_location(name) => (Target::Lists(locations), true),
+            dw::DW_AT_stmt_list | DW_AT_LLVM_STMT_SEQUENCE => (OffsetTarget::Line, false),
+            dw::DW_AT_addr_base => (OffsetTarget::Addresses, false),
+            dw::DW_AT_macros | dw::DW_AT_GNU_macros => (OffsetTarget::Macros, false),
+            dw::DW_AT_rnglists_base => (OffsetTarget::Lists(ranges), false),
+            dw::DW_AT_loclists_base | dw::DW_AT_GNU_locviews => {
+                (OffsetTarget::Lists(locations), false)
+            }
+            dw::DW_AT_ranges | dw::DW_AT_start_scope => (OffsetTarget::Lists(ranges), true),
+            _ if expression::is_location(name) => (OffsetTarget::Lists(locations), true),
             _ => return Ok(()),
         };
         let offset = attribute.number(info)?;
-        if let (Target::Lists(index), true) = (target, is_list) {
+        if let (OffsetTarget::Lists(index), true) = (target, is_list) {
             self.lists[index].add(unit, offset.old);
         }
         self.offsets.push((target, offset));
@@ -267,10 +269,10 @@ impl<'a> Walk<'a> {
         let addresses = self.pool.into_section()?;
         for (target, offset) in self.offsets {
             let section = match target {
-                Target::Line => line,
-                Target::Addresses => &addresses,
-                Target::Lists(index) => &self.lists[index].section,
-                Target::Macros => {
+                OffsetTarget::Line => line,
+                OffsetTarget::Addresses => &addresses,
+                OffsetTarget::Lists(index) => &self.lists[index].section,
+                OffsetTarget::Macros => {
                     macros.walk(|macros| check_macro_header(macros, offset.old, line))?;
                     &macros
                 }

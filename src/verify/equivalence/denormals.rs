@@ -1,19 +1,19 @@
 //! The verifier's own account of MODE's four denormal bits, along every path of the result.
 
 use crate::isa::{Instruction, field, op};
-use crate::program::{Analysis, Entry, Solution, is_mode_write};
+use crate::program::{Analysis, EntryKind, Solution, is_mode_write};
 
 /// The lowest of the four bits in MODE.
 const POSITION: u32 = 4;
 
 /// Which of the bits can be 0, and which can be 1.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Bits {
+pub struct DenormalBits {
     zeros: u8,
     ones: u8,
 }
 
-impl Bits {
+impl DenormalBits {
     const ANY: Self = Self {
         zeros: 0xF,
         ones: 0xF,
@@ -61,19 +61,19 @@ impl Bits {
     }
 }
 
-pub fn solve(analysis: &Analysis) -> Solution<Bits> {
+pub fn solve(analysis: &Analysis) -> Solution<DenormalBits> {
     let seed = |entry| match entry {
-        Entry::Kernel => Bits::default(),
-        Entry::Callable | Entry::None => Bits::ANY,
+        EntryKind::Kernel => DenormalBits::default(),
+        EntryKind::Callable | EntryKind::Unreachable => DenormalBits::ANY,
     };
-    analysis.solve(seed, Bits::or, |bits, address, instruction| {
+    analysis.solve(seed, DenormalBits::or, |bits, address, instruction| {
         let bits = bits.with_entries(analysis, address);
-        instruction.map_or(Bits::ANY, |instruction| bits.after(instruction))
+        instruction.map_or(DenormalBits::ANY, |instruction| bits.after(instruction))
     })
 }
 
 /// The bits in front of an instruction, if all paths agree on them.
-pub fn at(solution: &Solution<Bits>, analysis: &Analysis, address: u64) -> Option<u8> {
+pub fn at(solution: &Solution<DenormalBits>, analysis: &Analysis, address: u64) -> Option<u8> {
     let bits = solution.at(address).with_entries(analysis, address);
     (bits.zeros ^ bits.ones == 0xF).then_some(bits.ones)
 }

@@ -4,8 +4,8 @@
 //! may do more than write its destinations is an effect too, which only the same effect matches.
 
 use super::lanes::{self, Exec};
-use super::state::State;
-use super::terms::{Function, Register, Term, Terms};
+use super::state::SymbolicState;
+use super::terms::{Operator, Register, Term, Terms};
 use super::{Check, bytes, dual, ensure, lds, matrix, scaled};
 use crate::isa::{Family, Field, Instruction, Op, Operand, Value, field, op};
 
@@ -14,7 +14,7 @@ const VOP3_MODIFIERS: u128 = !0 << 59 | 0xFFFF;
 const VOP1_OPCODE: u128 = 0xFE01_FE00;
 const LITERAL_64: u32 = 254;
 
-pub fn execute(state: &mut State, instruction: &Instruction) -> Check {
+pub fn execute(state: &mut SymbolicState, instruction: &Instruction) -> Check {
     let immediate = instruction.get(field::SIMM16) as u8;
     match instruction.op() {
         op::S_DENORM_MODE if state.denormals.is_some() => state.denormals = Some(immediate),
@@ -30,10 +30,12 @@ pub fn execute(state: &mut State, instruction: &Instruction) -> Check {
         {
             state.write(&instruction.operands()[0], [source])
         }
-        _ if let Some(access) = lds::Access::plain(instruction, state.banks) => {
+        _ if let Some(access) = lds::LdsAccess::plain(instruction, state.banks) => {
             lds::execute(state, &[access])
         }
-        _ if let Some(product) = matrix::Product::general(instruction) => product.execute(state)?,
+        _ if let Some(product) = matrix::MatrixProduct::general(instruction) => {
+            product.execute(state)?
+        }
         _ if let Some(halves) = dual::halves(instruction) => {
             let results = halves.each_ref().map(|half| half.evaluate(state));
             for (half, results) in halves.iter().zip(results) {
@@ -46,7 +48,7 @@ pub fn execute(state: &mut State, instruction: &Instruction) -> Check {
 }
 
 /// While EXEC is changed, a patch may compute in SGPRs, or in all lanes of VGPRs.
-fn execute_in_other_lanes(state: &mut State, operation: &Operation) -> Check {
+fn execute_in_other_lanes(state: &mut SymbolicState, operation: &Operation) -> Check {
     ensure!(operation.is_pure, "{}", lanes::UNKNOWN_EXEC);
     if operation.op.is_valu() {
         let is_vector = |operand: &Operand| matches!(operand.value, Value::Vector(_));
@@ -83,13 +85,13 @@ impl Operation {
         }
     }
 
-    fn execute(&self, state: &mut State) {
+    fn execute(&self, state: &mut SymbolicState) {
         let results = self.evaluate(state);
         self.write(state, results);
     }
 
     /// The dwords of all destinations, in turn.
-    fn evaluate(&self, state: &mut State) -> Vec<Term> {
+    fn evaluate(&self, state: &mut SymbolicState) -> Vec<Term> {
         let mut arguments = Vec::new();
         for operand in self.operands.iter().filter(|o| o.reads || o.partial) {
             if operand.value == Value::EXEC_LO && operand.field.is_none() {
@@ -106,7 +108,7 @@ impl Operation {
             }
             arguments.extend(dwords);
         }
-        let function = Function::Instruction(self.op, self.modifiers);
+        let function = Operator::Instruction(self.op, self.modifiers);
         if self.is_pure
             && let Some(copied) = copied(state.terms, function, &arguments)
         {
@@ -124,7 +126,7 @@ impl Operation {
         application.dwords().take(count).collect()
     }
 
-    fn write(&self, state: &mut State, results: Vec<Term>) {
+    fn write(&self, state: &mut SymbolicState, results: Vec<Term>) {
         let mut rest = &results[..];
         for operand in self.destinations() {
             let (own, others) = rest.split_at(rest.len().min(operand.dwords.into()));
@@ -139,8 +141,8 @@ impl Operation {
 }
 
 /// What an instruction hands on unchanged: a move does, and so does one that undoes another.
-fn copied(terms: &Terms, function: Function, arguments: &[Term]) -> Option<Vec<Term>> {
-    let Function::Instruction(op, 0) = function else {
+fn copied(terms: &Terms, function: Operator, arguments: &[Term]) -> Option<Vec<Term>> {
+    let Operator::Instruction(op, 0) = function else {
         return None;
     };
     match (op, arguments) {

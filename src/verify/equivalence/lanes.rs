@@ -5,8 +5,8 @@
 
 use super::Check;
 use super::bytes;
-use super::state::State;
-use super::terms::{Function, Register, Term, Terms};
+use super::state::SymbolicState;
+use super::terms::{Operator, Register, Term, Terms};
 use crate::isa::{Instruction, field, op};
 
 const EXEC: Register = Register::Scalar(126);
@@ -22,7 +22,7 @@ pub enum Exec {
 
 pub const UNKNOWN_EXEC: &str = "its replacement goes on under another EXEC mask";
 
-pub fn exec(state: &State) -> Check<Exec> {
+pub fn exec(state: &SymbolicState) -> Check<Exec> {
     let (old, new, zero) = (Term::Initial(EXEC), state.get(EXEC), Term::Constant(0));
     let is = |op, arguments| state.terms.arguments(new, op) == Some(arguments);
     match new {
@@ -36,15 +36,15 @@ pub fn exec(state: &State) -> Check<Exec> {
 
 /// A vector whose two halves of the wave come from two terms.
 pub fn join_halves(terms: &Terms, halves: [Term; 2]) -> Term {
-    let own = |index: usize| match terms.arguments_of::<2>(halves[index], Function::Halves) {
+    let own = |index: usize| match terms.arguments_of::<2>(halves[index], Operator::Halves) {
         Some(parts) => parts[index],
         None => halves[index],
     };
-    terms.apply(Function::Halves, vec![own(0), own(1)]).dword(0)
+    terms.apply(Operator::Halves, vec![own(0), own(1)]).dword(0)
 }
 
 /// The first source of a VOP3 instruction with DPP, if every active lane gets a value.
-pub fn dpp_source(state: &State, instruction: &Instruction) -> Option<Term> {
+pub fn dpp_source(state: &SymbolicState, instruction: &Instruction) -> Option<Term> {
     const DPP16: u32 = 250;
     /// `row_mask`, `bank_mask` and `bound_ctrl`.
     const ALL_LANES: u32 = 0xFF08_0000;
@@ -55,12 +55,12 @@ pub fn dpp_source(state: &State, instruction: &Instruction) -> Option<Term> {
     }
     let active = state.registers(&instruction.operands()[1]).next()?;
     let lanes = vec![state.get(active), state.get(active.inactive()?)];
-    let function = Function::Dpp(selector, control);
+    let function = Operator::Dpp(selector, control);
     Some(state.terms.apply(function, lanes).dword(0))
 }
 
 /// Runs a move between an SGPR and one lane, if the proof can follow it.
-pub fn move_lane(state: &mut State, instruction: &Instruction) -> Option<()> {
+pub fn move_lane(state: &mut SymbolicState, instruction: &Instruction) -> Option<()> {
     let op = instruction.op();
     if !matches!(
         op,

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::state::State;
-use super::terms::{Function, Lds, Register, Term};
+use super::state::SymbolicState;
+use super::terms::{Lds, Operator, Register, Term};
 use crate::isa::{Bank, Field, Instruction, field, op};
 use crate::program::{Modes, bank_of};
 use crate::range::overlap;
 
 /// One access, with its physical registers.
 #[derive(Clone, PartialEq)]
-pub struct Access {
+pub struct LdsAccess {
     kind: Lds,
     address: u16,
     offset: u32,
@@ -20,7 +20,7 @@ pub struct Access {
     result: Range<u16>,
 }
 
-impl Access {
+impl LdsAccess {
     #[inline(always)]
     fn new(kind: Lds, dwords: u16, [address, data, result]: [u16; 3], offset: u32) -> Self {
         let tuple = |first, exists| if exists { first..first + dwords } else { 0..0 };
@@ -91,12 +91,12 @@ impl Access {
     }
 
     /// Notes the access, and returns what it writes to each register.
-    fn perform(&self, state: &mut State, address: Term) -> Vec<(Register, Term)> {
+    fn perform(&self, state: &mut SymbolicState, address: Term) -> Vec<(Register, Term)> {
         let (base, added) = match state.terms.arguments(address, op::V_ADD_NC_U32_E64) {
             Some([base, Term::Constant(added)]) => (base, added),
             _ => (address, 0),
         };
-        let function = Function::Lds {
+        let function = Operator::Lds {
             kind: self.kind,
             dwords: self.data.len().max(self.result.len()) as u8,
             offset: self.offset.wrapping_add(added),
@@ -125,7 +125,7 @@ fn vgprs(instruction: &Instruction, banks: u8) -> [u16; 4] {
 }
 
 /// Runs the accesses of one instruction, which reads all its sources before it writes a result.
-pub fn execute(state: &mut State, accesses: &[Access]) {
+pub fn execute(state: &mut SymbolicState, accesses: &[LdsAccess]) {
     let mut results = Vec::new();
     for access in accesses {
         let address = state.get(Register::Vector(access.address));
@@ -137,15 +137,15 @@ pub fn execute(state: &mut State, accesses: &[Access]) {
 }
 
 /// Runs a two-address or lane-addressed instruction; `false` if it is neither.
-pub fn execute_original(state: &mut State, original: &Instruction) -> bool {
-    if let Some(pair) = Access::pair(original, state.banks) {
+pub fn execute_original(state: &mut SymbolicState, original: &Instruction) -> bool {
+    if let Some(pair) = LdsAccess::pair(original, state.banks) {
         execute(state, &pair);
         // To write one value to one address twice is to write it once.
         state.effects.dedup();
         if pair[0].kind == Lds::Exchange {
             state.unordered.dedup();
         }
-    } else if let Some(access) = Access::lane_addressed(original, state.banks) {
+    } else if let Some(access) = LdsAccess::lane_addressed(original, state.banks) {
         let address = super::templates::lane_address(state.terms);
         for (register, term) in access.perform(state, address) {
             state.set(register, term);
@@ -162,9 +162,9 @@ pub fn execute_original(state: &mut State, original: &Instruction) -> bool {
 pub fn is_split(original: &Instruction, halves: [&Instruction; 2], modes: Modes) -> bool {
     modes.iter().all(|banks| {
         let (Some([low, high]), Some(first), Some(second)) = (
-            Access::pair(original, banks),
-            Access::plain(halves[0], banks),
-            Access::plain(halves[1], banks),
+            LdsAccess::pair(original, banks),
+            LdsAccess::plain(halves[0], banks),
+            LdsAccess::plain(halves[1], banks),
         ) else {
             return false;
         };

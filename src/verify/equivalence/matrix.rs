@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::state::{State, inline_float};
+use super::state::{SymbolicState, inline_float};
 use super::templates::{self, Conversions};
-use super::terms::{Function, Term};
+use super::terms::{Operator, Term};
 use super::{Check, ensure};
 use crate::isa::{Family, Field, Instruction, Operand, Operands, Value, op};
 use crate::program::constant;
@@ -29,7 +29,7 @@ const WIDE_SCALES: u64 = 4;
 const NEUTRAL_SCALE: Term = Term::Selector(128, 0);
 const REUSE_HINTS: Field = Field::bits(14, 13);
 
-pub struct Product {
+pub struct MatrixProduct {
     operands: Operands,
     code: u16,
     /// Both as a scaled f8f6f4 instruction would have them.
@@ -37,7 +37,7 @@ pub struct Product {
     prefix: Option<u64>,
 }
 
-impl Product {
+impl MatrixProduct {
     /// The f8f6f4 form, scaled or not.
     pub fn general(instruction: &Instruction) -> Option<Self> {
         (instruction.op().code() == F8F6F4).then(|| Self::of(instruction))?
@@ -72,7 +72,7 @@ impl Product {
         K128_F16.contains(&self.code)
     }
 
-    pub fn execute(&self, state: &mut State) -> Check {
+    pub fn execute(&self, state: &mut SymbolicState) -> Check {
         let (d, c) = (&self.operands[0], &self.operands[3]);
         let bits = inline_float(c.value).map(f32::to_bits);
         let sums = match bits.or(constant(c.value).map(|number| number as u32)) {
@@ -85,7 +85,11 @@ impl Product {
     }
 
     /// An f16 result is the f32 one, rounded once.
-    pub fn execute_through_f32(&self, state: &mut State, conversions: Conversions) -> Check {
+    pub fn execute_through_f32(
+        &self,
+        state: &mut SymbolicState,
+        conversions: Conversions,
+    ) -> Check {
         let (terms, c) = (state.terms, &self.operands[3]);
         let sums = match widened_constant(c.value) {
             Some(bits) => vec![Term::Constant(bits); TILE],
@@ -101,7 +105,7 @@ impl Product {
     }
 
     /// Adds A times B to some f32 sums.
-    fn multiply(&self, state: &State, sums: &[Term]) -> Check<Vec<Term>> {
+    fn multiply(&self, state: &SymbolicState, sums: &[Term]) -> Check<Vec<Term>> {
         let a = vectors(state, &self.operands[1])?;
         let mut shared = vectors(state, &self.operands[2])?;
         let mut prefix = self.prefix.unwrap_or(0);
@@ -123,7 +127,7 @@ impl Product {
             if self.code == M32_FP4 {
                 prefix = prefix & !UPPER_A_SCALES | (index as u64 * UPPER_A_SCALES);
             }
-            let function = Function::Product(u128::from(self.body) << 64 | u128::from(prefix));
+            let function = Operator::Product(u128::from(self.body) << 64 | u128::from(prefix));
             let product = state.terms.apply(function, [a, sums, &shared].concat());
             results.extend(product.dwords().take(TILE));
         }
@@ -145,7 +149,7 @@ fn widened_constant(value: Value) -> Option<u32> {
     }
 }
 
-fn vectors(state: &State, operand: &Operand) -> Check<Vec<Term>> {
+fn vectors(state: &SymbolicState, operand: &Operand) -> Check<Vec<Term>> {
     ensure!(
         matches!(operand.value, Value::Vector(_)),
         "a matrix operand is of a kind that the proof does not know"
@@ -156,11 +160,12 @@ fn vectors(state: &State, operand: &Operand) -> Check<Vec<Term>> {
 /// Whether an f8f6f4 instruction has the formats, scales and operands of a product of 16 rows with
 /// an f32 result. Then the terms are equal in any bank mode, and need not be built.
 pub fn is_same_product(original: &Instruction, new: &Instruction) -> bool {
-    let (Some(old), Some(general)) = (Product::of(original), Product::general(new)) else {
+    let (Some(old), Some(general)) = (MatrixProduct::of(original), MatrixProduct::general(new))
+    else {
         return false;
     };
     // Scales that are left out are inline 0.
-    let places = |product: &Product| {
+    let places = |product: &MatrixProduct| {
         let mut places = [(Value::int(0), 1, None); 6];
         for (slot, operand) in places.iter_mut().zip(product.operands.explicit()) {
             *slot = (operand.value, operand.dwords, operand.bank);

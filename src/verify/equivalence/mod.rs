@@ -63,14 +63,14 @@ struct Shape<'a> {
 
 /// The registers that a patch leaves changed, besides its destinations.
 #[derive(Clone, Default, PartialEq)]
-pub struct Lost {
+pub struct Clobbers {
     pub registers: Registers,
     /// The VGPRs among them that are changed in inactive lanes too.
     pub inactive: Registers,
 }
 
 /// `None` if a patch leaves nothing changed, as nearly all do.
-type Proof = Option<Box<Lost>>;
+type Proof = Option<Box<Clobbers>>;
 
 /// The shapes that one thread has proven.
 #[derive(Default)]
@@ -80,7 +80,7 @@ pub struct Proven<'a>(RefCell<HashMap<Shape<'a>, (Modes, Proof)>>);
 pub struct Prover<'a, 'unit> {
     analysis: &'unit Analysis<'unit>,
     proven: &'unit Proven<'a>,
-    denormals: OnceCell<Solution<denormals::Bits>>,
+    denormals: OnceCell<Solution<denormals::DenormalBits>>,
 }
 
 impl<'a, 'unit> Prover<'a, 'unit> {

@@ -1,10 +1,10 @@
 //! What a patch must do for an instruction, where that is more than to run it as an opaque one.
 //!
-//! This is the verifier's own statement of each erratum. `docs/verifier.md` lists what it assumes.
+//! This is the verifier's own statement of each erratum. `docs/internals/verifier.md` lists what it assumes.
 
 use super::execute::execute;
-use super::matrix::{K128_F16, Product};
-use super::state::State;
+use super::matrix::{K128_F16, MatrixProduct};
+use super::state::SymbolicState;
 use super::templates::{self, Conversions};
 use super::terms::{Register, Term};
 use super::{Check, ensure, is_idle, lanes, lds};
@@ -32,7 +32,11 @@ pub fn needs_denormals(original: &Instruction) -> bool {
 }
 
 /// Runs an instruction of the input. Returns its own register that a patch may leave wrong, if any.
-pub fn specify(state: &mut State, original: &Instruction, way: Way) -> Check<Option<Register>> {
+pub fn specify(
+    state: &mut SymbolicState,
+    original: &Instruction,
+    way: Way,
+) -> Check<Option<Register>> {
     let has_clamp = original.get(field::VOP3_CLAMP) != 0;
     match original.op() {
         op if op == op::S_CLAUSE || is_idle(op) => {}
@@ -48,7 +52,7 @@ pub fn specify(state: &mut State, original: &Instruction, way: Way) -> Check<Opt
             convert_ue5m3(state, original)?
         }
         op if let Some(global) = without_cluster(op) => execute(state, &original.with_op(global))?,
-        _ if let Some(product) = Product::of(original) => multiply(state, &product, way)?,
+        _ if let Some(product) = MatrixProduct::of(original) => multiply(state, &product, way)?,
         _ if lds::execute_original(state, original) => {}
         _ => execute(state, original)?,
     }
@@ -61,7 +65,7 @@ fn without_cluster(op: Op) -> Option<Op> {
     Op::all().find(|other| other.mnemonic().strip_prefix("global_") == Some(name))
 }
 
-fn multiply(state: &mut State, product: &Product, way: Way) -> Check {
+fn multiply(state: &mut SymbolicState, product: &MatrixProduct, way: Way) -> Check {
     if !product.has_f16_result() {
         return product.execute(state);
     }
@@ -73,7 +77,11 @@ fn multiply(state: &mut State, product: &Product, way: Way) -> Check {
 }
 
 /// The load sees a mask of 0, always or else outside a cluster. Returns the mask's register.
-fn load_without_multicast(state: &mut State, load: &Instruction, way: Way) -> Check<Register> {
+fn load_without_multicast(
+    state: &mut SymbolicState,
+    load: &Instruction,
+    way: Way,
+) -> Check<Register> {
     let operands = load.operands();
     let mut registers = operands.iter().map(|group| state.registers(group));
     let mask = registers.nth(1).and_then(|mut group| group.next());
@@ -95,7 +103,7 @@ fn load_without_multicast(state: &mut State, load: &Instruction, way: Way) -> Ch
 }
 
 /// UE5M3 has no sign, so the modifiers of the sources change nothing.
-fn convert_ue5m3(state: &mut State, conversion: &Instruction) -> Check {
+fn convert_ue5m3(state: &mut SymbolicState, conversion: &Instruction) -> Check {
     let (terms, operands) = (state.terms, conversion.operands());
     let source = |index: usize| -> Term { state.read_as_32_bits(&operands[index])[0] };
     let first = match conversion.has_dpp() {

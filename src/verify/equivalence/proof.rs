@@ -2,11 +2,11 @@
 
 use super::execute::execute;
 use super::original::{self, Way};
-use super::state::State;
+use super::state::SymbolicState;
 use super::terms::{Register, Term, Terms};
-use super::{Check, Lost, ensure, matrix, scaled};
+use super::{Check, Clobbers, ensure, matrix, scaled};
 use crate::isa::{Instruction, Op, Value, field, op};
-use crate::program::{Modes, SGPRS, VGPRS, constant, falls_through, has_short_distance};
+use crate::program::{Modes, SGPRS, VGPRS, constant, falls_through, is_short_branch};
 
 /// s0 to s105, and VCC.
 const SCRATCH_SCALARS: u8 = SGPRS + 2;
@@ -17,19 +17,19 @@ pub fn prove(
     patch: &[Instruction],
     modes: Modes,
     denormals: Option<u8>,
-) -> Check<Lost> {
+) -> Check<Clobbers> {
     check_form(original, patch, modes)?;
     if original.op() == op::S_ADD_PC_I64 {
         return prove_jump(original, patch);
     }
-    let mut lost = Lost::default();
+    let mut lost = Clobbers::default();
     for banks in modes.iter() {
         let terms = Terms::default();
-        let mut found = State::new(&terms, banks, denormals);
+        let mut found = SymbolicState::new(&terms, banks, denormals);
         (patch.iter()).try_for_each(|instruction| execute(&mut found, instruction))?;
         found.unordered.sort_unstable();
         let attempt = |way: Way| {
-            let mut expected = State::new(&terms, banks, denormals);
+            let mut expected = SymbolicState::new(&terms, banks, denormals);
             let own = original.operands();
             let own: Vec<_> = own.iter().flat_map(|o| expected.registers(o)).collect();
             let own = [own.iter().filter_map(|one| one.inactive()).collect(), own].concat();
@@ -60,7 +60,7 @@ pub fn prove(
 
 /// Whether an opcode can go on anywhere but at the next instruction.
 fn leaves(op: Op) -> bool {
-    !falls_through(op) || has_short_distance(op) || op == op::S_SWAP_PC_I64
+    !falls_through(op) || is_short_branch(op) || op == op::S_SWAP_PC_I64
 }
 
 /// What must hold whatever the values are.
@@ -107,7 +107,7 @@ fn has_odd_tuple(instruction: &Instruction) -> bool {
     })
 }
 
-fn compare(expected: &State, found: &State) -> Check {
+fn compare(expected: &SymbolicState, found: &SymbolicState) -> Check {
     ensure!(
         expected.has_overlapping_conversion || !found.has_overlapping_conversion,
         "{}",
@@ -137,7 +137,7 @@ fn compare(expected: &State, found: &State) -> Check {
 }
 
 /// The registers that only the patch writes, and does not restore.
-fn changed_registers(expected: &State, found: &State) -> Vec<Register> {
+fn changed_registers(expected: &SymbolicState, found: &SymbolicState) -> Vec<Register> {
     let written = found.written.iter();
     let changed = written.filter(|&&(register, term)| {
         term != Term::Initial(register) && term != expected.get(register)
@@ -145,7 +145,7 @@ fn changed_registers(expected: &State, found: &State) -> Vec<Register> {
     changed.map(|entry| entry.0).collect()
 }
 
-fn add_scratch(lost: &mut Lost, register: Register) -> Check {
+fn add_scratch(lost: &mut Clobbers, register: Register) -> Check {
     match register {
         Register::Scalar(selector @ ..SCRATCH_SCALARS) => {
             lost.registers.add_scalars(selector..selector + 1)
@@ -166,7 +166,7 @@ fn add_scratch(lost: &mut Lost, register: Register) -> Check {
 }
 
 /// A jump by a constant stays one. Where it leads is checked with the branches.
-fn prove_jump(original: &Instruction, patch: &[Instruction]) -> Check<Lost> {
+fn prove_jump(original: &Instruction, patch: &[Instruction]) -> Check<Clobbers> {
     const FLAW: &str = "its replacement is no jump by a constant distance";
     let values = |instruction: &Instruction| -> Vec<Value> {
         (instruction.operands().iter().map(|operand| operand.value)).collect()
@@ -174,7 +174,7 @@ fn prove_jump(original: &Instruction, patch: &[Instruction]) -> Check<Lost> {
     ensure!(constant(values(original)[0]).is_some(), "{FLAW}");
     let ops: Vec<Op> = patch.iter().map(Instruction::op).collect();
     let operands: Vec<Value> = patch.iter().flat_map(values).collect();
-    let mut lost = Lost::default();
+    let mut lost = Clobbers::default();
     match (&ops[..], &operands[..]) {
         ([op::S_BRANCH], _) => {}
         (

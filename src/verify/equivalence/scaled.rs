@@ -3,8 +3,8 @@
 
 use super::execute::vop3_modifiers;
 use super::lanes::{self, Exec};
-use super::state::State;
-use super::terms::{Function, Term};
+use super::state::SymbolicState;
+use super::terms::{Operator, Term};
 use super::{Check, bytes, ensure};
 use crate::isa::{Field, Instruction, Operand, Value, op};
 
@@ -37,7 +37,7 @@ fn selection(conversion: &Instruction) -> Option<(usize, [u32; 2])> {
     }
 }
 
-pub fn execute(state: &mut State, conversion: &Instruction) -> Check {
+pub fn execute(state: &mut SymbolicState, conversion: &Instruction) -> Check {
     let (terms, operands) = (state.terms, conversion.operands());
     let (d, packed, scale) = (&operands[0], &operands[1], &operands[2]);
     let (holder, positions) = selection(conversion).ok_or("a scale_sel is reserved")?;
@@ -55,7 +55,7 @@ pub fn execute(state: &mut State, conversion: &Instruction) -> Check {
         lanes::UNKNOWN_EXEC
     );
     let unused = vop3_modifiers(&conversion.with(SCALE_SEL, 0));
-    let function = Function::Instruction(conversion.op(), unused.into());
+    let function = Operator::Instruction(conversion.op(), unused.into());
     let halves = positions.map(|position| {
         let mut arguments = state.read(packed);
         arguments.extend(scale_byte(state, scale, holder, position));
@@ -72,7 +72,7 @@ pub fn execute(state: &mut State, conversion: &Instruction) -> Check {
 }
 
 /// What identifies a scale. One in a VGPR comes from another lane, which may be inactive.
-fn scale_byte(state: &State, scale: &Operand, holder: usize, position: u32) -> Vec<Term> {
+fn scale_byte(state: &SymbolicState, scale: &Operand, holder: usize, position: u32) -> Vec<Term> {
     let byte = |dword| {
         let (origin, position) = bytes::origin(state.terms, dword, position);
         [origin, Term::Constant(position)]

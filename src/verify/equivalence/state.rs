@@ -1,6 +1,6 @@
 //! A wave's registers and effects as terms, and what the operands of an instruction mean in them.
 
-use super::terms::{Application, Function, Register, Term, Terms};
+use super::terms::{Application, Operator, Register, Term, Terms};
 use crate::isa::{Operand, Value};
 use crate::program::{constant, physical};
 
@@ -10,7 +10,7 @@ const FLAT_SCRATCH_BASE_HI: u8 = 231;
 const FIRST_INLINE_FLOAT: u8 = 240;
 const INLINE_FLOATS: [f32; 9] = [0.5, -0.5, 1., -1., 2., -2., 4., -4., 0.159_154_94];
 
-pub struct State<'a> {
+pub struct SymbolicState<'a> {
     pub terms: &'a Terms,
     /// The VGPR bank mode.
     pub banks: u8,
@@ -28,7 +28,7 @@ pub struct State<'a> {
     pub unordered: Vec<Application>,
 }
 
-impl<'a> State<'a> {
+impl<'a> SymbolicState<'a> {
     pub fn new(terms: &'a Terms, banks: u8, denormals: Option<u8>) -> Self {
         Self {
             terms,
@@ -84,7 +84,7 @@ impl<'a> State<'a> {
                 vec![Term::Constant(number as u32)]
             }
             (Value::Literal(literal), dwords) => {
-                let literal = self.terms.apply(Function::Literal(literal), Vec::new());
+                let literal = self.terms.apply(Operator::Literal(literal), Vec::new());
                 literal.dwords().take(dwords.into()).collect()
             }
             (Value::Inline(selector) | Value::Scalar(selector @ NULL), dwords) => (0..dwords)

@@ -69,7 +69,7 @@ impl Application {
 
 /// The proof knows nothing of a function but that equal arguments give equal results.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Function {
+pub enum Operator {
     /// An opcode, with the bits of the instruction that are neither opcode nor operand.
     Instruction(Op, u128),
     /// A literal in a 64-bit operand, whose type says how to extend it.
@@ -91,7 +91,7 @@ pub enum Lds {
     Exchange,
 }
 
-pub type Definition = Rc<(Function, Vec<Term>)>;
+pub type Definition = Rc<(Operator, Vec<Term>)>;
 
 /// The applications of one proof. A shared reference adds to them, so that calls can nest.
 #[derive(Default)]
@@ -101,7 +101,7 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn apply(&self, function: Function, arguments: Vec<Term>) -> Application {
+    pub fn apply(&self, function: Operator, arguments: Vec<Term>) -> Application {
         let mut known = self.known.borrow_mut();
         let entry = known.entry(Rc::new((function, arguments)));
         *entry.or_insert_with_key(|definition| {
@@ -117,7 +117,7 @@ impl Terms {
     }
 
     pub fn modified<const N: usize>(&self, op: Op, modifiers: u128, arguments: [Term; N]) -> Term {
-        let function = Function::Instruction(op, modifiers);
+        let function = Operator::Instruction(op, modifiers);
         self.apply(function, arguments.into()).dword(0)
     }
 
@@ -127,13 +127,13 @@ impl Terms {
 
     /// The arguments of a term that is [`of`](Self::of) this opcode.
     pub fn arguments<const N: usize>(&self, term: Term, op: Op) -> Option<[Term; N]> {
-        self.arguments_of(term, Function::Instruction(op, 0))
+        self.arguments_of(term, Operator::Instruction(op, 0))
     }
 
     pub fn arguments_of<const N: usize>(
         &self,
         term: Term,
-        function: Function,
+        function: Operator,
     ) -> Option<[Term; N]> {
         let Term::Result(application, 0) = term else {
             return None;

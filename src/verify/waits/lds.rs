@@ -1,10 +1,10 @@
 //! Shows that a raised wait for LDS lets no more of the input's operations run on than it did.
 
 use super::super::moves::Origin;
-use super::super::{Check, Pair};
+use super::super::{Check, Versions};
 use crate::isa::{Family, Instruction, op};
 use crate::layout::New;
-use crate::program::{Analysis, Entry};
+use crate::program::{Analysis, EntryKind};
 
 const LARGEST_COUNT: usize = 63;
 
@@ -17,9 +17,9 @@ pub struct Raised {
 
 /// By a number of last operations of the result: the most operations of the input that they can
 /// be parts of.
-type Window = [u8; LARGEST_COUNT + 1];
+type Coverage = [u8; LARGEST_COUNT + 1];
 
-fn unknown() -> Window {
+fn unknown() -> Coverage {
     std::array::from_fn(|count| count as u8)
 }
 
@@ -28,31 +28,31 @@ fn is_counted(instruction: &Instruction) -> bool {
 }
 
 /// Whether an operation stands for the same instruction of the input as the one before it.
-fn is_later_part(pair: &Pair, address: u64) -> bool {
-    let Some((moved, Origin::Span(span))) = pair.moves.origin(New(address)) else {
+fn is_later_part(versions: &Versions, address: u64) -> bool {
+    let Some((moved, Origin::Span(span))) = versions.moves.origin(New(address)) else {
         return false;
     };
-    let code = pair.new.text.of(address);
+    let code = versions.new.text.of(address);
     let mut earlier = code.lds.within(moved.new_of(span).start.0..address);
     earlier.any(|at| code.fetch(at).is_some_and(|part| is_counted(&part)))
 }
 
-pub fn check(pair: &Pair, analysis: &Analysis, waits: &[Raised]) -> Check {
+pub fn check(versions: &Versions, analysis: &Analysis, waits: &[Raised]) -> Check {
     if waits.is_empty() {
         return Ok(());
     }
     let seed = |entry| match entry {
-        Entry::None => [0; _],
-        Entry::Kernel | Entry::Callable => unknown(),
+        EntryKind::Unreachable => [0; _],
+        EntryKind::Kernel | EntryKind::Callable => unknown(),
     };
-    let join = |mut a: Window, b: Window| {
+    let join = |mut a: Coverage, b: Coverage| {
         a.iter_mut().zip(b).for_each(|(a, b)| *a = b.max(*a));
         a
     };
-    let step = |window: Window, address, instruction: Option<&Instruction>| match instruction {
+    let step = |window: Coverage, address, instruction: Option<&Instruction>| match instruction {
         Some(known) if is_counted(known) => {
-            let is_new = !is_later_part(pair, address);
-            let mut next: Window = [0; _];
+            let is_new = !is_later_part(versions, address);
+            let mut next: Coverage = [0; _];
             next[1] = 1;
             for (more, fewer) in next[2..].iter_mut().zip(&window[1..]) {
                 *more = fewer + u8::from(is_new);
@@ -75,7 +75,7 @@ pub fn check(pair: &Pair, analysis: &Analysis, waits: &[Raised]) -> Check {
                 "on some path it lets {running} LDS operations of the input run on, and not {}",
                 wait.old_count
             );
-            return pair.at(New(wait.address), Err(flaw));
+            return versions.at(New(wait.address), Err(flaw));
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::super::{Check, Pair, ensure};
+use super::super::{Check, Versions, ensure};
 use super::counters::{Counter, Counts};
 use super::order::Demands;
 use crate::isa::{Family, Field, Instruction, Operand, Value, op};
@@ -210,7 +210,7 @@ impl Running {
     }
 }
 
-pub fn check(pair: &Pair, analysis: &Analysis, sites: &[u64], demands: &Demands) -> Check {
+pub fn check(versions: &Versions, analysis: &Analysis, sites: &[u64], demands: &Demands) -> Check {
     let program = analysis.program;
     let mut queue: BTreeMap<u64, Running> = sites
         .iter()
@@ -222,7 +222,7 @@ pub fn check(pair: &Pair, analysis: &Analysis, sites: &[u64], demands: &Demands)
         let mut mode = analysis.modes(start).known();
         for (address, instruction) in code.following(start) {
             queue.remove(&address);
-            pair.at(New(address), running.step(&instruction, mode, demands))?;
+            versions.at(New(address), running.step(&instruction, mode, demands))?;
             if running.is_idle() {
                 break;
             }
@@ -230,7 +230,7 @@ pub fn check(pair: &Pair, analysis: &Analysis, sites: &[u64], demands: &Demands)
             let flow = program.flow(address, &instruction);
             if let Transfer::Call(_) | Transfer::Unknown = flow.transfer {
                 let flaw = "on some path a matrix instruction still runs when control leaves here";
-                return pair.at(New(address), Err(flaw.into()));
+                return versions.at(New(address), Err(flaw.into()));
             }
             let next = address + instruction.size() as u64;
             let ends_block = !code.addresses.contains(&next) || code.labels.has(next);

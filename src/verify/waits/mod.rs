@@ -15,8 +15,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::moves::Moved;
-use super::{Check, Pair, ensure};
+use super::moves::CheckedSection;
+use super::{Check, Versions, ensure};
 use crate::isa::{self, Family, Instruction, op};
 use crate::layout::{New, Old, Span, SpanKind};
 use crate::program::{Analysis, Code, Program};
@@ -32,10 +32,10 @@ struct Dependent {
     mode: Option<u8>,
 }
 
-pub fn check(pair: &Pair, rules: &RuleSet) -> Check {
+pub fn check(versions: &Versions, rules: &RuleSet) -> Check {
     let demands = order::Demands::of(rules);
-    let units = (0..pair.new.units.len()).into_par_iter();
-    let units = units.map(|unit| UnitCheck::new(pair, unit).run(&demands));
+    let units = (0..versions.new.units.len()).into_par_iter();
+    let units = units.map(|unit| UnitCheck::new(versions, unit).run(&demands));
     let units: Vec<_> = units
         .filter(|unit| !unit.as_ref().is_ok_and(Vec::is_empty))
         .collect();
@@ -44,15 +44,15 @@ pub fn check(pair: &Pair, rules: &RuleSet) -> Check {
         return Ok(());
     }
     // Few objects have such patches, so only they pay for a scan of the input.
-    let input = Program::new(pair.old, rules.watch());
+    let input = Program::new(versions.old, rules.site_filter());
     super::first_flaw(
         units
             .par_iter()
-            .map(|patches| check_in_place(pair, &input, patches)),
+            .map(|patches| check_in_place(versions, &input, patches)),
     )
 }
 
-fn check_in_place(pair: &Pair, input: &Program, patches: &[Dependent]) -> Check {
+fn check_in_place(versions: &Versions, input: &Program, patches: &[Dependent]) -> Check {
     let unit_of = |patch: &Dependent| input.unit_at(patch.old.0);
     for patches in patches.chunk_by(|a, b| unit_of(a) == unit_of(b)) {
         let analysis = Analysis::new(input, unit_of(&patches[0]));
@@ -60,14 +60,14 @@ fn check_in_place(pair: &Pair, input: &Program, patches: &[Dependent]) -> Check 
         for patch in patches {
             let around = Surroundings::at(&analysis, &late_scc, patch.old.0);
             let verdict = scoreboard::check(&patch.original, &patch.code, patch.mode, &around);
-            pair.at(patch.new, verdict)?;
+            versions.at(patch.new, verdict)?;
         }
     }
     Ok(())
 }
 
 struct UnitCheck<'a> {
-    pair: &'a Pair<'a>,
+    versions: &'a Versions<'a>,
     analysis: Analysis<'a>,
     raised: Vec<lds::Raised>,
     dependent: Vec<Dependent>,
@@ -76,10 +76,10 @@ struct UnitCheck<'a> {
 }
 
 impl<'a> UnitCheck<'a> {
-    fn new(pair: &'a Pair<'a>, unit: usize) -> Self {
+    fn new(versions: &'a Versions<'a>, unit: usize) -> Self {
         Self {
-            pair,
-            analysis: Analysis::new(pair.new, unit),
+            versions,
+            analysis: Analysis::new(versions.new, unit),
             raised: Vec::new(),
             dependent: Vec::new(),
             matrix_sites: Vec::new(),
@@ -88,25 +88,25 @@ impl<'a> UnitCheck<'a> {
     }
 
     fn run(mut self, demands: &order::Demands) -> Check<Vec<Dependent>> {
-        let pair = self.pair;
-        for range in &pair.new.units[self.analysis.unit].ranges {
-            let Some((moved, _)) = pair.moves.origin(New(range.start)) else {
+        let versions = self.versions;
+        for range in &versions.new.units[self.analysis.unit].ranges {
+            let Some((moved, _)) = versions.moves.origin(New(range.start)) else {
                 continue;
             };
-            let code = pair.new.text.of(range.start);
+            let code = versions.new.text.of(range.start);
             let old = moved.old_range(&New::range(range));
             let [first, end] = [old.start, old.end].map(|old| moved.count_before(old));
             for span in &moved.spans[first..end] {
                 if let SpanKind::Rules(_) = span.kind {
                     let verdict = self.check_patch(moved, code, span);
-                    pair.at(moved.new_of(span).start, verdict)?;
+                    versions.at(moved.new_of(span).start, verdict)?;
                 }
             }
             self.check_sites(demands, moved, &moved.spans[first..], range.clone())?;
         }
-        lds::check(pair, &self.analysis, &self.raised)?;
-        order::check_tensor_depth(pair, &self.analysis, &self.tensor_sites)?;
-        matrix::check(pair, &self.analysis, &self.matrix_sites, demands)?;
+        lds::check(versions, &self.analysis, &self.raised)?;
+        order::check_tensor_depth(versions, &self.analysis, &self.tensor_sites)?;
+        matrix::check(versions, &self.analysis, &self.matrix_sites, demands)?;
         Ok(self.dependent)
     }
 
@@ -114,11 +114,11 @@ impl<'a> UnitCheck<'a> {
     fn check_sites(
         &mut self,
         demands: &order::Demands,
-        moved: &Moved,
+        moved: &CheckedSection,
         mut spans: &[Span],
         range: Range<u64>,
     ) -> Check {
-        let code = self.pair.new.text.of(range.start);
+        let code = self.versions.new.text.of(range.start);
         let sites = if demands.has_sites {
             &code.sites
         } else {
@@ -141,13 +141,13 @@ impl<'a> UnitCheck<'a> {
                     order::check_neighbours(code, address, &instruction, demands)
                 }
             };
-            self.pair.at(New(address), verdict)?;
+            self.versions.at(New(address), verdict)?;
         }
         Ok(())
     }
 
     #[inline]
-    fn check_patch(&mut self, moved: &Moved, code: &Code, span: &Span) -> Check {
+    fn check_patch(&mut self, moved: &CheckedSection, code: &Code, span: &Span) -> Check {
         // An insertion is only waits, which `spans` checks along with the shape of each patch.
         let original = isa::decode(moved.bytes(span.old..moved.old.end));
         let Some(original) = original.filter(|_| span.old_size > 0) else {

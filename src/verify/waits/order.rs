@@ -1,11 +1,11 @@
 //! What must stand next to an instruction, and how many tensor operations may be in flight.
 
-use super::super::moves::Moved;
-use super::super::{Check, Pair, ensure};
+use super::super::moves::CheckedSection;
+use super::super::{Check, Versions, ensure};
 use super::counters::{Counter, Counts};
 use crate::isa::{Field, Instruction, Op, op};
 use crate::layout::{New, Span, SpanKind};
-use crate::program::{Analysis, Code, Entry, is_mode_write};
+use crate::program::{Analysis, Code, EntryKind, is_mode_write};
 use crate::rules::RuleSet;
 
 /// Which hazards the request's target has.
@@ -38,7 +38,7 @@ pub fn check_clause(
     analysis: &Analysis,
     address: u64,
     clause: &Instruction,
-    moved: &Moved,
+    moved: &CheckedSection,
     later: &[Span],
 ) -> Check {
     const LENGTH: Field = Field::bits(5, 0);
@@ -53,7 +53,7 @@ pub fn check_clause(
         .take_while(|span| moved.new_of(span).start.0 <= last);
     // A prefetch with another distance or address is still that member.
     let is_same = |span: &Span| {
-        matches!(span.kind, SpanKind::Reference | SpanKind::Repair)
+        matches!(span.kind, SpanKind::Correction | SpanKind::Repair)
             && span.old_size == span.new_size
     };
     ensure!(
@@ -82,7 +82,7 @@ pub fn check_neighbours(
             )
         }
         _ if demands.mode_write && is_mode_write(instruction) => ensure!(
-            code.straight_before(address)
+            code.straight_line_before(address)
                 .take(2)
                 .filter(is_v_nop)
                 .count()
@@ -99,13 +99,13 @@ pub fn is_tensor_transfer(op: Op) -> bool {
 }
 
 /// No path may reach one of the `transfers` with more than ten others in flight.
-pub fn check_tensor_depth(pair: &Pair, analysis: &Analysis, transfers: &[u64]) -> Check {
+pub fn check_tensor_depth(versions: &Versions, analysis: &Analysis, transfers: &[u64]) -> Check {
     const TOO_MANY: u32 = 11;
     if transfers.is_empty() {
         return Ok(());
     }
     let seed = |entry| {
-        if entry == Entry::Callable {
+        if entry == EntryKind::Callable {
             TOO_MANY
         } else {
             0
@@ -118,7 +118,7 @@ pub fn check_tensor_depth(pair: &Pair, analysis: &Analysis, transfers: &[u64]) -
         }
         _ => TOO_MANY,
     };
-    let skips = |code: &Code, at| code.is_plain_vector(at) && !code.sites.has(at);
+    let skips = |code: &Code, at| code.is_non_scalar(at) && !code.sites.has(at);
     let in_flight = analysis.solve_skipping(skips, seed, u32::max, step);
     match transfers
         .iter()
@@ -126,7 +126,7 @@ pub fn check_tensor_depth(pair: &Pair, analysis: &Analysis, transfers: &[u64]) -
     {
         Some(&address) => {
             let flaw = "more than ten other tensor operations can be in flight";
-            pair.at(New(address), Err(flaw.into()))
+            versions.at(New(address), Err(flaw.into()))
         }
         None => Ok(()),
     }

@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use super::super::{Check, ensure};
 use super::counters::{Counter, Counts};
 use crate::isa::{Family, Instruction, Value, field, op};
-use crate::program::{Analysis, Entry, Registers, Solution, constant, mode_after};
+use crate::program::{Analysis, EntryKind, Registers, Solution, constant, mode_after};
 
 /// What the code around a patch may be doing.
 pub struct Surroundings {
@@ -34,7 +34,7 @@ impl Surroundings {
         let earlier = program
             .text
             .of(address)
-            .straight_before(address)
+            .straight_line_before(address)
             .take(LOOK_BACK);
         let last_vector = earlier
             .map(|(_, earlier)| earlier.op())
@@ -68,14 +68,14 @@ fn solve_late_scc(analysis: &Analysis) -> Solution<u32> {
         }
     };
     analysis.solve(
-        |entry| u32::from(entry == Entry::Callable),
+        |entry| u32::from(entry == EntryKind::Callable),
         |a, b| a | b,
         step,
     )
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Unit {
+enum ExecutionUnit {
     Scalar,
     Vector,
     Transcendental,
@@ -86,23 +86,23 @@ enum Unit {
     Tensor,
 }
 
-struct Access {
-    unit: Unit,
+struct RegisterUse {
+    unit: ExecutionUnit,
     reads: Registers,
     writes: Registers,
 }
 
-impl Access {
+impl RegisterUse {
     fn of(instruction: &Instruction, mode: Option<u8>) -> Self {
         let op = instruction.op();
         let unit = match op.family() {
-            Family::Vds => Unit::Lds,
-            Family::Smem => Unit::ScalarMemory,
-            Family::Vimage => Unit::Tensor,
-            _ if op.is_vector_memory() => Unit::VectorMemory,
-            _ if op.is_transcendental() => Unit::Transcendental,
-            _ if op.is_valu() => Unit::Vector,
-            _ => Unit::Scalar,
+            Family::Vds => ExecutionUnit::Lds,
+            Family::Smem => ExecutionUnit::ScalarMemory,
+            Family::Vimage => ExecutionUnit::Tensor,
+            _ if op.is_vector_memory() => ExecutionUnit::VectorMemory,
+            _ if op.is_transcendental() => ExecutionUnit::Transcendental,
+            _ if op.is_valu() => ExecutionUnit::Vector,
+            _ => ExecutionUnit::Scalar,
         };
         Self {
             unit,
@@ -112,11 +112,14 @@ impl Access {
     }
 
     fn is_vector(&self) -> bool {
-        matches!(self.unit, Unit::Vector | Unit::Transcendental)
+        matches!(
+            self.unit,
+            ExecutionUnit::Vector | ExecutionUnit::Transcendental
+        )
     }
 
     fn is_vector_memory(&self) -> bool {
-        matches!(self.unit, Unit::Lds | Unit::VectorMemory)
+        matches!(self.unit, ExecutionUnit::Lds | ExecutionUnit::VectorMemory)
     }
 }
 
@@ -124,11 +127,11 @@ impl Access {
 #[derive(Clone, Copy, PartialEq)]
 enum Hazard {
     /// A load of this unit has yet to write it.
-    Load(Unit),
+    Load(ExecutionUnit),
     /// A memory instruction may be replayed, and read it again.
     Replay,
     /// An instruction of this unit has yet to read it.
-    Source(Unit),
+    Source(ExecutionUnit),
     /// A vector instruction has yet to write it, or to read it.
     VectorWrite,
     VectorUse,
@@ -138,12 +141,12 @@ enum Hazard {
 }
 
 const HAZARDS: [Hazard; 10] = [
-    Hazard::Load(Unit::VectorMemory),
-    Hazard::Load(Unit::Lds),
-    Hazard::Load(Unit::ScalarMemory),
+    Hazard::Load(ExecutionUnit::VectorMemory),
+    Hazard::Load(ExecutionUnit::Lds),
+    Hazard::Load(ExecutionUnit::ScalarMemory),
     Hazard::Replay,
-    Hazard::Source(Unit::VectorMemory),
-    Hazard::Source(Unit::Lds),
+    Hazard::Source(ExecutionUnit::VectorMemory),
+    Hazard::Source(ExecutionUnit::Lds),
     Hazard::VectorWrite,
     Hazard::VectorUse,
     Hazard::TranscendentalWrite,
@@ -160,13 +163,16 @@ fn only_if(condition: bool, registers: Registers) -> Registers {
 
 impl Hazard {
     /// The registers on which an instruction starts this hazard.
-    fn started_by(self, access: &Access) -> Registers {
-        let Access {
+    fn started_by(self, access: &RegisterUse) -> Registers {
+        let RegisterUse {
             unit,
             reads,
             writes,
         } = *access;
-        let is_replayed = matches!(unit, Unit::VectorMemory | Unit::ScalarMemory);
+        let is_replayed = matches!(
+            unit,
+            ExecutionUnit::VectorMemory | ExecutionUnit::ScalarMemory
+        );
         match self {
             Self::Load(own) => only_if(unit == own, writes),
             Self::Replay => only_if(is_replayed, reads),
@@ -174,15 +180,17 @@ impl Hazard {
             Self::VectorWrite => only_if(access.is_vector(), writes.only_vectors()),
             Self::VectorUse => only_if(access.is_vector(), reads.with(&writes).only_vectors()),
             Self::TranscendentalWrite => {
-                only_if(unit == Unit::Transcendental, writes.only_vectors())
+                only_if(unit == ExecutionUnit::Transcendental, writes.only_vectors())
             }
-            Self::TranscendentalRead => only_if(unit == Unit::Transcendental, reads.only_vectors()),
+            Self::TranscendentalRead => {
+                only_if(unit == ExecutionUnit::Transcendental, reads.only_vectors())
+            }
         }
     }
 
     /// The registers that must be free of this hazard before an instruction.
-    fn forbidden_for(self, access: &Access) -> Registers {
-        let Access {
+    fn forbidden_for(self, access: &RegisterUse) -> Registers {
+        let RegisterUse {
             unit,
             reads,
             writes,
@@ -193,7 +201,7 @@ impl Hazard {
             Self::Load(own) if unit == own && access.is_vector_memory() => reads,
             Self::Load(_) => all,
             // No load takes its address from a register that holds a tensor's descriptor.
-            Self::Replay if unit == Unit::Tensor => all,
+            Self::Replay if unit == ExecutionUnit::Tensor => all,
             Self::Replay => writes,
             Self::Source(_) | Self::TranscendentalRead => only_if(access.is_vector(), writes),
             Self::VectorWrite => only_if(access.is_vector_memory(), all),
@@ -204,11 +212,11 @@ impl Hazard {
 
     fn is_ended_by(self, wait: &Counts) -> bool {
         let counters: &[Counter] = match self {
-            Self::Load(Unit::Lds) => &[Counter::Lds],
-            Self::Load(Unit::ScalarMemory) => &[Counter::ScalarLoads],
+            Self::Load(ExecutionUnit::Lds) => &[Counter::Lds],
+            Self::Load(ExecutionUnit::ScalarMemory) => &[Counter::ScalarLoads],
             Self::Load(_) => &[Counter::Loads],
             Self::Replay => &[Counter::Replays],
-            Self::Source(Unit::Lds) => &[Counter::MemorySources, Counter::Lds],
+            Self::Source(ExecutionUnit::Lds) => &[Counter::MemorySources, Counter::Lds],
             Self::Source(_) => &[Counter::MemorySources],
             Self::VectorWrite | Self::VectorUse => &[Counter::VectorResults],
             Self::TranscendentalWrite | Self::TranscendentalRead => &[],
@@ -231,7 +239,7 @@ impl Hazard {
         scc.add_scc();
         let vectors = Registers::ALL.only_vectors();
         match self {
-            Self::Load(Unit::ScalarMemory) => around
+            Self::Load(ExecutionUnit::ScalarMemory) => around
                 .named
                 .common(&loadable)
                 .with(&only_if(around.has_late_scc, scc)),
@@ -246,7 +254,7 @@ impl Hazard {
     }
 
     /// The registers that a patch may leave this hazard on.
-    fn may_remain(self, original: &Access, around: &Surroundings) -> Registers {
+    fn may_remain(self, original: &RegisterUse, around: &Surroundings) -> Registers {
         let own = self.started_by(original);
         match self {
             // The wait for a result ends the reads of its instruction too.
@@ -258,8 +266,8 @@ impl Hazard {
 
     fn name(self) -> &'static str {
         match self {
-            Self::Load(Unit::Lds) => "an LDS load",
-            Self::Load(Unit::ScalarMemory) => "a scalar load or barrier signal",
+            Self::Load(ExecutionUnit::Lds) => "an LDS load",
+            Self::Load(ExecutionUnit::ScalarMemory) => "a scalar load or barrier signal",
             Self::Load(_) => "a vector load",
             Self::Replay => "a replay",
             Self::Source(_) => "a memory instruction's read",
@@ -283,7 +291,7 @@ pub fn check(
     around: &Surroundings,
 ) -> Check {
     check_fixed_waits(original, patch)?;
-    let before = Access::of(original, mode);
+    let before = RegisterUse::of(original, mode);
     let mut board = HAZARDS.map(|hazard| InFlight {
         hazard,
         inherited: hazard
@@ -292,7 +300,7 @@ pub fn check(
         own: Registers::default(),
     });
     for part in patch {
-        let (access, wait) = (Access::of(part, mode), Counts::of(part));
+        let (access, wait) = (RegisterUse::of(part, mode), Counts::of(part));
         for InFlight {
             hazard,
             inherited,

@@ -4,7 +4,7 @@
 //! for either stepping: on A0, a trigger that was left unpatched computes the wrong thing or faults.
 //! To be a second opinion the interpreter takes only an instruction's length and mnemonic from the
 //! library. It works out fields, widths and bank roles itself, and stops at what it does not know.
-//! `docs/evidence.md` lists what is modelled.
+//! `docs/internals/evidence.md` lists what is modelled.
 
 mod alu;
 mod barrier;

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::super::terms::{Function, Register, Term, Terms};
+use super::super::terms::{Operator, Register, Term, Terms};
 use crate::isa::{Op, op};
 
 /// Holds every value that a dword can have. Both ends are included.
@@ -153,7 +153,7 @@ impl Formula {
             (_, Term::Result(application, 0)) => application,
             _ => panic!("{term:?} is no input"),
         };
-        let (Function::Instruction(op, 0), arguments) = &*terms.definition(application) else {
+        let (Operator::Instruction(op, 0), arguments) = &*terms.definition(application) else {
             panic!("{term:?} is no plain instruction");
         };
         let mut sources = [0; 3];

@@ -5,18 +5,18 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::banks::mode_after;
-use super::flow::{Transfer, constant, falls_through, short_target};
+use super::flow::{Transfer, branch_target_of, constant, falls_through};
 use super::marks::Marks;
 use super::text::{Code, S_BRANCH, Text};
-use super::{Function, Obstacle, Watch};
-use crate::isa::{Block, Instruction, op};
+use super::{Function, Obstacle, SiteFilter};
+use crate::isa::{Instruction, SkimBlock, op};
 
 /// Compilers start functions on instruction cache lines.
 const CACHE_LINE: u64 = 128;
 
 /// The results of the scan. Each list is sorted by address, unless it says otherwise.
 #[derive(Default)]
-pub struct Findings {
+pub struct ScanResults {
     /// Each `s_get_pc_i64`.
     pub(super) get_pcs: Vec<u64>,
     /// Each `s_add_pc_i64` that has a known target, with that target.
@@ -53,14 +53,14 @@ pub struct BankWrite {
     pub is_known: bool,
 }
 
-impl Findings {
+impl ScanResults {
     /// Scans and examines every function that is not data.
-    pub fn of(text: &Text, functions: &mut [Function], watch: &Watch) -> Self {
+    pub fn of(text: &Text, functions: &mut [Function], filter: &SiteFilter) -> Self {
         let code = functions.par_iter_mut().filter(|f| !f.is_data);
-        let start = || (Self::default(), Box::<Block>::default());
+        let start = || (Self::default(), Box::<SkimBlock>::default());
         let parts = code.fold(start, |(mut found, mut block), function| {
             let range = function.range.clone();
-            text.of(range.start).scan(range, watch, &mut block);
+            text.of(range.start).scan(range, filter, &mut block);
             examine(text, function, &mut found);
             (found, block)
         });
@@ -110,7 +110,7 @@ impl Findings {
     }
 
     fn concat(mut parts: Vec<Self>) -> Self {
-        fn all<T>(parts: &mut [Findings], list: fn(&mut Findings) -> &mut Vec<T>) -> Vec<T> {
+        fn all<T>(parts: &mut [ScanResults], list: fn(&mut ScanResults) -> &mut Vec<T>) -> Vec<T> {
             let mut all = Vec::with_capacity(parts.iter_mut().map(|part| list(part).len()).sum());
             for part in parts {
                 all.extend(std::mem::take(list(part)));
@@ -161,9 +161,9 @@ fn is_call(word: u32) -> bool {
 }
 
 /// Labels a branch's target, once that has been scanned.
-fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
+fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut ScanResults) {
     let word = code.word(address);
-    let target = short_target(address, word);
+    let target = branch_target_of(address, word);
     let section = match code.addresses.contains(&target) {
         true => Some(code),
         false => text.at(target),
@@ -190,12 +190,12 @@ fn follow_branch(text: &Text, code: &Code, address: u64, found: &mut Findings) {
 }
 
 /// Looks at a function that was just scanned, while it is in the cache.
-fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
+fn examine(text: &Text, function: &mut Function, found: &mut ScanResults) {
     let (code, range) = (text.of(function.range.start), function.range.clone());
     let (leaving, path_starts) = (found.leaving.len(), found.path_starts.len());
     let (transfers, bank_writes) = (found.transfers.len(), found.bank_writes.len());
     examine_branches(text, code, &range, found);
-    function.keeps_branches = found.leaving.len() == leaving;
+    function.has_only_local_branches = found.leaving.len() == leaving;
     examine_special(code, &range, found);
     function.writes_banks = found.bank_writes.len() > bank_writes;
     let is_label = |start: &mut u64| code.labels.has(*start);
@@ -210,11 +210,11 @@ fn examine(text: &Text, function: &mut Function, found: &mut Findings) {
 }
 
 /// Labels the targets of a function's branches. Those that leave it are only listed.
-fn examine_branches(text: &Text, code: &Code, range: &Range<u64>, found: &mut Findings) {
+fn examine_branches(text: &Text, code: &Code, range: &Range<u64>, found: &mut ScanResults) {
     let is_plain = |address, word| !is_call(word) && !text.linked_branches.contains_key(&address);
     for address in code.branches.within(range.clone()) {
         let word = code.word(address);
-        let target = short_target(address, word);
+        let target = branch_target_of(address, word);
         match range.contains(&target) {
             true if is_plain(address, word) && code.starts.has(target) => {
                 code.labels.add_bits(target, Marks::bit(target), range)
@@ -228,7 +228,7 @@ fn examine_branches(text: &Text, code: &Code, range: &Range<u64>, found: &mut Fi
     }
 }
 
-fn examine_special(code: &Code, range: &Range<u64>, found: &mut Findings) {
+fn examine_special(code: &Code, range: &Range<u64>, found: &mut ScanResults) {
     let mut next = range.start;
     while let Some(address) = code.special.within(next..range.end).next() {
         next = address + 4;
