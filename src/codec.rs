@@ -200,7 +200,9 @@ fn is_skippable_frame(head: &[u8]) -> bool {
 fn gzip_header(like: &[u8]) -> flate2::GzBuilder {
     let mut builder = flate2::GzBuilder::new();
     if let Some(old) = GzDecoder::new(like).header() {
-        builder = (builder.mtime(old.mtime())).operating_system(old.operating_system());
+        builder = builder
+            .mtime(old.mtime())
+            .operating_system(old.operating_system());
         if let Some(name) = old.filename() {
             builder = builder.filename(name);
         }

@@ -137,7 +137,8 @@ pub struct SourceLine {
 impl fmt::Display for SourceLine {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}:{}", self.file, self.line)?;
-        (self.column).map_or(Ok(()), |column| write!(out, ":{column}"))
+        self.column
+            .map_or(Ok(()), |column| write!(out, ":{column}"))
     }
 }
 

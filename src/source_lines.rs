@@ -37,14 +37,17 @@ fn look_up(object: &Object, addresses: &[u64]) -> Option<Vec<Option<SourceLine>>
     Some(lines.collect())
 }
 
-/// A section's plain bytes. Those of a relocatable object are linked at its made-up addresses.
+/// A section's plain bytes. Those of a relocatable object are linked at its synthetic addresses.
 fn read_section<'a>(
     object: &Object<'a>,
     id: SectionId,
     allowance: &mut ExpansionLimit,
 ) -> Option<Cow<'a, [u8]>> {
     let name = id.name().trim_start_matches('.').as_bytes();
-    let index = (object.sections.iter()).position(|section| section.plain_name() == name)?;
+    let index = object
+        .sections
+        .iter()
+        .position(|section| section.plain_name() == name)?;
     let section = &object.sections[index];
     let stored =
         EncodedSection::parse(section.name, section.header.sh_flags.0, section.data).ok()?;

@@ -8,7 +8,9 @@ use crate::error::Result;
 /// Empties `buffer` and makes room for `size` bytes. Pages cost nothing until they are written.
 pub fn make_room(buffer: &mut Vec<u8>, size: usize) -> Result<()> {
     buffer.clear();
-    (buffer.try_reserve_exact(size)).map_err(|_| crate::guest::out_of_memory(size))
+    buffer
+        .try_reserve_exact(size)
+        .map_err(|_| crate::guest::out_of_memory(size))
 }
 
 /// Replacements for ranges of a file, given in ascending order.

@@ -10,7 +10,7 @@ use crate::report::ObjectReport;
 use crate::request::Request;
 use crate::rewrite::{Interference, Tamper, rewrite_object};
 use crate::rules::{Pass, RuleSet};
-use crate::verify::{self, Demand};
+use crate::verify::{self, Requirements};
 
 /// Rewrites a code object with one rule, such as `R4`, left out.
 pub fn rewrite_without(input: &[u8], request: &Request, rule: &str) -> Result<Option<Vec<u8>>> {
@@ -57,13 +57,13 @@ pub fn verifier<'a>(
     let object = Object::parse(input)?;
     let rules = RuleSet::new(Some(Pass::B0ToA0), request, None);
     Ok(move |output: &[u8], map: &AddressMap| {
-        let demand = Demand {
+        let required = Requirements {
             rules: &rules,
             prologues: request.entry_trampolines,
             retag: true,
             relabel: false,
         };
-        verify::verify(&object, output, map, demand)
+        verify::verify(&object, output, map, required)
     })
 }
 
@@ -80,7 +80,10 @@ pub fn verify_traps(
         false => Pass::BothSteppings,
     };
     let rules = RuleSet::new(Some(pass), request, None);
-    let addresses = (object.code_sections().zip(listed)).map(|((_, code), at)| code.address + at);
+    let addresses = object
+        .code_sections()
+        .zip(listed)
+        .map(|((_, code), at)| code.address + at);
     let addresses: Vec<u64> = addresses.collect();
     verify::verify_traps(&object, trapped, &addresses, &rules, request)
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::error::{Refusal, Result};
+use crate::isa::{field, op, word_of};
 use crate::program::{MAY_BE_DATA, Program};
 use crate::rules::EditPlan;
 
@@ -11,9 +12,9 @@ const UNKNOWN_WORD: &str = "this is no known instruction, so no rule can make it
 /// `s_trap 0xa002`, the first word of a trap. The hardware reads only the low four bits, and 2 is
 /// the id of `__builtin_trap`, on which the runtime aborts the queue. The high bits let a later run
 /// tell our traps from the program's own.
-pub const TRAP: u32 = 0xBF90_A002;
+pub const TRAP: u32 = word_of(op::S_TRAP, &[(field::SIMM16, 0xA002)]);
 /// `s_trap 2`, which fills the other words of the instruction that a trap replaces.
-const TRAP_FILL: u32 = 0xBF90_0002;
+const TRAP_FILL: u32 = word_of(op::S_TRAP, &[(field::SIMM16, 2)]);
 
 /// The words that replace the instruction, or the unknown word, at `address`.
 pub fn trap_words(program: &Program, address: u64) -> &'static [u32] {

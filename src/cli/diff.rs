@@ -70,7 +70,10 @@ impl Page {
     fn patch(&mut self, function: &str, patch: &Patch) {
         let (old, new) = (patch.address.old, patch.address.new);
         let rules: Vec<_> = patch.rule.split(", ").map(titled).collect();
-        let source = (patch.source.as_ref()).map_or(String::new(), |line| format!(" at {line}"));
+        let source = patch
+            .source
+            .as_ref()
+            .map_or(String::new(), |line| format!(" at {line}"));
         let rules = rules.join(", ");
         let heading = format_args!("@@ {function} {old:#x} -> {new:#x} @@ {rules}{source}");
         self.line(HEADING, heading);
@@ -79,7 +82,9 @@ impl Page {
             (NEW, '+', &patch.after[..]),
             (Style::new(), ' ', patch.next.as_slice()),
         ] {
-            (lines.iter()).for_each(|line| self.line(style, format_args!("{sign}  {line}")));
+            lines
+                .iter()
+                .for_each(|line| self.line(style, format_args!("{sign}  {line}")));
         }
     }
 

@@ -33,13 +33,18 @@ impl Exclusion {
             require_literal_separator: true,
             ..MatchOptions::new()
         };
-        let matches =
-            |path: &Path| (self.pattern).matches_with(relative(&path.to_string_lossy()), options);
+        let matches = |path: &Path| {
+            self.pattern
+                .matches_with(relative(&path.to_string_lossy()), options)
+        };
         // Users paste paths from messages, which start with the input folder. A wildcard must not
         // match that start, or a folder above the input would exclude all of it.
         let starts_with_input = || {
             let input = input.to_string_lossy();
-            let rest = (self.pattern.as_str()).strip_prefix(relative(input.trim_end_matches('/')));
+            let rest = self
+                .pattern
+                .as_str()
+                .strip_prefix(relative(input.trim_end_matches('/')));
             rest.is_some_and(|rest| rest.starts_with('/'))
         };
         let is_match = match self.is_path {

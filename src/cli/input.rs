@@ -54,7 +54,7 @@ impl Input {
             return Ok(self);
         }
         let mut head = [0; tree::HEAD_SIZE];
-        (self.file.read_exact_at(&mut head, 0)).map_err(Fault::read)?;
+        self.file.read_exact_at(&mut head, 0).map_err(Fault::read)?;
         if !(may_stream && tree::is_stream(&head)) {
             self.content =
                 InputContent::Mapped(InputMapping::new(&self.file).map_err(Fault::read)?);
@@ -72,7 +72,8 @@ impl Input {
     }
 
     pub fn size(&self) -> u64 {
-        (self.bytes()).map_or(self.metadata.len(), |bytes| bytes.len() as u64)
+        self.bytes()
+            .map_or(self.metadata.len(), |bytes| bytes.len() as u64)
     }
 
     pub fn has_holes(&self) -> bool {

@@ -41,7 +41,9 @@ pub fn write(
         File::create(path)
     };
     let mut stream = stream.map_err(|error| Fault::create(path, error))?;
-    (product.send(&mut stream)).map_err(|error| Fault::write(path, error))
+    product
+        .send(&mut stream)
+        .map_err(|error| Fault::write(path, error))
 }
 
 /// The file that [`write`] would replace, unless it would write to a stream.

@@ -97,7 +97,9 @@ fn name_within(folder: &Path, file: &Path) -> Option<std::path::PathBuf> {
         .ok()
         .zip(std::path::absolute(folder).ok());
     let resolved = output::place(file).zip(folder.canonicalize().ok());
-    (resolved.into_iter().chain(as_named))
+    resolved
+        .into_iter()
+        .chain(as_named)
         .find_map(|(file, folder)| Some(file.strip_prefix(folder).ok()?.to_owned()))
 }
 

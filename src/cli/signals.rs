@@ -43,7 +43,9 @@ pub fn defer() -> MutexGuard<'static, ()> {
 
 /// The files to remove.
 pub fn temporary_files() -> MutexGuard<'static, BTreeSet<PathBuf>> {
-    (TEMPORARY_FILES.lock()).unwrap_or_else(PoisonError::into_inner)
+    TEMPORARY_FILES
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A blocked signal reaches `sigwait` even if `nohup` set it to be ignored, so this must be asked.

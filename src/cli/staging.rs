@@ -180,7 +180,9 @@ impl Staged {
     pub fn commit(names: Vec<Self>) -> Result<(), Fault> {
         names.iter().try_for_each(Self::check_is_current)?;
         names.into_iter().try_for_each(|staged| {
-            if (staged.destination.symlink_metadata())
+            if staged
+                .destination
+                .symlink_metadata()
                 .is_ok_and(|old| !old.is_file() && !old.is_symlink())
             {
                 return Err(Fault::create(

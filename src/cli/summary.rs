@@ -178,7 +178,9 @@ fn edits(objects: &[ObjectReport]) -> String {
             .iter()
             .map(|(rule, count)| format!("{count} x {rule}")),
     );
-    let label = (objects.iter()).find_map(|object| object.relabelled_for.as_ref());
+    let label = objects
+        .iter()
+        .find_map(|object| object.relabelled_for.as_ref());
     parts.extend(label.map(|processor| format!("relabelled for {processor}")));
     parts.join(", ")
 }

@@ -45,16 +45,23 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     ) else {
         return Ok(None);
     };
-    let meant = (old.images.iter().zip(&results))
+    let meant = old
+        .images
+        .iter()
+        .zip(&results)
         .map(|(image, new)| (image, new.as_deref().unwrap_or(old.bytes(image))));
     let plain = old.with_images(meant.clone().collect())?;
-    let stream = (Codec::Xz.pack(&input[HEADER_SIZE..], &plain)).map_err(unreadable)?;
+    let stream = Codec::Xz
+        .pack(&input[HEADER_SIZE..], &plain)
+        .map_err(unreadable)?;
     let mut output = [&input[..HEADER_SIZE], &stream].concat();
     put(&mut output, 4, 4, plain.len());
 
     let new = Aks2::parse(&output, None).map_err(unreadable)?;
     confirm(
-        (meant.map(|pair| pair.1)).eq(new.images.iter().map(|image| new.bytes(image))),
+        meant
+            .map(|pair| pair.1)
+            .eq(new.images.iter().map(|image| new.bytes(image))),
         "the AKS2 archive holds the images that were meant",
     )?;
     Ok(Some(output))
@@ -71,7 +78,9 @@ impl Aks2 {
         }
         let mut plain = Vec::new();
         make_room(&mut plain, size + 1)?;
-        (Codec::Xz.expand(&bytes[HEADER_SIZE..], size, &mut plain)).map_err(damaged)?;
+        Codec::Xz
+            .expand(&bytes[HEADER_SIZE..], size, &mut plain)
+            .map_err(damaged)?;
         let mut record = 0;
         let images = (0..count).map(|_| {
             let directory = plain.get(..directory_size)?;
@@ -84,7 +93,8 @@ impl Aks2 {
             record = image.name.end;
             Some(image)
         });
-        let images: Vec<_> = (images.collect::<Option<_>>())
+        let images: Vec<_> = images
+            .collect::<Option<_>>()
             .ok_or_else(|| damaged("its directory leads outside the data"))?;
         if any_overlap(images.iter().map(|image| image.bytes.clone())) {
             return Err(damaged("its images overlap"));

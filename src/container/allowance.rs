@@ -33,13 +33,15 @@ impl Allowance {
 
     /// Counts `size` more bytes as taken into memory, and fails past the limit.
     pub(super) fn hold(&self, size: usize) -> Result<()> {
-        (self.held).update(Relaxed, Relaxed, |held| held.saturating_add(size as u64));
+        self.held
+            .update(Relaxed, Relaxed, |held| held.saturating_add(size as u64));
         self.read(size as u64)
     }
 
     /// Counts `size` more bytes as read and not kept, and fails past the limit.
     pub(super) fn read(&self, size: u64) -> Result<()> {
-        (self.read).update(Relaxed, Relaxed, |read| read.saturating_add(size));
+        self.read
+            .update(Relaxed, Relaxed, |read| read.saturating_add(size));
         self.check()
     }
 

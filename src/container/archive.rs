@@ -68,8 +68,12 @@ impl<'a> Archive<'a> {
     ) -> Result<Vec<u8>> {
         let symbols = self.symbols(&|| scope.admit(size_of::<(&[u8], usize)>() * 4))?;
 
-        let changed =
-            || (self.members.iter().zip(results)).filter_map(|(m, r)| Some((m, r.as_ref()?)));
+        let changed = || {
+            self.members
+                .iter()
+                .zip(results)
+                .filter_map(|(m, r)| Some((m, r.as_ref()?)))
+        };
         let mut splices = Splices::default();
         for (member, new) in changed() {
             // Members start at even offsets, and a newline fills the gap.
@@ -93,7 +97,10 @@ impl<'a> Archive<'a> {
         update_index(&mut output, self.file.kind(), &offsets)?;
 
         let new = Archive::parse(&output, &|| Ok(())).map_err(unreadable)?;
-        let meant = (self.members.iter().zip(results))
+        let meant = self
+            .members
+            .iter()
+            .zip(results)
             .map(|(old, new)| (old.name, new.as_deref().unwrap_or(&input[old.data.clone()])));
         confirm(
             meant.eq(new
@@ -118,7 +125,8 @@ impl<'a> Archive<'a> {
             let (start, size) = member.file_range();
             let header = member.header().map(object::bytes_of);
             let header = header.and_then(|header| bytes.element_offset(&header[0]));
-            let (header, data) = (header.zip(span(bytes, start as usize, size as usize)))
+            let (header, data) = header
+                .zip(span(bytes, start as usize, size as usize))
                 .ok_or_else(|| damaged("a member is truncated"))?;
             Ok(ArchiveMember {
                 name: member.name(),
@@ -136,7 +144,8 @@ impl<'a> Archive<'a> {
         let numbered = symbols.map(|symbol| {
             admit()?;
             let symbol = symbol.map_err(damaged)?;
-            let number = (self.members)
+            let number = self
+                .members
                 .binary_search_by_key(&symbol.offset().0, |member| member.header as u64)
                 .map_err(|_| damaged("its symbol index leads to no member"))?;
             Ok((symbol.name(), number))

@@ -134,7 +134,9 @@ impl<'a> Bundle<'a> {
             .filter(|&i| !contents[i].1.is_empty())
             .collect();
         order.sort_by_key(|&index| old_start(index).unwrap_or(usize::MAX));
-        let parts = (order.iter()).map(|&i| (old_start(i).unwrap_or(0), contents[i].1.len()));
+        let parts = order
+            .iter()
+            .map(|&i| (old_start(i).unwrap_or(0), contents[i].1.len()));
         let parts: Vec<_> = std::iter::once((0, table_end)).chain(parts).collect();
         // The empty host entry needs no room, and keeps its offset unless the table reaches that.
         let unmoved = |index| old_start(index).unwrap_or(0).max(table_end);
@@ -142,7 +144,10 @@ impl<'a> Bundle<'a> {
         for (&index, start) in order.iter().zip(&place(&parts)[1..]) {
             starts[index] = *start;
         }
-        let ends = (starts.iter().zip(contents)).map(|(start, (_, payload))| start + payload.len());
+        let ends = starts
+            .iter()
+            .zip(contents)
+            .map(|(start, (_, payload))| start + payload.len());
         let size = ends.fold(table_end, usize::max);
 
         make_room(output, size)?;

@@ -85,8 +85,10 @@ impl<'a> Compressed<'a> {
         scope.admit(self.plain_size)?;
         scope.admit_parts(1)?;
         if self.total_width == 0 {
-            let stream_size =
-                (self.codec.packed_size(self.stream(), self.plain_size)).map_err(damaged)?;
+            let stream_size = self
+                .codec
+                .packed_size(self.stream(), self.plain_size)
+                .map_err(damaged)?;
             self.bytes = &self.bytes[..self.header_size + stream_size];
         }
         Ok(self)
@@ -99,7 +101,9 @@ impl<'a> Compressed<'a> {
     /// Writes the plain bundle to `plain`.
     fn expand(&self, plain: &mut Vec<u8>) -> Result<()> {
         make_room(plain, self.plain_size + 1)?;
-        (self.codec.expand(self.stream(), self.plain_size, plain)).map_err(damaged)
+        self.codec
+            .expand(self.stream(), self.plain_size, plain)
+            .map_err(damaged)
     }
 
     /// Rewrites the bundle inside, and compresses it again with the same version and method.
@@ -141,7 +145,8 @@ impl<'a> Compressed<'a> {
         let mut output = Vec::new();
         for &level in levels {
             output = self.bytes[..self.header_size].to_vec();
-            (self.codec.pack_at_level(level, plain, &mut output))
+            self.codec
+                .pack_at_level(level, plain, &mut output)
                 .map_err(|error| refused!("cannot compress the bundle: {error}"))?;
             if output.len() <= goal {
                 break;

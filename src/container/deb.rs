@@ -30,7 +30,11 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     if scope.has_failed() || results.iter().all(Option::is_none) {
         return Ok(None);
     }
-    if (package.members.iter()).any(|member| member.name.starts_with(b"_gpg")) {
+    if package
+        .members
+        .iter()
+        .any(|member| member.name.starts_with(b"_gpg"))
+    {
         return Err(refused!(
             "the package is signed, and a rewrite would void that: rewrite first, then sign"
         ));

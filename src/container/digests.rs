@@ -119,7 +119,9 @@ impl Change {
     fn is_named(&self, path: &[u8]) -> bool {
         let path = normal(path);
         let steps = |path| <[u8]>::rsplit(path, |&byte| byte == b'/');
-        (steps(&path).zip(steps(&self.name))).all(|(its, ours)| its == ours || its == b"..")
+        steps(&path)
+            .zip(steps(&self.name))
+            .all(|(its, ours)| its == ours || its == b"..")
     }
 }
 
@@ -396,7 +398,10 @@ impl<'a> Listings<'a> {
                 continue;
             };
             let entry = ListingEntry::around(text, &digest);
-            if (entry.path).is_some_and(|path| self.unchanged.contains(&beside(path))) {
+            if entry
+                .path
+                .is_some_and(|path| self.unchanged.contains(&beside(path)))
+            {
                 continue;
             }
             let is_meant = |owner: &&(&PendingChange, _)| {

@@ -59,8 +59,9 @@ static SIGNS: [Sign; 8] = [
 static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| {
     // Only with this kind of match does it use SIMD.
     let mut builder = AhoCorasick::builder();
-    let finder =
-        (builder.match_kind(MatchKind::LeftmostFirst)).build(SIGNS.iter().map(|s| s.magic));
+    let finder = builder
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(SIGNS.iter().map(|s| s.magic));
     finder.expect("a few short patterns fit")
 });
 

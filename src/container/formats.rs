@@ -166,8 +166,11 @@ pub(super) fn describe(bytes: &[u8]) -> String {
     ];
     let head = &bytes[..bytes.len().min(1 << 16)];
     let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
-    let is_assembly =
-        |line: &str| (ASSEMBLY.iter()).any(|word| line.trim_start().starts_with(word));
+    let is_assembly = |line: &str| {
+        ASSEMBLY
+            .iter()
+            .any(|word| line.trim_start().starts_with(word))
+    };
     let format = Format::of(bytes);
     String::from(if bytes.starts_with(&elf::ELFMAG) {
         return describe_elf(bytes);

@@ -48,7 +48,9 @@ impl Gpu {
             return Self(processor.to_string());
         }
         let machine = usize::from(flags as u8);
-        let known = (machine.checked_sub(0x20)).and_then(|index| MACHINES.split(' ').nth(index));
+        let known = machine
+            .checked_sub(0x20)
+            .and_then(|index| MACHINES.split(' ').nth(index));
         Self(match known {
             None | Some("-") => format!("AMDGPU machine {machine:#x}"),
             Some(name) => format!("gfx{name}"),

@@ -48,7 +48,11 @@ fn compress_pair(states: &mut [Md5State; 2], blocks: [&Md5Block; 2], sines: &[u3
     round::<1>(&mut sums, blocks, sines);
     round::<2>(&mut sums, blocks, sines);
     round::<3>(&mut sums, blocks, sines);
-    for (state, sum) in (states.as_flattened_mut().iter_mut()).zip(sums.as_flattened()) {
+    for (state, sum) in states
+        .as_flattened_mut()
+        .iter_mut()
+        .zip(sums.as_flattened())
+    {
         *state = state.wrapping_add(*sum);
     }
 }

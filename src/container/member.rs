@@ -95,7 +95,10 @@ pub(super) fn rewrite(
             scope.admit(rest)?;
             // The spare byte lets the reader find the end without growing the buffer.
             old.try_reserve_exact(rest + 1).map_err(cannot_search)?;
-            (reader.take(rest as u64).read_to_end(old)).map_err(cannot_search)?;
+            reader
+                .take(rest as u64)
+                .read_to_end(old)
+                .map_err(cannot_search)?;
         }
         None => read_rest(reader, old, scope)?,
     }
@@ -145,7 +148,10 @@ pub(super) fn search_pieces(
 }
 
 fn read_piece(reader: &mut dyn Read, buffer: &mut Vec<u8>) -> Result<usize> {
-    (reader.take(PIECE as u64).read_to_end(buffer)).map_err(cannot_search)
+    reader
+        .take(PIECE as u64)
+        .read_to_end(buffer)
+        .map_err(cannot_search)
 }
 
 fn read_rest(reader: &mut dyn Read, buffer: &mut Vec<u8>, scope: &Scope) -> Result<()> {

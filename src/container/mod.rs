@@ -82,8 +82,8 @@ pub(crate) fn rewrite_file(
     settings: Settings,
 ) -> (Result<Option<Buffer>>, FileReport) {
     let format = Format::of(input);
-    let job = FileContext::new(input.len() as u64, settings);
-    let (output, mut found) = job.run(|scope| match format.is_code_object() {
+    let context = FileContext::new(input.len() as u64, settings);
+    let (output, mut found) = context.run(|scope| match format.is_code_object() {
         true => code_object::rewrite_in_buffer(input, scope),
         false => Ok(format.open(input, scope)?.map(Buffer::Heap)),
     });
@@ -154,9 +154,10 @@ fn conclude<R>(
 fn remark(found: &Findings, settings: Settings) -> Option<String> {
     match &found.objects[..] {
         [bare] if bare.name.is_empty() => bare.reason.clone(),
-        [] if found.gpus.is_empty() => {
-            (settings.found_as.is_none()).then(|| "it holds no device code".to_owned())
-        }
+        [] if found.gpus.is_empty() => settings
+            .found_as
+            .is_none()
+            .then(|| "it holds no device code".to_owned()),
         [] => {
             let held: Vec<_> = found.gpus.iter().map(ToString::to_string).collect();
             let (wanted, held) = (settings.request.processor(), held.join(", "));

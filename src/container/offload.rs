@@ -197,8 +197,11 @@ impl<'a> Binary<'a> {
         }
         let bytes = bytes.get(..field(8, 8)?).ok_or_else(damaged)?;
         let table = span(bytes, field(16, 8)?, count * ENTRY_SIZE);
-        let table = (table.filter(|table| table.start >= HEADER_SIZE)).ok_or_else(damaged)?;
-        let entries = (table.step_by(ENTRY_SIZE))
+        let table = table
+            .filter(|table| table.start >= HEADER_SIZE)
+            .ok_or_else(damaged)?;
+        let entries = table
+            .step_by(ENTRY_SIZE)
             .map(|at| OffloadEntry::parse(bytes, at, record_size(is_version_2)));
         let entries: Vec<_> = entries.collect::<Option<_>>().ok_or_else(damaged)?;
         // With the images behind all else, only their own offsets can change.
@@ -273,8 +276,9 @@ impl<'a> Binary<'a> {
         if self.is_version_2 {
             put(&mut output, 24, 8, entries.len());
         }
-        let meant =
-            (entries.iter()).map(|&(entry, role, image)| (result_name(entry.target, role), image));
+        let meant = entries
+            .iter()
+            .map(|&(entry, role, image)| (result_name(entry.target, role), image));
         verify(&meant.collect::<Vec<_>>(), &output).map(|()| output)
     }
 
@@ -298,8 +302,9 @@ impl<'a> Binary<'a> {
     /// The binary with some images replaced, unless none is.
     fn with_images(&self, images: &[Option<Vec<u8>>]) -> Result<Option<Vec<u8>>> {
         let pairs = || self.entries.iter().zip(images);
-        let mut changed: Vec<_> =
-            (pairs().filter_map(|(e, new)| Some((e, new.as_ref()?)))).collect();
+        let mut changed: Vec<_> = pairs()
+            .filter_map(|(e, new)| Some((e, new.as_ref()?)))
+            .collect();
         if changed.is_empty() {
             return Ok(None);
         }
@@ -339,7 +344,10 @@ fn pad(bytes: &mut Vec<u8>) -> usize {
 /// Checks that `output` is one binary with these targets and images.
 fn verify(meant: &[(Vec<u8>, &[u8])], output: &[u8]) -> Result<()> {
     let new = Binary::parse(output).map_err(unreadable)?;
-    let found = (new.entries.iter()).map(|entry| (entry.target, &output[entry.image.clone()]));
+    let found = new
+        .entries
+        .iter()
+        .map(|entry| (entry.target, &output[entry.image.clone()]));
     let meant = meant.iter().map(|(target, image)| (&target[..], *image));
     confirm(
         new.bytes.len() == output.len() && found.eq(meant),
@@ -362,14 +370,20 @@ impl<'a> OffloadEntry<'a> {
             end = end.max(start + text.len() + 1);
             Some(text)
         };
-        let strings =
-            (records.step_by(string_size)).map(|at| Some((at, string(at)?, string(at + 8)?)));
+        let strings = records
+            .step_by(string_size)
+            .map(|at| Some((at, string(at)?, string(at + 8)?)));
         let strings: Vec<_> = strings.collect::<Option<_>>()?;
-        let value =
-            |key: &[u8]| (strings.iter()).find(|found| found.1 == key && !found.2.is_empty());
+        let value = |key: &[u8]| {
+            strings
+                .iter()
+                .find(|found| found.1 == key && !found.2.is_empty())
+        };
         Some(Self {
             at,
-            target: (value(b"arch").or_else(|| value(b"triple"))).map_or(&[], |found| found.2),
+            target: value(b"arch")
+                .or_else(|| value(b"triple"))
+                .map_or(&[], |found| found.2),
             image: span(bytes, field(24)?, field(32)?)?,
             strings,
             end,

@@ -21,8 +21,10 @@ pub(super) fn row(path: &[u8], sha256: &[u8], size: u64) -> Vec<u8> {
 
 /// `record` with each row that `new_row` gives for its path. All other rows keep their bytes.
 pub(super) fn updated(record: &[u8], mut new_row: impl FnMut(&[u8]) -> Option<Vec<u8>>) -> Vec<u8> {
-    let mut reader =
-        (csv::ReaderBuilder::new().has_headers(false).flexible(true)).from_reader(record);
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(record);
     let (mut output, mut fields, mut start) = (Vec::new(), csv::ByteRecord::new(), 0);
     while let Ok(true) = reader.read_byte_record(&mut fields) {
         let line = &record[start..reader.position().byte() as usize];

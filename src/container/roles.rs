@@ -27,7 +27,10 @@ pub(super) enum Role {
 pub(super) fn roles(gpus: &[Option<Gpu>], scope: &mut Scope) -> Result<Vec<Role>> {
     let request = scope.settings().request;
     let (source, target) = (request.processor(), request.target_processor());
-    let has_own = (gpus.iter().flatten()).any(|gpu| gpu.is(source) || gpu.is(target));
+    let has_own = gpus
+        .iter()
+        .flatten()
+        .any(|gpu| gpu.is(source) || gpu.is(target));
     let role = |gpu: &Option<Gpu>| match gpu {
         Some(gpu) if scope.meets(gpu) => match has_own && !gpu.is_covered_by(source) {
             true => Role::Passed,

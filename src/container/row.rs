@@ -37,7 +37,9 @@ impl<'a> Row<'a> {
         images: impl Fn(&[u8], &[u8]) -> Vec<RowSpan>,
     ) -> Self {
         let bytes = |old, new: Option<_>| new.map_or(Cow::Borrowed(old), Cow::Owned);
-        let parts: Vec<_> = (parts.map(|((at, old), new)| (at, old, bytes(old, new)))).collect();
+        let parts: Vec<_> = parts
+            .map(|((at, old), new)| (at, old, bytes(old, new)))
+            .collect();
         let sizes: Vec<_> = parts.iter().map(|part| (part.0, part.2.len())).collect();
         let mut row = Self {
             parts: Vec::new(),
@@ -65,13 +67,17 @@ impl<'a> Row<'a> {
 
     /// The part that started at the old `offset`.
     pub(super) fn part_at(&self, offset: usize) -> Option<&RowSpan> {
-        let index = (self.parts).binary_search_by_key(&offset, |part| part.span.old.start);
+        let index = self
+            .parts
+            .binary_search_by_key(&offset, |part| part.span.old.start);
         Some(&self.parts[index.ok()?].span)
     }
 
     /// The part or image that started at the old `offset`.
     pub(super) fn span_at(&self, offset: usize) -> Option<&RowSpan> {
-        let index = (self.images).binary_search_by_key(&offset, |image| image.old.start);
+        let index = self
+            .images
+            .binary_search_by_key(&offset, |image| image.old.start);
         index.map_or_else(|_| self.part_at(offset), |index| Some(&self.images[index]))
     }
 

@@ -39,7 +39,7 @@ pub(super) struct FileContext<'a> {
 
 /// One layer or part of the file, while it is open.
 pub(super) struct Scope<'a> {
-    job: &'a FileContext<'a>,
+    context: &'a FileContext<'a>,
     /// The names of the parts that lead here; empty for the file itself.
     path: String,
     /// How many containers lie around it.
@@ -107,7 +107,7 @@ impl<'a> FileContext<'a> {
         work: impl FnOnce(&mut Scope) -> Result<Option<R>>,
     ) -> (Option<R>, Findings) {
         let scope = Scope {
-            job: self,
+            context: self,
             path: String::new(),
             depth: 0,
             seal: None,
@@ -128,15 +128,15 @@ impl<'a> FileContext<'a> {
 
 impl<'a> Scope<'a> {
     pub(super) fn settings(&self) -> Settings<'a> {
-        self.job.settings
+        self.context.settings
     }
 
     pub(super) fn processor(&self) -> Processor {
-        self.job.settings.request.processor()
+        self.context.settings.request.processor()
     }
 
     pub(super) fn allowance(&self) -> &'a Allowance {
-        &self.job.allowance
+        &self.context.allowance
     }
 
     pub(super) fn is_outermost(&self) -> bool {
@@ -145,13 +145,13 @@ impl<'a> Scope<'a> {
 
     /// Whether this is the very file that the user asked for.
     pub(super) fn is_named(&self) -> bool {
-        self.is_outermost() && self.job.settings.found_as.is_none()
+        self.is_outermost() && self.context.settings.found_as.is_none()
     }
 
     /// A path that ends in this file's or member's name.
     pub(super) fn name(&self) -> &[u8] {
         match self.depth {
-            0 => self.job.settings.found_as.unwrap_or_default(),
+            0 => self.context.settings.found_as.unwrap_or_default(),
             _ => self.path.as_bytes(),
         }
     }
@@ -169,7 +169,7 @@ impl<'a> Scope<'a> {
 
     /// Counts data that declares `size` bytes against the file's limit, before it is expanded.
     pub(super) fn admit(&self, size: usize) -> Result<()> {
-        self.job.allowance.hold(size)
+        self.context.allowance.hold(size)
     }
 
     /// Counts `count` more parts against the file's limit.
@@ -181,7 +181,7 @@ impl<'a> Scope<'a> {
     pub(super) fn release_member(&self, kept: usize) {
         // Only the outermost stream has the allowance to itself.
         if self.is_outermost() {
-            self.job
+            self.context
                 .allowance
                 .release(kept + self.found.objects.len() * PART_COST);
         }
@@ -191,7 +191,7 @@ impl<'a> Scope<'a> {
     pub(super) fn take_progress(&mut self) -> Option<&'a (dyn Fn(u64) + Sync)> {
         self.is_outermost().then(|| {
             self.progress = 0;
-            self.job.settings.progress
+            self.context.settings.progress
         })
     }
 
@@ -222,7 +222,7 @@ impl<'a> Scope<'a> {
     /// Rewrites the code object that this scope stands for.
     pub(super) fn rewrite_object(&mut self, object: &[u8]) -> Option<Buffer> {
         let mut report = ObjectReport::default();
-        let mut result = (self.job.settings.rewriter)(object, &mut report);
+        let mut result = (self.context.settings.rewriter)(object, &mut report);
         if let (Ok(Some(_)), Some(place)) = (&result, &self.seal) {
             let error = refused!("{} code is {place}", self.processor());
             (report, result) = (refusal(&error), Err(error));
@@ -305,7 +305,7 @@ impl<'a> Scope<'a> {
         // A failure keeps a few copies of the path.
         self.admit(4 * path.len()).ok()?;
         Some(Self {
-            job: self.job,
+            context: self.context,
             path,
             depth: self.depth + 1,
             seal: self.seal.clone(),
@@ -336,7 +336,7 @@ impl<'a> Scope<'a> {
             self.fail(error);
             None
         });
-        (self.job.settings.progress)(self.progress);
+        (self.context.settings.progress)(self.progress);
         (result, self.found)
     }
 

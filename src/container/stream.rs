@@ -77,7 +77,8 @@ pub(super) fn rewrite_after(
     let Some(plan) = Plan::new(&mut input, earlier, scope)? else {
         return Ok(None);
     };
-    (plan.write(&mut input, &mut output, scope.settings())).map_err(unreadable)?;
+    plan.write(&mut input, &mut output, scope.settings())
+        .map_err(unreadable)?;
     Ok(Some((output.into_inner(), plan.changes)))
 }
 
@@ -244,7 +245,8 @@ impl Plan {
             let Some(name) = name.filter(|name| names.insert(digests::normal(name))) else {
                 continue;
             };
-            let head = (member.link_from(&name))
+            let head = member
+                .link_from(&name)
                 .map_err(|error| refused!("cannot add the link {}: {error}", printable(&name)))?;
             let at = member.data.end.next_multiple_of(tar::BLOCK as u64);
             let link = MemberSplice {
@@ -377,8 +379,8 @@ impl Plan {
                         found_as: Some(b""),
                         ..settings
                     };
-                    let job = FileContext::new(input_size, settings);
-                    let bytes = job.run(|scope| rewrite_member(&data, scope)).0;
+                    let context = FileContext::new(input_size, settings);
+                    let bytes = context.run(|scope| rewrite_member(&data, scope)).0;
                     let bytes = bytes.filter(|bytes| Sha256::digest(bytes) == *digest);
                     new.write_all(&bytes.ok_or_else(changed_meanwhile)?)?;
                 }

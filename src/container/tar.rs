@@ -50,7 +50,8 @@ pub(super) fn is_header(bytes: &[u8]) -> bool {
     };
     let sum = |range: Range<usize>| block[range].iter().map(|&b| u32::from(b)).sum::<u32>();
     matches!(block[CHECKSUM.start], b' ' | b'0'..=b'7')
-        && (Header::from_byte_slice(block).cksum())
+        && Header::from_byte_slice(block)
+            .cksum()
             .is_ok_and(|stored| stored == sum(0..BLOCK) - sum(CHECKSUM) + 8 * u32::from(b' '))
 }
 

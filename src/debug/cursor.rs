@@ -13,7 +13,7 @@ pub fn damaged(section: &[u8], at: usize, why: impl Display) -> Error {
     invalid!("{section} is damaged at {at:#x}: {why}; {WAY_OUT}")
 }
 
-/// The error for sound data that would be untrue of the moved code.
+/// The error for valid debug data that cannot be made to describe the moved code.
 #[cold]
 pub fn cannot_follow(section: &[u8], why: impl Display) -> Error {
     let section = printable(section);

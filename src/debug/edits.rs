@@ -1,8 +1,8 @@
 //! The changes to one debug section, all given in the input's offsets.
 //!
-//! Most numbers are overwritten where they are. One that outgrows its encoding is spliced, and
-//! [`SectionEdits::moved`] then tells everything that holds an offset into the section where that
-//! went.
+//! Most numbers are overwritten in place. One that outgrows its encoding is spliced, which shifts
+//! the bytes behind it. [`SectionEdits::moved`] then gives the new value of any offset into the
+//! section.
 
 use std::ops::Range;
 
@@ -110,8 +110,8 @@ impl<'a> SectionEdits<'a> {
         self.splice(at..at, fixed(value, original.size));
     }
 
-    /// The new offset of an old one, given the splices so far. What was inserted at that very
-    /// offset lies in front of it.
+    /// The new offset of an old one, given the splices so far. Bytes inserted at exactly that
+    /// offset come before it.
     pub fn moved(&self, offset: usize) -> usize {
         self.splices
             .as_ref()

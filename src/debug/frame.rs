@@ -215,7 +215,8 @@ impl Frames<'_, '_> {
                     Some((opcode & OPERAND_BITS).into())
                 }
                 _ if skip_operands(opcode, &mut input)? => None,
-                // What follows cannot be read, and need not be if its code kept its shape.
+                // The rest cannot be parsed. That does no harm if the distances in its code did not
+                // change.
                 _ if moved(range.end).wrapping_sub(new) == range.end.wrapping_sub(old) => {
                     return Ok(input.end());
                 }
@@ -253,7 +254,7 @@ fn advance(count: u32, size: usize) -> impl Iterator<Item = u8> {
     std::iter::once(opcode).chain(fixed(count.into(), operand_size))
 }
 
-/// Gets past a rule that is no advance. Returns whether it is a known one.
+/// Skips a rule that is no advance. Returns whether the rule is known.
 fn skip_operands(opcode: u8, input: &mut Cursor) -> Result<bool> {
     let opcode = if opcode > OPERAND_BITS {
         opcode & !OPERAND_BITS

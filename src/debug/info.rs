@@ -45,7 +45,7 @@ enum Leads {
 #[derive(Default)]
 struct Later<'a> {
     offsets: Vec<(NumberField, Leads)>,
-    /// With the index of their unit.
+    /// The attributes to repair, each with the index of its unit.
     expressions: Vec<((Cursor<'a>, Yields), usize)>,
 }
 

@@ -20,7 +20,7 @@ struct LineHeader<'a> {
     instruction_size: u64,
     line_range: u8,
     opcode_base: u8,
-    /// For each standard opcode from 1.
+    /// The operand count of each standard opcode, from opcode 1.
     operand_counts: &'a [u8],
 }
 
@@ -120,7 +120,7 @@ impl<'a> LineHeader<'a> {
         Ok(())
     }
 
-    /// What the next opcode has to do with the address, and by how many bytes it advances it.
+    /// How the next opcode affects the address, and by how many bytes it advances it.
     fn read_opcode(&self, program: &mut Cursor) -> Result<Option<(Action, u64)>> {
         let opcode = program.byte()?;
         let scaled = |count: u64| count.wrapping_mul(self.instruction_size);

@@ -43,7 +43,7 @@ const CANNOT_FOLLOW: [(&str, &str); 6] = [
     (".sframe", "SFrame unwind tables are not repaired"),
 ];
 
-/// Makes everything that describes code true of the draft, whose code and symbols have moved.
+/// Updates every section that describes code, after the draft's code and symbols have moved.
 pub fn repair(map: &AddressMap, draft: &mut Draft) -> Result<()> {
     refuse_what_cannot_follow(draft.object)?;
     let mut sections = Sections::new(draft.object, map);
@@ -178,7 +178,7 @@ impl<'a> Sections<'a> {
         found.into_iter().map(|index| self.open(index)).collect()
     }
 
-    /// A section that others hold offsets into, so that there can be only one.
+    /// Opens a section that others hold offsets into. Its name must therefore be unique.
     fn one(&mut self, name: &'static str) -> Result<Table<'a>> {
         let mut tables = self.all(name)?;
         if tables.len() > 1 {
@@ -188,8 +188,8 @@ impl<'a> Sections<'a> {
         Ok(tables.pop().unwrap_or_else(|| Table::absent(name)))
     }
 
-    /// The remaining sections that have relocations against code, which is all that is known of
-    /// them.
+    /// The remaining sections that have relocations against code. Their format is unknown, so only
+    /// those relocations are updated.
     fn others_tied_to_code(mut self) -> Result<Vec<Table<'a>>> {
         let object = self.object;
         let names_code = |table: &&RelocationTable| {

@@ -12,7 +12,7 @@ use crate::layout::{AddressMap, Old, SectionMap};
 pub struct MovedCode<'a> {
     map: &'a AddressMap,
     section: &'a SectionMap,
-    /// Where that address went.
+    /// The new address of its start.
     pub new_start: u64,
 }
 
@@ -28,7 +28,7 @@ impl<'a> MovedCode<'a> {
         })
     }
 
-    /// Where a later instruction starts, with all that was put in front of it.
+    /// The new start of a later instruction, including whatever was inserted in front of it.
     pub fn start(&self, old: u64) -> u64 {
         match self.map.holding(Old(old)) {
             Some(section) => section.start(Old(old)).0.max(self.new_start),
@@ -48,11 +48,11 @@ impl<'a> MovedCode<'a> {
     }
 }
 
-/// Where a range went. One that does not start in code stays.
+/// The new range for an old one. A range that does not start in code is unchanged.
 pub fn moved_range(map: &AddressMap, old: Range<u64>) -> Range<u64> {
     match MovedCode::at(map, old.start) {
         Some(code) if old.is_empty() => code.new_start..code.new_start,
-        // What starts where the code ends is data.
+        // Anything that starts at the end of the code is data.
         Some(code) if old.start < code.section.old.end.0 => code.new_start..code.end(old.end),
         _ => old,
     }

@@ -18,13 +18,13 @@ const OVERLAP: &str = "two address tables overlap";
 
 pub struct Pool<'a> {
     pub table: Table<'a>,
-    /// By the offset of an entry, the value that its first use gave it.
+    /// The value that its first use gave each entry, by the entry's offset.
     claimed: HashMap<usize, u64>,
-    /// By the offset of a table, the bytes from there to the last entry that is used.
+    /// The bytes of each table up to its last used entry, by the table's offset.
     used: BTreeMap<u64, Range<usize>>,
-    /// By the offset of an entry and another value for it, the index of the entry added for that.
+    /// The index of each added entry, by the offset of the old entry and the new value.
     added_indices: HashMap<(usize, u64), u64>,
-    /// By the offset of a contribution, the entries to duplicate at its end, with their values.
+    /// The entries to append to each contribution, with their values, by the contribution's offset.
     added: BTreeMap<u64, Vec<(NumberField, u64)>>,
 }
 

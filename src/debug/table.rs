@@ -165,8 +165,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Reads a section. Each field that a relocation ties to code is first set to the new place of
-    /// that code, which also repairs the fields that no repair knows.
+    /// Reads a section. Each field that a relocation ties to code is first set to the new address
+    /// of that code. This also covers the fields of formats that no repair parses.
     pub fn open(
         object: &'a Object<'a>,
         index: usize,

@@ -26,13 +26,13 @@ pub struct DwarfUnit {
 }
 
 pub struct UnitHeader<'a> {
-    /// Without the bases, which its first entry gives.
+    /// The bases are not set yet, because the unit's first entry gives them.
     pub unit: DwarfUnit,
     pub abbreviations: u64,
     pub entries: Cursor<'a>,
 }
 
-/// An attribute's value, by what a repair can do with it.
+/// An attribute's value, in the forms that a repair tells apart.
 #[derive(Clone, Copy)]
 pub enum AttributeValue<'a> {
     Address(NumberField),
@@ -111,8 +111,8 @@ pub fn abbreviations(
 }
 
 impl DwarfUnit {
-    /// Reads one entry into `attributes`, less those that can hold no address or offset. Returns
-    /// its tag, or `None` for the entry that ends a list of children.
+    /// Reads one entry into `attributes`, leaving out those that can hold no address or offset.
+    /// Returns its tag, or `None` for the entry that ends a list of children.
     pub fn read_entry<'a>(
         &self,
         input: &mut Cursor<'a>,

@@ -88,11 +88,15 @@ impl<'a> Draft<'a> {
 
     /// The first free page behind everything allocated.
     pub fn next_page(&self) -> u64 {
-        (self.end().max(self.object.image_end())).next_multiple_of(PAGE)
+        self.end()
+            .max(self.object.image_end())
+            .next_multiple_of(PAGE)
     }
 
     fn end(&self) -> u64 {
-        let allocated = (self.sections.iter())
+        let allocated = self
+            .sections
+            .iter()
             .filter(|section| section.header.sh_flags.0 & elf::SHF_ALLOC.0 != 0);
         allocated.map(DraftSection::end).max().unwrap_or(0)
     }
@@ -149,7 +153,10 @@ impl<'a> Draft<'a> {
     pub fn append(&mut self, index: usize) {
         // Until it has its new address, its grown size must not count.
         let size = std::mem::take(&mut self.sections[index].header.sh_size);
-        let follows_data = (self.sections.iter()).any(|other| other.appended && !other.is_code());
+        let follows_data = self
+            .sections
+            .iter()
+            .any(|other| other.appended && !other.is_code());
         let start = match follows_data {
             true => self.end(),
             false => self.next_page(),
@@ -240,7 +247,10 @@ impl Object<'_> {
     /// A section, and those that share a `PT_NOTE` with it and so must stay beside it.
     fn note_segment_with(&self, index: usize) -> Vec<usize> {
         let address = self.sections[index].address;
-        let notes = (self.segments.iter()).filter(|segment| segment.p_type == elf::PT_NOTE);
+        let notes = self
+            .segments
+            .iter()
+            .filter(|segment| segment.p_type == elf::PT_NOTE);
         let mut extents = notes.map(|note| note.p_vaddr..note.p_vaddr + note.p_memsz);
         let Some(extent) = extents.find(|extent| extent.contains(&address)) else {
             return vec![index];

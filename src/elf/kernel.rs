@@ -37,7 +37,9 @@ impl Kernel<'_> {
 
     /// Whether its metadata promises that it never runs in a cluster of several workgroups.
     pub fn is_never_clustered(&self) -> bool {
-        (self.metadata.first()).is_some_and(|entry| matches!(entry.cluster_size, Some(0 | 1)))
+        self.metadata
+            .first()
+            .is_some_and(|entry| matches!(entry.cluster_size, Some(0 | 1)))
     }
 }
 
@@ -73,7 +75,8 @@ impl<'a> Found<'a> {
 impl<'a> Object<'a> {
     pub(super) fn find_kernels(&self) -> Result<Found<'a>> {
         // In a relocatable object only a relocation says where the entry is.
-        let relocated: HashMap<u64, Option<u64>> = (self.relocations())
+        let relocated: HashMap<u64, Option<u64>> = self
+            .relocations()
             .filter(|(table, _)| {
                 let section = table.applies_to.map(|index| &self.sections[index]);
                 self.is_relocatable() && section.is_some_and(|section| section.is_allocated())
@@ -99,7 +102,8 @@ impl<'a> Object<'a> {
         }
         let starts_in_descriptor = |kernel: &&Kernel| {
             let before = kernels.partition_point(|other| other.address <= kernel.entry);
-            (kernels[..before].last())
+            kernels[..before]
+                .last()
                 .is_some_and(|other| kernel.entry - other.address < Descriptor::SIZE as u64)
         };
         if let Some(kernel) = kernels.iter().find(starts_in_descriptor) {
@@ -119,7 +123,8 @@ impl<'a> Object<'a> {
     ) -> Result<Kernel<'a>> {
         let (name, address) = (aliases[0].0, aliases[0].1.address);
         let damaged = |what| invalid!("kernel {}: {what}", printable(name));
-        let (section, descriptor) = (self.section_at(address))
+        let (section, descriptor) = self
+            .section_at(address)
             .filter(|&index| {
                 aliases.iter().all(|alias| alias.1.section == Some(index))
                     && self.sections[index].header.sh_type == object::elf::SHT_PROGBITS
@@ -144,7 +149,8 @@ impl<'a> Object<'a> {
             section,
             address,
             descriptor,
-            entry: (entry.filter(is_code))
+            entry: entry
+                .filter(is_code)
                 .ok_or_else(|| damaged("its entry is not in an executable section"))?,
             metadata: Vec::with_capacity(1),
         })

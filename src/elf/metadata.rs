@@ -182,7 +182,9 @@ fn cluster_size(value: EncodedValue) -> Option<u64> {
         .items()?
         .map(EncodedValue::integer)
         .collect::<Option<_>>()?;
-    let product = (sizes.iter()).try_fold(1u64, |product, &size| product.checked_mul(size))?;
+    let product = sizes
+        .iter()
+        .try_fold(1u64, |product, &size| product.checked_mul(size))?;
     (product != 0 || sizes.iter().all(|&size| size == 0)).then_some(product)
 }
 

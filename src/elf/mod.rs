@@ -153,7 +153,9 @@ impl<'a> Object<'a> {
 
     /// The allocated sections that are not empty, with their indices, by address.
     pub fn allocated(&self) -> impl Iterator<Item = (usize, &Section<'a>)> {
-        (self.by_address.iter()).map(|&index| (index, &self.sections[index]))
+        self.by_address
+            .iter()
+            .map(|&index| (index, &self.sections[index]))
     }
 
     /// The sections that hold code, with their indices, by address.
@@ -169,7 +171,8 @@ impl<'a> Object<'a> {
 
     /// Whether an address lies in a section that is not code.
     pub fn is_data(&self, address: u64) -> bool {
-        (self.section_at(address)).is_some_and(|index| !self.sections[index].is_code())
+        self.section_at(address)
+            .is_some_and(|index| !self.sections[index].is_code())
     }
 
     pub fn is_kernel_entry(&self, address: u64) -> bool {
@@ -228,10 +231,13 @@ impl<'a> Object<'a> {
     }
 
     fn first_ending_after(&self, address: u64) -> usize {
-        (self.by_address).partition_point(|&index| self.sections[index].addresses().end <= address)
+        self.by_address
+            .partition_point(|&index| self.sections[index].addresses().end <= address)
     }
 
     fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
-        (self.segments.iter()).filter(|segment| segment.p_type == elf::PT_LOAD)
+        self.segments
+            .iter()
+            .filter(|segment| segment.p_type == elf::PT_LOAD)
     }
 }

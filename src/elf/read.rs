@@ -155,7 +155,9 @@ impl<'a> Object<'a> {
             if !matches!(section.header.sh_type, elf::SHT_SYMTAB | elf::SHT_DYNSYM) {
                 continue;
             }
-            let strings = (self.sections.get(section.header.sh_link as usize))
+            let strings = self
+                .sections
+                .get(section.header.sh_link as usize)
                 .filter(|strings| strings.header.sh_type == elf::SHT_STRTAB)
                 .filter(|strings| {
                     !strings.data.is_empty() || section.data.is_empty() && !strings.is_allocated()
@@ -203,7 +205,8 @@ impl<'a> Object<'a> {
     fn read_relocation_table(&self, index: usize, section: &Section) -> Result<RelocationTable> {
         let damaged = |what| invalid!("{} {what}", printable(section.name));
         let header = &section.header;
-        let symbols = (self.symbol_tables)
+        let symbols = self
+            .symbol_tables
             .binary_search_by_key(&(header.sh_link as usize), |table| table.section)
             .ok();
         let symbol_count = symbols.map_or(0, |table| self.symbol_tables[table].symbols.len());
@@ -282,7 +285,8 @@ fn read_sections<'a>(
     names: &mut Names,
 ) -> Result<Vec<Section<'a>>> {
     let headers = raw.section_headers(LE, bytes).map_err(damaged)?;
-    let strings = (headers.get(names_index as usize))
+    let strings = headers
+        .get(names_index as usize)
         .filter(|strings| strings.sh_type(LE) == elf::SHT_STRTAB)
         .filter(|strings| strings.sh_flags(LE).0 & elf::SHF_ALLOC.0 == 0)
         .ok_or_else(|| invalid!("the section table or its names are missing"))?;
@@ -296,7 +300,9 @@ fn read_sections<'a>(
                 "must be null if it is section 0, and must not be otherwise",
             ));
         }
-        let data = (raw.data(LE, bytes)).map_err(|_| damaged("lies outside the file"))?;
+        let data = raw
+            .data(LE, bytes)
+            .map_err(|_| damaged("lies outside the file"))?;
         if header.sh_addr.saturating_add(header.sh_size) >= ADDRESS_LIMIT {
             return Err(damaged("ends past the address limit of 2^48"));
         }
@@ -400,10 +406,13 @@ struct Names {
 
 impl Names {
     fn at<'a>(&mut self, strings: &'a [u8], offset: u32) -> Result<&'a [u8]> {
-        let name = (strings.get(offset as usize..))
+        let name = strings
+            .get(offset as usize..)
             .and_then(|tail| tail.get(..memchr::memchr(0, tail)?))
             .ok_or_else(|| invalid!("a name at {offset:#x} lies outside its string table"))?;
-        self.budget = (self.budget.checked_sub(name.len()))
+        self.budget = self
+            .budget
+            .checked_sub(name.len())
             .ok_or_else(|| invalid!("the names add up to more than 16 times the file"))?;
         Ok(name)
     }

@@ -136,7 +136,8 @@ impl<'a> Object<'a> {
             OTHER_TABLE_TYPES.contains(&section.header.sh_type) && !section.data.is_empty()
         });
         other_format.or_else(|| {
-            let (table, _) = (self.relocations())
+            let (table, _) = self
+                .relocations()
                 .find(|(_, entry)| entry.kind != R_AMDGPU_NONE && formula(entry.kind).is_none())?;
             Some(&self.sections[table.section])
         })

@@ -125,10 +125,10 @@ impl Draft<'_> {
             program_headers: object.layout.e_phoff,
             section_headers: object.layout.e_shoff,
             offsets: object.sections.iter().map(|s| s.header.sh_offset).collect(),
-            loose: (gaps(0..size, stored)
+            loose: gaps(0..size, stored)
                 .into_iter()
-                .map(|gap| (gap.clone(), gap.start)))
-            .collect(),
+                .map(|gap| (gap.clone(), gap.start))
+                .collect(),
             size,
         }
     }
@@ -245,7 +245,11 @@ impl Draft<'_> {
             return false;
         }
         let stored = segment.p_offset..segment.p_offset + segment.p_filesz;
-        let members = (self.object.sections.iter().enumerate())
+        let members = self
+            .object
+            .sections
+            .iter()
+            .enumerate()
             .filter(|(_, old)| !old.data.is_empty() && stored.contains(&old.header.sh_offset))
             .map(|(index, _)| (offsets[index], index));
         let (Some((start, first)), Some((last_start, last))) =
@@ -271,7 +275,8 @@ impl Draft<'_> {
             let Some(load) = loads.iter().find(|load| is_whole(load, old)) else {
                 continue;
             };
-            let members = (object.allocated())
+            let members = object
+                .allocated()
                 .filter(|(_, section)| addresses(old).contains(&section.address))
                 .map(|(index, section)| {
                     let new = &self.sections[index];

@@ -33,7 +33,8 @@ impl Image {
     /// Copies in parallel, since the page faults cost more than the copying.
     fn put(&mut self, offset: u64, bytes: &[u8]) {
         let target = &mut self.bytes[offset as usize..][..bytes.len()];
-        (target.par_chunks_mut(COPY_CHUNK))
+        target
+            .par_chunks_mut(COPY_CHUNK)
             .zip(bytes.par_chunks(COPY_CHUNK))
             .for_each(|(target, source)| target.copy_from_slice(source));
     }
@@ -135,7 +136,8 @@ impl Draft<'_> {
             section_num: self.sections.len() as u32,
             shstrtab_index: self.object.layout.shstrtab_index,
         };
-        (encoder.file_header(&mut bytes, &header, &tables))
+        encoder
+            .file_header(&mut bytes, &header, &tables)
             .map_err(|error| refused!("cannot encode the ELF header: {error}"))?;
         image.put(0, &bytes);
 

@@ -3,7 +3,7 @@
 use super::instruction::Suffix;
 use super::operand::{FIRST_VGPR, SCC};
 use super::table::{OperandForm, OperandPlace, Slot};
-use super::{Family, Instruction, Op, Value};
+use super::{Family, Field, Instruction, Op, Value};
 
 /// Encodes `op` with its explicit operands in assembly order; `None` if that is impossible.
 ///
@@ -34,32 +34,54 @@ pub fn encode(op: Op, operands: &[Value]) -> Option<Instruction> {
         return None;
     }
 
-    let mut encoder = Encoder {
+    let mut partial = PartialInstruction {
         bits: row.bits,
         literal: None,
     };
     let values = operands.iter().chain(std::iter::repeat(&Value::NULL));
     for (slot, &value) in slots.iter().zip(values) {
-        encoder.place(slot, value)?;
+        partial.place(slot, value)?;
     }
-    let (literal, suffix) = encoder.literal.unwrap_or((0, Suffix::None));
+    let (literal, suffix) = partial.literal.unwrap_or((0, Suffix::None));
     let allows_64_bits = row.words == 1;
     if suffix == Suffix::Literal64 && !allows_64_bits {
         return None;
     }
-    let bits = encoder.bits | u128::from(literal).unbounded_shl(32 * u32::from(row.words));
+    let bits = partial.bits | u128::from(literal).unbounded_shl(32 * u32::from(row.words));
     let instruction = Instruction::new(op, bits, row.words + suffix.words(), suffix);
     let aligned = |(slot, &value)| is_aligned(&instruction, slot, value);
     (slots.iter().zip(operands).all(aligned) && fits_scalar_bus(op, slots, operands))
         .then_some(instruction)
 }
 
-struct Encoder {
+/// The words of `op` with some fields set, for constants. Unlike [`encode`], it checks no operand.
+pub(crate) const fn words_of<const N: usize>(op: Op, mut fields: &[(Field, u32)]) -> [u32; N] {
+    assert!(op.row().words as usize == N);
+    let mut bits = op.row().bits;
+    while let [(field, value), rest @ ..] = fields {
+        bits = field.insert(bits, *value);
+        fields = rest;
+    }
+    let mut words = [0; N];
+    let mut index = 0;
+    while index < N {
+        words[index] = (bits >> (32 * index)) as u32;
+        index += 1;
+    }
+    words
+}
+
+/// [`words_of`] for an instruction of one word.
+pub(crate) const fn word_of(op: Op, fields: &[(Field, u32)]) -> u32 {
+    words_of::<1>(op, fields)[0]
+}
+
+struct PartialInstruction {
     bits: u128,
     literal: Option<(u64, Suffix)>,
 }
 
-impl Encoder {
+impl PartialInstruction {
     fn place(&mut self, slot: &Slot, value: Value) -> Option<()> {
         if let (OperandForm::Widths(bits, _), true) = (slot.form, is_optional(slot)) {
             if value == Value::NULL {

@@ -27,14 +27,14 @@ impl Field {
     }
 
     #[inline]
-    pub(super) fn extract(self, bits: u128) -> u32 {
+    pub(super) const fn extract(self, bits: u128) -> u32 {
         (bits >> self.low) as u32 & self.max()
     }
 
     #[inline]
-    pub(super) fn insert(self, bits: u128, value: u32) -> u128 {
+    pub(super) const fn insert(self, bits: u128, value: u32) -> u128 {
         let changed = (self.extract(bits) ^ value) & self.max();
-        bits ^ u128::from(changed) << self.low
+        bits ^ (changed as u128) << self.low
     }
 }
 
@@ -64,6 +64,11 @@ pub const DS_VDST: Field = Field::bits(63, 56);
 pub const SMEM_OFFSET: Field = Field::bits(55, 32);
 /// The constant offset of a flat, global, scratch or buffer instruction.
 pub const VMEM_OFFSET: Field = Field::bits(95, 72);
+
+/// The SGPR pair that a global instruction adds to its address.
+pub(crate) const VMEM_SADDR: Field = Field::bits(6, 0);
+/// The `scope` of a flat, global, scratch or buffer instruction.
+pub(crate) const VMEM_SCOPE: Field = Field::bits(51, 50);
 
 /// The first source of VOP1, VOP2 and VOPC.
 pub const VOP_SRC0: Field = Field::bits(8, 0);

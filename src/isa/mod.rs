@@ -31,6 +31,7 @@ mod table;
 
 pub use decode::decode;
 pub use encode::encode;
+pub(crate) use encode::{word_of, words_of};
 pub use field::Field;
 pub use instruction::Instruction;
 pub use opcode::{Family, Op, op};

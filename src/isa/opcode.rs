@@ -110,6 +110,25 @@ impl Op {
         matches!(self.family(), Vbuffer | Vimage | Vflat | Vscratch | Vglobal)
     }
 
+    /// Whether it waits for a counter, or for all of them.
+    #[inline]
+    pub(crate) fn is_wait(self) -> bool {
+        matches!(
+            self,
+            op::S_WAIT_ALU
+                | op::S_WAIT_IDLE
+                | op::S_WAIT_LOADCNT
+                | op::S_WAIT_STORECNT
+                | op::S_WAIT_XCNT
+                | op::S_WAIT_DSCNT
+                | op::S_WAIT_KMCNT
+                | op::S_WAIT_LOADCNT_DSCNT
+                | op::S_WAIT_STORECNT_DSCNT
+                | op::S_WAIT_ASYNCCNT
+                | op::S_WAIT_TENSORCNT
+        )
+    }
+
     /// Whether one of its fields can name a scalar register as a destination.
     pub fn writes_scalar_register(self) -> bool {
         let mut slots = self.row().explicit.iter();
@@ -161,8 +180,8 @@ impl Op {
     }
 
     #[inline]
-    pub(super) fn row(self) -> &'static OpcodeRow {
-        &ROWS[self.index()]
+    pub(super) const fn row(self) -> &'static OpcodeRow {
+        &ROWS[self.0 as usize]
     }
 }
 

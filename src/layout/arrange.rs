@@ -30,7 +30,7 @@ impl Arrangement {
     /// `pieces` must be in the order of [`Piece::key`]. Each of the sorted `gated` addresses gets a
     /// branch in the gateway, from which islands lead to it.
     pub fn new(
-        job: LayoutInput,
+        input: LayoutInput,
         mut pieces: Vec<Piece>,
         home: CodePosition,
         gated: &[Old],
@@ -42,14 +42,14 @@ impl Arrangement {
             }
             CodePosition::Same => home,
         };
-        let plain = lay_out(job, &pieces, home)?;
+        let plain = lay_out(input, &pieces, home)?;
         let mut with_islands = None;
-        while islands.add_routes(job, with_islands.as_ref().unwrap_or(&plain))? {
+        while islands.add_routes(input, with_islands.as_ref().unwrap_or(&plain))? {
             pieces.retain(|piece| !matches!(piece.kind, PieceKind::Island(_)));
-            islands.place(job, &plain, &pieces)?;
+            islands.place(input, &plain, &pieces)?;
             pieces.extend(islands.pieces());
             pieces.sort_by_key(Piece::key);
-            with_islands = Some(lay_out(job, &pieces, home)?);
+            with_islands = Some(lay_out(input, &pieces, home)?);
         }
         Ok(Self {
             map: with_islands.unwrap_or(plain),
@@ -69,19 +69,19 @@ impl Arrangement {
     }
 
     /// Whether each section ends before whatever follows it, and grows over no kept address.
-    pub fn fits(&self, job: LayoutInput) -> bool {
+    pub fn fits(&self, input: LayoutInput) -> bool {
         self.map.sections.iter().all(|map| {
             let grown = map.old.end.0..map.new.end.0;
-            grown.end <= job.program.object.room_behind(map.section)
-                && job.program.addresses.kept_within(&grown).is_empty()
+            grown.end <= input.program.object.room_behind(map.section)
+                && input.program.addresses.kept_within(&grown).is_empty()
         })
     }
 
     /// Pads the code for each of the [`padding::prefetch_ends`] that lies past `mapped`.
-    pub fn pad_for(&mut self, job: LayoutInput, ends: &[(Old, New)], mapped: New) -> Result<()> {
+    pub fn pad_for(&mut self, input: LayoutInput, ends: &[(Old, New)], mapped: New) -> Result<()> {
         let mut total = 0;
         for &(origin, end) in ends.iter().filter(|(_, end)| *end > mapped) {
-            let position = padding::padded_section(job.program.object, &self.map, origin);
+            let position = padding::padded_section(input.program.object, &self.map, origin);
             let new = &mut self.map.sections[position].new;
             let padding = end.aligned(4).max(new.end) - new.end;
             new.end = new.end + padding;
@@ -94,22 +94,24 @@ impl Arrangement {
     }
 
     /// Gives each code section of the draft its new address, size and alignment.
-    pub fn place(&self, job: LayoutInput, draft: &mut Draft) {
+    pub fn place(&self, input: LayoutInput, draft: &mut Draft) {
         let moves = self.map.moves_code();
-        for (map, code) in self.map.sections.iter().zip(&job.program.text.sections) {
-            let old = job.program.object.sections[map.section].header.sh_addralign;
-            let new = Some(alignment(job, code)).filter(|&a| moves && map.new.start.0 % a == 0);
+        for (map, code) in self.map.sections.iter().zip(&input.program.text.sections) {
+            let old = input.program.object.sections[map.section]
+                .header
+                .sh_addralign;
+            let new = Some(alignment(input, code)).filter(|&a| moves && map.new.start.0 % a == 0);
             let size = map.new.end - map.new.start;
             draft.place_code(map.section, map.new.start.0, size, new.unwrap_or(old));
         }
     }
 }
 
-fn alignment(job: LayoutInput, code: &Code) -> u64 {
-    let first = job
+fn alignment(input: LayoutInput, code: &Code) -> u64 {
+    let first = input
         .entries
         .partition_point(|entry| entry.address < code.addresses.start);
-    let has_entry = job
+    let has_entry = input
         .entries
         .get(first)
         .is_some_and(|e| e.address < code.addresses.end);
@@ -119,14 +121,14 @@ fn alignment(job: LayoutInput, code: &Code) -> u64 {
         4
     };
     least.max(
-        job.program.object.sections[code.section]
+        input.program.object.sections[code.section]
             .header
             .sh_addralign,
     )
 }
 
-fn lay_out(job: LayoutInput, mut pieces: &[Piece], home: CodePosition) -> Result<AddressMap> {
-    let object = job.program.object;
+fn lay_out(input: LayoutInput, mut pieces: &[Piece], home: CodePosition) -> Result<AddressMap> {
+    let object = input.program.object;
     // Synthetic addresses stay apart from the old ones, and leave room for stubs behind each
     // section.
     let gap = if object.is_relocatable() {
@@ -136,14 +138,16 @@ fn lay_out(job: LayoutInput, mut pieces: &[Piece], home: CodePosition) -> Result
     };
     let mut end = None;
     let mut map = AddressMap::default();
-    for code in &job.program.text.sections {
+    for code in &input.program.text.sections {
         let start = match home {
             CodePosition::Same => New(code.addresses.start),
-            CodePosition::Behind(page) => (end.unwrap_or(page) + gap).aligned(alignment(job, code)),
+            CodePosition::Behind(page) => {
+                (end.unwrap_or(page) + gap).aligned(alignment(input, code))
+            }
         };
         let own;
         (own, pieces) = pieces.split_at(pieces.partition_point(|p| p.old.0 < code.addresses.end));
-        let section = lay_out_section(job, code, own, start);
+        let section = lay_out_section(input, code, own, start);
         if section.new.end - section.new.start > SECTION_LIMIT {
             return Err(refused!(
                 "a code section would grow past the limit of 4 GiB"
@@ -155,11 +159,12 @@ fn lay_out(job: LayoutInput, mut pieces: &[Piece], home: CodePosition) -> Result
     Ok(map)
 }
 
-fn lay_out_section(job: LayoutInput, code: &Code, pieces: &[Piece], start: New) -> SectionMap {
+fn lay_out_section(input: LayoutInput, code: &Code, pieces: &[Piece], start: New) -> SectionMap {
     let old = Old::range(&code.addresses);
     let lists = || {
-        job.plan
-            .lists_within(job.program, code.addresses.clone())
+        input
+            .plan
+            .lists_within(input.program, code.addresses.clone())
             .map(|(_, list)| list)
     };
     let mut spans = Vec::with_capacity(pieces.len() + lists().map(<[_]>::len).sum::<usize>());

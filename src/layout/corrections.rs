@@ -46,8 +46,8 @@ enum AddressPart {
 }
 
 /// A piece for each instruction that moving the code affects.
-pub fn pieces(job: LayoutInput) -> Result<Vec<Piece>> {
-    let (program, object) = (job.program, job.program.object);
+pub fn pieces(input: LayoutInput) -> Result<Vec<Piece>> {
+    let (program, object) = (input.program, input.program.object);
     let linked: HashSet<u64> = object
         .relocations()
         .filter(|_| object.is_relocatable())
@@ -79,7 +79,7 @@ pub fn pieces(job: LayoutInput) -> Result<Vec<Piece>> {
         .scan
         .long_jumps
         .iter()
-        .filter(|(address, _)| job.plan.replacement(program, *address).is_none());
+        .filter(|(address, _)| input.plan.replacement(program, *address).is_none());
     distances
         .extend(surviving.map(|&(address, target)| (address, Distance::LongJump(Old(target)))));
     distances.extend(

@@ -61,7 +61,7 @@ impl Window<'_> {
     }
 }
 
-pub fn write_code(job: LayoutInput, arrangement: &Arrangement, image: &mut Image) {
+pub fn write_code(input: LayoutInput, arrangement: &Arrangement, image: &mut Image) {
     let map = &arrangement.map;
     let mut pieces = arrangement.pieces.iter();
     for section in &map.sections {
@@ -71,17 +71,17 @@ pub fn write_code(job: LayoutInput, arrangement: &Arrangement, image: &mut Image
         };
         chunks(section, window.bytes)
             .into_par_iter()
-            .for_each(|(old, window)| write_chunk(job, arrangement, section, old, window));
+            .for_each(|(old, window)| write_chunk(input, arrangement, section, old, window));
         window.fill(section.end(section.old.end)..section.new.end, S_CODE_END);
         let spans = section
             .spans
             .iter()
             .filter(|span| !matches!(span.kind, SpanKind::Rules(_)));
         for (span, piece) in spans.zip(&mut pieces) {
-            write_piece(job, arrangement, piece, span, &mut window);
+            write_piece(input, arrangement, piece, span, &mut window);
         }
     }
-    for fix_up in job.plan.fix_ups() {
+    for fix_up in input.plan.fix_ups() {
         let branch = Branch::of(fix_up);
         let (next, mut window) = (
             branch.new_next(map),
@@ -127,14 +127,14 @@ fn chunks<'a>(section: &SectionMap, mut bytes: &'a mut [u8]) -> Vec<(Range<Old>,
 
 /// Copies what no span replaces, and writes the edits and the branches' distances.
 fn write_chunk(
-    job: LayoutInput,
+    input: LayoutInput,
     arrangement: &Arrangement,
     section: &SectionMap,
     old: Range<Old>,
     mut window: Window,
 ) {
-    let source = job.program.object.sections[section.section].data;
-    let mut branchs = islands::branches(job, Old::plain(&old)).peekable();
+    let source = input.program.object.sections[section.section].data;
+    let mut branchs = islands::branches(input, Old::plain(&old)).peekable();
     // A branch inside a replacement is aimed with the copy behind it.
     let mut copy = |window: &mut Window, from: Range<Old>, to: New| {
         let offset = |address: Old| (address - section.old.start) as usize;
@@ -146,7 +146,7 @@ fn write_chunk(
         }
     };
     let spans = &section.spans[section.spans_before(old.start)..section.spans_before(old.end)];
-    let mut edits = job.plan.within(job.program, Old::plain(&old));
+    let mut edits = input.plan.within(input.program, Old::plain(&old));
     let (mut old_end, mut new_end) = (old.start, window.start);
     for span in spans {
         copy(&mut window, old_end..span.old, new_end);
@@ -161,7 +161,7 @@ fn write_chunk(
 }
 
 fn write_piece(
-    job: LayoutInput,
+    input: LayoutInput,
     arrangement: &Arrangement,
     piece: &Piece,
     span: &Span,
@@ -181,7 +181,7 @@ fn write_piece(
         PieceKind::Data => to.put(span.new, &[0]),
         PieceKind::Repair(words) => to.put(span.new, words),
         PieceKind::Correction(correction) => {
-            to.put(span.new, &correction.words(job.program, map, span.old));
+            to.put(span.new, &correction.words(input.program, map, span.old));
         }
         PieceKind::Island(_) => {
             to.branch(span.new, span.new_end());

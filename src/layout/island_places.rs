@@ -11,32 +11,33 @@ use crate::rules;
 const CELL: u64 = 1024;
 
 pub struct Places<'a> {
-    job: LayoutInput<'a>,
+    input: LayoutInput<'a>,
     pieces: &'a [Piece],
     /// What islands must not split, sorted and merged.
     idioms: Vec<Range<u64>>,
 }
 
 impl<'a> Places<'a> {
-    pub fn new(job: LayoutInput<'a>, pieces: &'a [Piece]) -> Self {
+    pub fn new(input: LayoutInput<'a>, pieces: &'a [Piece]) -> Self {
         Self {
-            job,
+            input,
             pieces,
-            idioms: idioms(job),
+            idioms: idioms(input),
         }
     }
 
     /// A place near the end of a range; if possible no label, so that no branch runs into it.
     pub fn late_in(&self, range: Range<Old>) -> Option<Old> {
         let range = Old::plain(&range);
-        let program = self.job.program;
+        let program = self.input.program;
         // Nothing may be inserted into a function whose unknown words can run.
         let is_known = |address| {
             let (own, words) = (
                 &program.function_at(address).range,
                 &program.scan.undecodable,
             );
-            (words.get(words.partition_point(|&word| word < own.start)))
+            words
+                .get(words.partition_point(|&word| word < own.start))
                 .is_none_or(|word| !own.contains(word))
         };
         self.search(&range, &is_known)
@@ -45,7 +46,7 @@ impl<'a> Places<'a> {
     }
 
     fn search(&self, range: &Range<u64>, suits: &dyn Fn(u64) -> bool) -> Option<u64> {
-        let sections = &self.job.program.text.sections;
+        let sections = &self.input.program.text.sections;
         let before = sections.partition_point(|code| code.addresses.start < range.end);
         let sections = sections[..before].iter().rev();
         let mut sections = sections.take_while(|code| range.start < code.addresses.end);
@@ -79,15 +80,17 @@ impl<'a> Places<'a> {
     }
 }
 
-/// The stretches whose insides must stay together: computed addresses, and prologues.
-fn idioms(job: LayoutInput) -> Vec<Range<u64>> {
-    let computed = job
+/// The ranges that an island must not split: idioms and prologues.
+fn idioms(input: LayoutInput) -> Vec<Range<u64>> {
+    let computed = input
         .program
         .addresses
         .traces
         .iter()
         .map(|trace| trace.idiom.clone());
-    let prologues = (job.entries.iter())
+    let prologues = input
+        .entries
+        .iter()
         .map(|entry| entry.address.saturating_sub(4)..entry.prologue_end.max(entry.address + 4));
     let mut idioms: Vec<_> = computed.chain(prologues).collect();
     idioms.sort_by_key(|idiom| idiom.start);

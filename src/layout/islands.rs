@@ -80,8 +80,11 @@ impl Branch {
 }
 
 /// The branches in a range of one section.
-pub fn branches<'a>(job: LayoutInput<'a>, range: Range<u64>) -> impl Iterator<Item = Branch> + 'a {
-    let code = job.program.text.of(range.start);
+pub fn branches<'a>(
+    input: LayoutInput<'a>,
+    range: Range<u64>,
+) -> impl Iterator<Item = Branch> + 'a {
+    let code = input.program.text.of(range.start);
     let sites = code.branches.within(range);
     sites.map(|site| Branch::copied(Old(site), Old(branch_target_of(site, code.word(site)))))
 }
@@ -188,23 +191,23 @@ impl IslandPlan {
     }
 
     /// Gives a route to each branch that falls short in `map`, and says whether there was any.
-    pub fn add_routes(&mut self, job: LayoutInput, map: &AddressMap) -> Result<bool> {
+    pub fn add_routes(&mut self, input: LayoutInput, map: &AddressMap) -> Result<bool> {
         let falls_short =
             |b: &Branch| distance(b.new_next(map), self.destination(map, b)).is_none();
-        let mut far = select(job, map, falls_short);
+        let mut far = select(input, map, falls_short);
         let gateway = (0..self.gated.len()).map(|slot| self.gateway_branch(map, slot));
         far.extend(gateway.filter(falls_short));
         let Some(first) = far.first() else {
-            return self.check_hops(job, map).map(|()| false);
+            return self.check_hops(input, map).map(|()| false);
         };
         if self.rounds == ROUNDS {
-            return Err(job.program.refuse(first.site.0, TOO_DENSE));
+            return Err(input.program.refuse(first.site.0, TOO_DENSE));
         }
         // Islands push other branches out of reach. So each round also gives routes to shorter
         // branches near islands, which ends that quickly.
         if self.rounds > 0 {
             let longest = REACH.saturating_sub(1024 << (2 * self.rounds));
-            far.extend(select(job, map, |branch| {
+            far.extend(select(input, map, |branch| {
                 let near = self
                     .islands
                     .get(self.before(Old(branch.site.0.saturating_sub(REACH))));
@@ -228,18 +231,18 @@ impl IslandPlan {
     }
 
     /// Refuses a hop that does not reach. Padding for an alignment of several KiB can cause that.
-    fn check_hops(&self, job: LayoutInput, map: &AddressMap) -> Result<()> {
+    fn check_hops(&self, input: LayoutInput, map: &AddressMap) -> Result<()> {
         let reaches = |(slot, destination): (New, New)| distance(slot + 4, destination).is_some();
         let mut islands = self.islands.iter();
         match islands.find(|island| !self.hops(map, island.old).all(reaches)) {
-            Some(island) => Err(job.program.refuse(island.old.0, TOO_DENSE)),
+            Some(island) => Err(input.program.refuse(island.old.0, TOO_DENSE)),
             None => Ok(()),
         }
     }
 
     /// Places the islands afresh, given the map and the pieces of the code without any.
-    pub fn place(&mut self, job: LayoutInput, map: &AddressMap, pieces: &[Piece]) -> Result<()> {
-        let places = Places::new(job, pieces);
+    pub fn place(&mut self, input: LayoutInput, map: &AddressMap, pieces: &[Piece]) -> Result<()> {
+        let places = Places::new(input, pieces);
         // `AddressMap::end` would look for the start of a section in the section before it.
         let front = |old| {
             map.holding(old)
@@ -259,7 +262,7 @@ impl IslandPlan {
                 open.push(route);
             }
             let site = open[0].site;
-            let too_dense = || job.program.refuse(site.0, TOO_DENSE);
+            let too_dense = || input.program.refuse(site.0, TOO_DENSE);
             if open.len() > ROUTE_LIMIT {
                 return Err(too_dense());
             }
@@ -290,22 +293,22 @@ impl IslandPlan {
 
 /// Of the branches whose distance can have changed, those that `is_wanted` picks.
 fn select(
-    job: LayoutInput,
+    input: LayoutInput,
     map: &AddressMap,
     is_wanted: impl Fn(&Branch) -> bool + Sync,
 ) -> Vec<Branch> {
-    let functions = job.program.functions.par_iter().filter(|function| {
+    let functions = input.program.functions.par_iter().filter(|function| {
         let Range { start, end } = Old::range(&function.range);
         let size = map.end(end).0.abs_diff(map.start(start).0);
         !function.has_only_local_branches || size >= STRIDE
     });
     let mut branchs: Vec<Branch> = match map.moves_code() {
         true => functions
-            .flat_map_iter(|f| branches(job, f.range.clone()).filter(&is_wanted))
+            .flat_map_iter(|f| branches(input, f.range.clone()).filter(&is_wanted))
             .collect(),
         false => Vec::new(),
     };
-    let patched = job
+    let patched = input
         .plan
         .fix_ups()
         .filter(|fix_up| fix_up.kind == FixUpKind::Branch);

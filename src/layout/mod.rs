@@ -2,7 +2,8 @@
 //!
 //! The rules give edits. The layout adds pieces of its own, such as prologues, padding and islands.
 //! Putting both in order gives the address map, and everything that refers to code is repaired
-//! through that map. Nothing here knows why an edit was made. `docs/internals/layout.md` explains the design.
+//! through that map. Nothing here knows why an edit was made.
+//! `docs/internals/layout.md` explains the design.
 
 mod address;
 mod arrange;
@@ -46,7 +47,7 @@ pub struct LayoutInput<'a> {
 }
 
 pub struct Layout<'a> {
-    job: LayoutInput<'a>,
+    input: LayoutInput<'a>,
     pub placement: Placement,
     /// Why direct displacement was declined, if it was tried.
     pub declined: Option<String>,
@@ -61,23 +62,27 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// Decides where everything goes, and brings the draft's sections, symbols and relocations in
     /// line with that.
-    pub fn new(job: LayoutInput<'a>, choice: PlacementOptions, draft: &mut Draft) -> Result<Self> {
-        let placed = placement::choose(job, choice)?;
+    pub fn new(
+        input: LayoutInput<'a>,
+        choice: PlacementOptions,
+        draft: &mut Draft,
+    ) -> Result<Self> {
+        let placed = placement::choose(input, choice)?;
         let mut layout = Self {
-            job,
+            input,
             placement: placed.placement,
             declined: placed.declined,
             arrangement: placed.arrangement,
-            stubs: vec![None; job.program.object.kernels.len()],
+            stubs: vec![None; input.program.object.kernels.len()],
             thunks: placed.thunks,
             pools: Vec::new(),
             stored_values: Vec::new(),
         };
-        layout.arrangement.place(job, draft);
-        layout.thunks.place(job.program, draft);
+        layout.arrangement.place(input, draft);
+        layout.thunks.place(input.program, draft);
         symbols::follow(layout.map(), &layout.thunks, draft);
         if placed.uses_stubs {
-            obstacles::check_stubbed_entries(job)?;
+            obstacles::check_stubbed_entries(input)?;
             layout.place_stubs(draft, choice.names_stubs);
         }
         layout.stored_values = layout.follow_relocations(draft)?;
@@ -97,7 +102,7 @@ impl<'a> Layout<'a> {
 
     /// The new address of code or data.
     pub fn address_of(&self, old: Old) -> New {
-        corrections::follow(self.job.program, self.map(), old)
+        corrections::follow(self.input.program, self.map(), old)
     }
 
     /// The section and offset at which some data of the input's section `section` is now.
@@ -107,7 +112,7 @@ impl<'a> Layout<'a> {
             (None, Some(code)) => (section, self.address_of(old) - code.new.start),
             (None, None) => (
                 section,
-                old.0 - self.job.program.object.sections[section].address,
+                old.0 - self.input.program.object.sections[section].address,
             ),
         }
     }
@@ -117,7 +122,7 @@ impl<'a> Layout<'a> {
         let section = self
             .map()
             .holding(old)
-            .filter(|_| self.job.program.object.is_relocatable());
+            .filter(|_| self.input.program.object.is_relocatable());
         new - section.map_or(New(0), |section| section.new.start)
     }
 
@@ -127,7 +132,7 @@ impl<'a> Layout<'a> {
 
     /// Where the waves of the kernel at a position now start.
     pub fn entry_of(&self, kernel: usize) -> New {
-        let old = Old(self.job.program.object.kernels[kernel].entry);
+        let old = Old(self.input.program.object.kernels[kernel].entry);
         self.stubs[kernel]
             .as_ref()
             .map_or_else(|| self.map().start(old), |stub| stub.address)
@@ -135,9 +140,9 @@ impl<'a> Layout<'a> {
 
     /// Writes the code, the stubs, the thunks, and the fields in data that hold code addresses.
     pub fn write(&self, image: &mut Image) {
-        emit::write_code(self.job, &self.arrangement, image);
+        emit::write_code(self.input, &self.arrangement, image);
         self.write_stubs(image);
-        self.thunks.write(self.job.program, image);
+        self.thunks.write(self.input.program, image);
         self.stored_values
             .iter()
             .for_each(|field| field.write(image));

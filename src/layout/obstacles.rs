@@ -10,8 +10,8 @@ use crate::isa::op;
 use crate::program::{Analysis, MAY_BE_DATA};
 
 /// Refuses code with a reference that could not follow it.
-pub fn check_movable(job: LayoutInput) -> Result<()> {
-    let program = job.program;
+pub fn check_movable(input: LayoutInput) -> Result<()> {
+    let program = input.program;
     if let Some(section) = program.object.unreadable_relocations() {
         return Err(refused!(
             "the code must move, and {} holds relocations of a format or type that is not known",
@@ -34,8 +34,8 @@ pub fn check_movable(job: LayoutInput) -> Result<()> {
 }
 
 /// Data stays where it is, so code that runs into it cannot move.
-pub fn check_data_is_apart(job: LayoutInput) -> Result<()> {
-    let program = job.program;
+pub fn check_data_is_apart(input: LayoutInput) -> Result<()> {
+    let program = input.program;
     let entered = program.functions.data.iter().filter_map(|data| {
         let code = program.text.of(data.start);
         let (address, last) = code.before(data.start)?;
@@ -54,8 +54,8 @@ pub fn check_data_is_apart(job: LayoutInput) -> Result<()> {
 
 /// Behind an undecodable word, it is not certain where instructions start. Its function may slide
 /// as a whole, but nothing may be inserted into it.
-pub fn check_unknown_words(job: LayoutInput, arrangement: &Arrangement) -> Result<()> {
-    let program = job.program;
+pub fn check_unknown_words(input: LayoutInput, arrangement: &Arrangement) -> Result<()> {
+    let program = input.program;
     let is_changed = |function: &std::ops::Range<u64>| {
         let function = Old::range(function);
         let Some(section) = arrangement.map.holding(function.start) else {
@@ -88,8 +88,8 @@ pub fn check_unknown_words(job: LayoutInput, arrangement: &Arrangement) -> Resul
 
 /// Once a descriptor leads to a stub, only a function symbol still shows where the kernel's code
 /// starts. Without one, data or an instruction that covers the entry would hide that code.
-pub fn check_stubbed_entries(job: LayoutInput) -> Result<()> {
-    let (program, object) = (job.program, job.program.object);
+pub fn check_stubbed_entries(input: LayoutInput) -> Result<()> {
+    let (program, object) = (input.program, input.program.object);
     let data = object.symbols().filter(|symbol| symbol.is_data());
     let data = data.filter(|symbol| program.text.at(symbol.address).is_some());
     let data = data.map(|data| data.address..data.address.saturating_add(data.raw.st_size));
@@ -102,7 +102,7 @@ pub fn check_stubbed_entries(job: LayoutInput) -> Result<()> {
     }
     let functions = object.symbols().filter(|symbol| symbol.is_function());
     let named: HashSet<u64> = functions.map(|symbol| symbol.address).collect();
-    let stubbed = job.entries.iter().filter(|entry| entry.missing.is_some());
+    let stubbed = input.entries.iter().filter(|entry| entry.missing.is_some());
     let mut unnamed: Vec<u64> = stubbed.map(|entry| entry.address).collect();
     unnamed.retain(|entry| !named.contains(entry));
     let hidden = covers.find_map(|cover| {
@@ -118,7 +118,7 @@ pub fn check_stubbed_entries(job: LayoutInput) -> Result<()> {
 
 /// Refuses a branch to another section that would no longer reach. The linker aims it, so no island
 /// can help. The distance is estimated with the sections back to back, in their order.
-pub fn check_linked_branches(job: LayoutInput, map: &AddressMap) -> Result<()> {
+pub fn check_linked_branches(input: LayoutInput, map: &AddressMap) -> Result<()> {
     let starts = map.sections.iter().scan([0, 0], |next, section| {
         let start = *next;
         *next = [
@@ -147,8 +147,14 @@ pub fn check_linked_branches(job: LayoutInput, map: &AddressMap) -> Result<()> {
             reaches(0) && !reaches(1)
         })
     };
-    match job.program.text.linked_branches().filter(falls_short).min() {
-        Some((site, _)) => Err(job.program.refuse(
+    match input
+        .program
+        .text
+        .linked_branches()
+        .filter(falls_short)
+        .min()
+    {
+        Some((site, _)) => Err(input.program.refuse(
             site,
             "it leads to another section, which it would no longer reach once linked",
         )),

@@ -24,12 +24,12 @@ struct AlignedAddress {
 }
 
 /// The padding in front of kernel entries, and of functions and data that were aligned.
-pub fn pieces(job: LayoutInput, has_prologues: bool) -> Vec<Piece> {
+pub fn pieces(input: LayoutInput, has_prologues: bool) -> Vec<Piece> {
     let mut previous = 0;
-    let pieces = aligned_addresses(job, has_prologues)
+    let pieces = aligned_addresses(input, has_prologues)
         .into_iter()
         .filter_map(|(end, aligned)| {
-            let code = job.program.text.of(end);
+            let code = input.program.text.of(end);
             // Only as much fill as the alignment explains is padding, and none that has a label.
             // The rest is code.
             let start = aligned
@@ -59,8 +59,8 @@ pub fn pieces(job: LayoutInput, has_prologues: bool) -> Vec<Piece> {
     pieces.collect()
 }
 
-fn aligned_addresses(job: LayoutInput, has_prologues: bool) -> BTreeMap<u64, AlignedAddress> {
-    let program = job.program;
+fn aligned_addresses(input: LayoutInput, has_prologues: bool) -> BTreeMap<u64, AlignedAddress> {
+    let program = input.program;
     let natural = |address: u64| {
         let section = &program.object.sections[program.text.of(address).section];
         let most = section.header.sh_addralign.max(4);
@@ -88,7 +88,7 @@ fn aligned_addresses(job: LayoutInput, has_prologues: bool) -> BTreeMap<u64, Ali
             .or_insert(plain(alignment, 0))
             .fill_start = gap.start;
     }
-    for entry in job.entries {
+    for entry in input.entries {
         let code = program.text.of(entry.address);
         let is_fallen_into = code.is_fallen_into(entry.address);
         // A fill word that ends a path is no padding, since the path must still end.
@@ -112,13 +112,13 @@ fn aligned_addresses(job: LayoutInput, has_prologues: bool) -> BTreeMap<u64, Ali
 }
 
 /// Where the fetch ahead of the last instruction of a linked object ends.
-fn fetch_end(job: LayoutInput, map: &AddressMap) -> Option<(Old, New)> {
-    let code = job
+fn fetch_end(input: LayoutInput, map: &AddressMap) -> Option<(Old, New)> {
+    let code = input
         .program
         .text
         .sections
         .last()
-        .filter(|_| !job.program.object.is_relocatable())?;
+        .filter(|_| !input.program.object.is_relocatable())?;
     let Range { start, end } = code.addresses;
     let words = (start / 4..end / 4)
         .rev()
@@ -134,11 +134,11 @@ fn fetch_end(job: LayoutInput, map: &AddressMap) -> Option<(Old, New)> {
 /// The new address at which each instruction fetch or prefetch ends, with the old address that it
 /// comes from. Kernels count only if they `starts_in_line`, and not in a stub.
 pub fn prefetch_ends(
-    job: LayoutInput,
+    input: LayoutInput,
     map: &AddressMap,
     starts_in_line: impl Fn(&super::KernelEntry) -> bool,
 ) -> Vec<(Old, New)> {
-    let (program, object) = (job.program, job.program.object);
+    let (program, object) = (input.program, input.program.object);
     let starts = relative_prefetches(program, map).chain(register_prefetches(program, map));
     let near = starts.filter(|&(origin, start)| {
         let padded = &map.sections[padded_section(object, map, origin)];
@@ -147,12 +147,12 @@ pub fn prefetch_ends(
     let mut ends: Vec<_> = near
         .map(|(origin, start)| (origin, start + PREFETCH_REACH))
         .collect();
-    for entry in job.entries.iter().filter(|entry| starts_in_line(entry)) {
+    for entry in input.entries.iter().filter(|entry| starts_in_line(entry)) {
         let (origin, start) = (Old(entry.address), map.start(Old(entry.address)));
         let kernels = object.kernels[entry.kernels.clone()].iter();
         ends.extend(kernels.map(|kernel| (origin, start + kernel.descriptor.prefetch_bytes())));
     }
-    ends.extend(fetch_end(job, map));
+    ends.extend(fetch_end(input, map));
     ends
 }
 

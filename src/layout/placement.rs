@@ -14,7 +14,7 @@ use crate::report::Placement;
 use crate::request::EntryPlacement;
 use crate::rules::entry::prologue_before;
 
-/// How often the code is arranged again for the sake of kept values.
+/// How often the code is arranged again for the sake of kept addresses.
 const ATTEMPTS: usize = 8;
 
 /// What the request says about placement.
@@ -53,11 +53,14 @@ pub fn needs_instructions(
         }
 }
 
-pub fn choose(job: LayoutInput, choice: PlacementOptions) -> Result<Placed> {
-    let object = job.program.object;
-    let lacks = lacking(job.entries).next().is_some();
+pub fn choose(input: LayoutInput, choice: PlacementOptions) -> Result<Placed> {
+    let object = input.program.object;
+    let lacks = lacking(input.entries).next().is_some();
     let wants_stubs = choice.entries == Some(EntryPlacement::Stub);
-    let resizes = (job.plan.edits()).any(|edit| edit.new_size() != u32::from(edit.old_size));
+    let resizes = input
+        .plan
+        .edits()
+        .any(|edit| edit.new_size() != u32::from(edit.old_size));
     let wants_line = choice.entries == Some(EntryPlacement::Inline) || object.is_relocatable();
     let placed = |placement, declined, arrangement, uses_stubs| Placed {
         placement,
@@ -67,20 +70,20 @@ pub fn choose(job: LayoutInput, choice: PlacementOptions) -> Result<Placed> {
         uses_stubs,
     };
     if resizes || (lacks && wants_line && !wants_stubs) {
-        let (arrangement, thunks) = lay_out_again(job, !wants_stubs)?;
+        let (arrangement, thunks) = lay_out_again(input, !wants_stubs)?;
         let placed = placed(Placement::Relayout, None, arrangement, lacks && wants_stubs);
         return Ok(Placed { thunks, ..placed });
     }
     let mut declined = None;
     if lacks && choice.may_displace && !wants_stubs {
-        match displace(job) {
+        match displace(input) {
             Ok(arrangement) => {
                 return Ok(placed(Placement::Displacement, None, arrangement, false));
             }
             Err(reason) => declined = Some(reason.to_string()),
         }
     }
-    let arrangement = Arrangement::new(job, entry_pieces(job, false), CodePosition::Same, &[])?;
+    let arrangement = Arrangement::new(input, entry_pieces(input, false), CodePosition::Same, &[])?;
     let placement = if lacks {
         Placement::Stubs
     } else {
@@ -90,16 +93,16 @@ pub fn choose(job: LayoutInput, choice: PlacementOptions) -> Result<Placed> {
 }
 
 /// The repairs of form C, and the prologues if they go in line.
-fn entry_pieces(job: LayoutInput, has_prologues: bool) -> Vec<Piece> {
-    let repairs = job.entries.iter().filter_map(|entry| entry.repair);
+fn entry_pieces(input: LayoutInput, has_prologues: bool) -> Vec<Piece> {
+    let repairs = input.entries.iter().filter_map(|entry| entry.repair);
     let repairs = repairs.map(|(old, words)| Piece {
         old: Old(old),
         old_size: 4 * words.len() as u32,
         kind: PieceKind::Repair(words),
     });
-    let prologues = job.entries.iter().filter_map(|entry| {
+    let prologues = input.entries.iter().filter_map(|entry| {
         let form = entry.missing.filter(|_| has_prologues)?;
-        let patch = job.plan.replacement(job.program, entry.address);
+        let patch = input.plan.replacement(input.program, entry.address);
         Some(Piece {
             old: Old(entry.address),
             old_size: 0,
@@ -113,61 +116,61 @@ fn entry_pieces(job: LayoutInput, has_prologues: bool) -> Vec<Piece> {
 }
 
 /// The data among the code of a linked object.
-fn data_pieces(job: LayoutInput) -> impl Iterator<Item = Piece> {
-    let data = job.program.functions.data.iter();
+fn data_pieces(input: LayoutInput) -> impl Iterator<Item = Piece> {
+    let data = input.program.functions.data.iter();
     let pieces = data.map(|data| Piece {
         old: Old(data.start),
         old_size: (data.end - data.start) as u32 / 4 * 4,
         kind: PieceKind::Data,
     });
-    pieces.filter(move |piece| piece.old_size > 0 && !job.program.object.is_relocatable())
+    pieces.filter(move |piece| piece.old_size > 0 && !input.program.object.is_relocatable())
 }
 
-fn lay_out_again(job: LayoutInput, has_prologues: bool) -> Result<(Arrangement, Thunks)> {
-    let object = job.program.object;
-    check_movable(job)?;
+fn lay_out_again(input: LayoutInput, has_prologues: bool) -> Result<(Arrangement, Thunks)> {
+    let object = input.program.object;
+    check_movable(input)?;
     if !object.is_relocatable() {
-        check_data_is_apart(job)?;
+        check_data_is_apart(input)?;
     }
     let (padding, corrections) = rayon::join(
-        || padding::pieces(job, has_prologues),
-        || corrections::pieces(job),
+        || padding::pieces(input, has_prologues),
+        || corrections::pieces(input),
     );
-    let mut pieces = entry_pieces(job, has_prologues);
+    let mut pieces = entry_pieces(input, has_prologues);
     pieces.extend(
         padding
             .into_iter()
             .chain(corrections?)
-            .chain(data_pieces(job)),
+            .chain(data_pieces(input)),
     );
     pieces.sort_by_key(Piece::key);
     let arrange = |home, gated: &[Old]| -> Result<Arrangement> {
-        let mut arrangement = Arrangement::new(job, pieces.clone(), home, gated)?;
+        let mut arrangement = Arrangement::new(input, pieces.clone(), home, gated)?;
         let starts_in_line = |entry: &KernelEntry| has_prologues || entry.missing.is_none();
-        let ends = padding::prefetch_ends(job, &arrangement.map, starts_in_line);
+        let ends = padding::prefetch_ends(input, &arrangement.map, starts_in_line);
         let mapped = if home == CodePosition::Same {
             object.image_end()
         } else {
             0
         };
-        arrangement.pad_for(job, &ends, New(mapped))?;
+        arrangement.pad_for(input, &ends, New(mapped))?;
         Ok(arrangement)
     };
-    let (arrangement, thunks) = match may_stay(job).then(|| arrange(CodePosition::Same, &[])) {
-        Some(Ok(arrangement)) if arrangement.fits(job) => (arrangement, Thunks::default()),
-        _ => move_behind(job, arrange)?,
+    let (arrangement, thunks) = match may_stay(input).then(|| arrange(CodePosition::Same, &[])) {
+        Some(Ok(arrangement)) if arrangement.fits(input) => (arrangement, Thunks::default()),
+        _ => move_behind(input, arrange)?,
     };
-    check_unknown_words(job, &arrangement)?;
-    check_linked_branches(job, &arrangement.map)?;
+    check_unknown_words(input, &arrangement)?;
+    check_linked_branches(input, &arrangement.map)?;
     Ok((arrangement, thunks))
 }
 
 /// Arranges the code behind the image, with thunks in its old range if that must stay alive.
 fn move_behind(
-    job: LayoutInput,
+    input: LayoutInput,
     arrange: impl Fn(CodePosition, &[Old]) -> Result<Arrangement>,
 ) -> Result<(Arrangement, Thunks)> {
-    let program = job.program;
+    let program = input.program;
     let mut page = New(program.object.image_end()).aligned(PAGE);
     let mut gated: Vec<Old> = Vec::new();
     for attempt in 0.. {
@@ -185,7 +188,7 @@ fn move_behind(
         if !thunks::keeps_old_range(program) {
             return Ok((arrangement, Thunks::default()));
         }
-        match thunks::route(job, &arrangement)? {
+        match thunks::route(input, &arrangement)? {
             Routing::Done(thunks) => return Ok((arrangement, thunks)),
             Routing::NeedsGateway(more) => gated.extend(more),
         }
@@ -199,21 +202,21 @@ fn move_behind(
 }
 
 /// A quick test that spares large objects an attempt to grow where they are.
-fn may_stay(job: LayoutInput) -> bool {
-    let (program, object) = (job.program, job.program.object);
-    let is_aligned = job.entries.iter().all(|entry| {
+fn may_stay(input: LayoutInput) -> bool {
+    let (program, object) = (input.program, input.program.object);
+    let is_aligned = input.entries.iter().all(|entry| {
         let start = program.text.of(entry.address).addresses.start;
         entry.address > start || start.is_multiple_of(Descriptor::ENTRY_ALIGNMENT)
     });
 
-    let fill = (program.scan.gaps.len() + job.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
+    let fill = (program.scan.gaps.len() + input.entries.len()) as u64 * Descriptor::ENTRY_ALIGNMENT;
     let room = object
         .code_sections()
         .map(|(index, section)| object.room_behind(index) - section.addresses().end);
     is_aligned
         && !thunks::keeps_old_range(program)
         && !object.is_relocatable()
-        && job.plan.growth().max(0) as u64 <= room.fold(fill, u64::saturating_add)
+        && input.plan.growth().max(0) as u64 <= room.fold(fill, u64::saturating_add)
 }
 
 /// The reasons to decline direct displacement that need no instruction decoded.
@@ -279,9 +282,9 @@ fn check_displaced(object: &Object, entries: &[KernelEntry]) -> Result<()> {
     }
 }
 
-/// A kept value or data in the code that a missing prologue would displace.
-fn held_behind_prologue(job: LayoutInput) -> Option<u64> {
-    let (program, entry) = (job.program, lacking(job.entries).next()?.address);
+/// A kept address or data in the code that a missing prologue would displace.
+fn held_behind_prologue(input: LayoutInput) -> Option<u64> {
+    let (program, entry) = (input.program, lacking(input.entries).next()?.address);
     let displaced = entry + 1..program.text.of(entry).addresses.end;
     let data = within(&program.functions.data, &displaced, |data| data.start);
     let kept = program.addresses.kept_within(&displaced);
@@ -290,11 +293,11 @@ fn held_behind_prologue(job: LayoutInput) -> Option<u64> {
         .or(data.first().map(|data| data.start))
 }
 
-/// The corrections of distances from the program counter, provided that none of them moves code
+/// The corrections of distances from the PC, provided that none of them moves code
 /// that the prologue would leave where it is.
-fn corrections_behind_prologue(job: LayoutInput) -> Result<Vec<Piece>> {
-    let (program, pieces) = (job.program, corrections::pieces(job)?);
-    let displaced = lacking(job.entries).next().map_or(0..0, |entry| {
+fn corrections_behind_prologue(input: LayoutInput) -> Result<Vec<Piece>> {
+    let (program, pieces) = (input.program, corrections::pieces(input)?);
+    let displaced = lacking(input.entries).next().map_or(0..0, |entry| {
         entry.address..program.text.of(entry.address).addresses.end
     });
     let grows = |piece: &&Piece| piece.size_at(piece.old.unmoved()) != piece.old_size;
@@ -306,31 +309,31 @@ fn corrections_behind_prologue(job: LayoutInput) -> Result<Vec<Piece>> {
 }
 
 /// Inserts the one prologue that is missing and slides what follows, if that is harmless.
-fn displace(job: LayoutInput) -> Result<Arrangement> {
-    let (program, object) = (job.program, job.program.object);
-    check_displaced(object, job.entries)?;
+fn displace(input: LayoutInput) -> Result<Arrangement> {
+    let (program, object) = (input.program, input.program.object);
+    check_displaced(object, input.entries)?;
     if let Some(site) = program.transfers.iter().find(|site| site.is_unresolved()) {
         return Err(program.refuse(site.address, "its target is not known"));
     }
-    let mut lacking = lacking(job.entries).map(|entry| entry.address);
+    let mut lacking = lacking(input.entries).map(|entry| entry.address);
     if let Some(entry) = lacking.find(|&entry| program.text.of(entry).is_fallen_into(entry)) {
         return Err(program.refuse(entry, "other code runs into this entry"));
     }
-    check_movable(job)?;
-    if let Some(held) = held_behind_prologue(job) {
+    check_movable(input)?;
+    if let Some(held) = held_behind_prologue(input) {
         return Err(program.refuse(held, "its address must stay"));
     }
-    let mut pieces = entry_pieces(job, true);
-    pieces.extend(corrections_behind_prologue(job)?);
+    let mut pieces = entry_pieces(input, true);
+    pieces.extend(corrections_behind_prologue(input)?);
     pieces.sort_by_key(Piece::key);
-    let arrangement = Arrangement::new(job, pieces, CodePosition::Same, &[])?;
-    check_unknown_words(job, &arrangement)?;
+    let arrangement = Arrangement::new(input, pieces, CodePosition::Same, &[])?;
+    check_unknown_words(input, &arrangement)?;
     if arrangement.islands.pieces().next().is_some() {
         return Err(refused!("a branch would no longer reach its target"));
     }
     let mapped = New(object.image_end()).max(arrangement.end());
-    let ends = padding::prefetch_ends(job, &arrangement.map, |_| true);
-    if !arrangement.fits(job) || ends.iter().any(|&(_, end)| end > mapped) {
+    let ends = padding::prefetch_ends(input, &arrangement.map, |_| true);
+    if !arrangement.fits(input) || ends.iter().any(|&(_, end)| end > mapped) {
         return Err(refused!("there is no room behind the code"));
     }
     Ok(arrangement)

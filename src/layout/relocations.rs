@@ -139,12 +139,12 @@ impl Layout<'_> {
     }
 
     fn is_in_instruction(&self, site: &StaticRelocation) -> bool {
-        site.code.is_some() && !self.job.program.function_at(site.place.0).is_data
+        site.code.is_some() && !self.input.program.function_at(site.place.0).is_data
     }
 
     /// The new value of symbol + addend.
     fn new_target(&self, site: &StaticRelocation, entry_fields: &HashMap<Old, usize>) -> New {
-        let (program, map) = (self.job.program, self.map());
+        let (program, map) = (self.input.program, self.map());
         let (place, new_place, target) = (site.place, site.new_place, site.target);
         let is_loaded = program.object.sections[site.section].is_allocated();
         let kernel = entry_fields.get(&place).filter(|_| is_loaded);
@@ -187,7 +187,7 @@ impl Layout<'_> {
 
     /// What must be stored at the place, if the code as written does not hold it already.
     fn stored_value(&self, site: &StaticRelocation, target: New) -> Option<StoredValue> {
-        let object = self.job.program.object;
+        let object = self.input.program.object;
         let (section, place, new_place) =
             (&object.sections[site.section], site.place, site.new_place);
         let stored = section
@@ -228,7 +228,7 @@ impl Layout<'_> {
             .filter(|s| s.old_size > 0);
         if let Some(span) = touched.find(|span| span.kind != SpanKind::Correction) {
             let reason = "it must be patched, and a relocation applies to it";
-            return Err(self.job.program.refuse(span.old.0, reason));
+            return Err(self.input.program.refuse(span.old.0, reason));
         }
         // Mapping the place's second byte skips all that was inserted in front of its instruction.
         Ok(section.end(place + 1) - 1)
@@ -243,7 +243,7 @@ impl Layout<'_> {
             .map(|piece| &piece.kind)
         {
             Some(PieceKind::Correction(correction)) => {
-                correction.shift(self.job.program, self.map())
+                correction.shift(self.input.program, self.map())
             }
             _ => 0,
         }
@@ -251,7 +251,7 @@ impl Layout<'_> {
 
     /// The entries of `.dynamic` that name code.
     fn dynamic_fields(&self) -> Vec<StoredValue> {
-        let sections = self.job.program.object.sections.iter().enumerate();
+        let sections = self.input.program.object.sections.iter().enumerate();
         let dynamic = sections.filter(|(_, section)| section.header.sh_type == elf::SHT_DYNAMIC);
         let fields = dynamic.flat_map(|(section, dynamic)| {
             let entries = dynamic.data.as_chunks::<8>().0.as_chunks::<2>().0.iter();

@@ -59,14 +59,14 @@ fn pair_for(kernel: &Kernel, prologue: &[u32]) -> (u8, u32) {
 
 impl Layout<'_> {
     pub(super) fn place_stubs(&mut self, draft: &mut Draft, are_named: bool) {
-        let object = self.job.program.object;
+        let object = self.input.program.object;
         let own_section = |entry: &KernelEntry| {
             object
                 .section_at(entry.address)
                 .filter(|_| object.is_relocatable())
         };
         for entries in self
-            .job
+            .input
             .entries
             .chunk_by(|a, b| own_section(a) == own_section(b))
         {
@@ -130,7 +130,7 @@ impl Layout<'_> {
 
     /// How far the kernels that get no stub prefetch.
     fn dispatch_prefetch_end(&self) -> New {
-        let kernels = self.job.program.object.kernels.iter().enumerate();
+        let kernels = self.input.program.object.kernels.iter().enumerate();
         let in_line = kernels.filter(|(position, _)| self.stubs[*position].is_none());
         let ends =
             in_line.map(|(at, kernel)| self.entry_of(at) + kernel.descriptor.prefetch_bytes());
@@ -156,7 +156,7 @@ impl Layout<'_> {
         let stub = self.stubs[kernel].as_ref()?;
         let target = self
             .map()
-            .landing(Old(self.job.program.object.kernels[kernel].entry));
+            .landing(Old(self.input.program.object.kernels[kernel].entry));
         let pc = stub.address + 4 * stub.prologue.len() as u64 + 4;
         Some([stub.prologue, &jump_words(stub.pair, target - pc)].concat())
     }

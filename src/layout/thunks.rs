@@ -115,8 +115,8 @@ struct Relay {
 }
 
 /// Chooses the form of each thunk, and the places of all that it needs.
-pub fn route(job: LayoutInput, arrangement: &Arrangement) -> Result<Routing> {
-    let program = job.program;
+pub fn route(input: LayoutInput, arrangement: &Arrangement) -> Result<Routing> {
+    let program = input.program;
     let (mut list, free) = choose_forms(program, arrangement);
     let mut router = Router {
         program,

@@ -76,7 +76,7 @@ impl<'a> Decoded<'a> {
     }
 }
 
-/// With no `watch`, nothing is decoded.
+/// With no `filter`, nothing is decoded.
 pub(super) fn build<'a>(
     object: &'a Object,
     filter: Option<&SiteFilter>,

@@ -142,13 +142,19 @@ fn live_at_end(block: &BasicBlock, at_start: &[Live]) -> Live {
     } else {
         Live::default()
     };
-    (block.successors.iter().flatten()).fold(beyond, |live, &next| live.with(&at_start[next]))
+    block
+        .successors
+        .iter()
+        .flatten()
+        .fold(beyond, |live, &next| live.with(&at_start[next]))
 }
 
 impl Analysis<'_> {
     /// The registers that may be read after the instruction at one of the marked sites.
     pub fn live_after(&self, site: u64) -> Registers {
-        let liveness = (self.liveness).get_or_init(|| RefCell::new(self.solve_liveness()));
+        let liveness = self
+            .liveness
+            .get_or_init(|| RefCell::new(self.solve_liveness()));
         let Liveness { at_start, sites } = &mut *liveness.borrow_mut();
         let find = |sites: &[(u64, _)]| sites.binary_search_by(|known| site.cmp(&known.0));
         if find(sites).is_err() {
@@ -177,14 +183,19 @@ impl Analysis<'_> {
     fn solve_liveness(&self) -> Liveness {
         let blocks = self.blocks();
         let effects = blocks.iter().map(|block| {
-            (self.instructions(block)).fold(Effect::default(), |so_far, (address, instruction)| {
-                so_far.then(&self.effect(address, instruction))
-            })
+            self.instructions(block)
+                .fold(Effect::default(), |so_far, (address, instruction)| {
+                    so_far.then(&self.effect(address, instruction))
+                })
         });
         let effects: Vec<Effect> = effects.collect();
         let mut predecessors = vec![Vec::new(); blocks.len()];
         for (index, block) in blocks.iter().enumerate() {
-            (block.successors.iter().flatten()).for_each(|&next| predecessors[next].push(index));
+            block
+                .successors
+                .iter()
+                .flatten()
+                .for_each(|&next| predecessors[next].push(index));
         }
         let mut at_start = vec![Live::default(); blocks.len()];
         let mut pending: BTreeSet<usize> = (0..blocks.len()).collect();

@@ -97,7 +97,7 @@ pub fn within<'a, T>(list: &'a [T], range: &Range<u64>, address: fn(&T) -> u64) 
 }
 
 impl<'a> Program<'a> {
-    /// Decodes an object, marking the instructions that `watch` picks.
+    /// Decodes an object, marking the instructions that `filter` picks.
     pub fn new(object: &'a Object, filter: &SiteFilter) -> Self {
         Self::with_thunks(object, filter, KnownThunks::default())
     }

@@ -10,12 +10,12 @@ use super::marks::Marks;
 use super::{KnownThunks, Registers};
 use crate::elf::Object;
 use crate::elf::relocation::{self, Base, StoredBits};
-use crate::isa::{self, Instruction};
+use crate::isa::{self, Instruction, op, word_of};
 
 // Padding and branches are written and compared by the million, so they are kept as plain words.
-pub const S_NOP_0: u32 = 0xBF80_0000;
-pub const S_BRANCH: u32 = 0xBFA0_0000;
-pub const S_CODE_END: u32 = 0xBF9F_0000;
+pub const S_NOP_0: u32 = word_of(op::S_NOP, &[]);
+pub const S_BRANCH: u32 = word_of(op::S_BRANCH, &[]);
+pub const S_CODE_END: u32 = word_of(op::S_CODE_END, &[]);
 
 /// Whether a word is what linkers and assemblers pad with.
 pub fn is_fill(word: u32) -> bool {
@@ -48,7 +48,7 @@ pub struct Code<'a> {
     pub branches: Marks,
     /// Where control can arrive other than from the instruction before.
     pub labels: Marks,
-    /// Instructions that the caller asked to watch for.
+    /// Instructions that the caller picked with its filter.
     pub sites: Marks,
     /// Undecodable words, rare instructions that the analyses look at again, and every instruction
     /// that can transfer control and is not in `branches`.

@@ -132,7 +132,9 @@ impl<S: Summary> WaveLiveness<S> {
         let nodes = &mut graph.nodes;
         let mut predecessors = vec![Vec::new(); nodes.len()];
         for (index, node) in nodes.iter().enumerate() {
-            (node.successors.iter()).for_each(|&next| predecessors[next].push(index));
+            node.successors
+                .iter()
+                .for_each(|&next| predecessors[next].push(index));
         }
         let mut pending: Vec<usize> = (0..nodes.len()).collect();
         let mut is_pending = vec![true; nodes.len()];
@@ -257,7 +259,9 @@ impl WaveLiveness<Effect> {
                 continue;
             };
             let unit = program.unit_at(start);
-            let analysis = (analyses.entry(unit)).or_insert_with(|| Analysis::new(program, unit));
+            let analysis = analyses
+                .entry(unit)
+                .or_insert_with(|| Analysis::new(program, unit));
             let mut live = self.code_node(start).live_after;
             let addresses: Vec<u64> = code.starts.within(first..end).collect();
             for &address in addresses.iter().rev() {

@@ -13,18 +13,20 @@ pub struct KernelUpdate {
 
 /// Returns the updates beside the object's kernels, and adds the new counts to `metadata`.
 pub fn update(
-    job: LayoutInput,
+    input: LayoutInput,
     layout: &Layout,
     metadata: &mut MetadataEdits,
 ) -> Vec<KernelUpdate> {
-    let object = job.program.object;
+    let object = input.program.object;
     let of_thunks = layout.thunks.list.iter().filter_map(|thunk| {
         let needs = Needs::for_sgprs(thunk.pair? + 2);
-        Some((job.program.unit_at(thunk.address.0), needs))
+        Some((input.program.unit_at(thunk.address.0), needs))
     });
-    let needs = job.program.charge(job.plan.needs().chain(of_thunks));
-    let kernels =
-        (job.entries.iter()).flat_map(|entry| entry.kernels.clone().map(move |k| (k, entry)));
+    let needs = input.program.charge(input.plan.needs().chain(of_thunks));
+    let kernels = input
+        .entries
+        .iter()
+        .flat_map(|entry| entry.kernels.clone().map(move |k| (k, entry)));
     let updates = kernels.map(|(position, entry)| {
         let (kernel, mut needs) = (&object.kernels[position], needs[position]);
         let mut descriptor = kernel.descriptor;

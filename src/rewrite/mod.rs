@@ -78,7 +78,7 @@ fn rewrite(
     if let Some(tamper) = interference.tamper {
         tamper(&mut bytes, &mut map);
     }
-    verify::verify(object, &bytes, &map, task.demand())?;
+    verify::verify(object, &bytes, &map, task.requirements())?;
     Ok(Some(bytes))
 }
 
@@ -94,7 +94,7 @@ fn build(
     let survey = reporter.input_beside(&program, &entries, || task.rules.survey(&program))?;
     reporter.note_traps(&program, &survey.traps);
     let plan = survey.into_plan(&program)?;
-    let job = LayoutInput {
+    let input = LayoutInput {
         program: &program,
         plan: &plan,
         entries: &entries,
@@ -108,15 +108,15 @@ fn build(
     // Give the code its new addresses.
     let changes_code = plan.any().is_some() || entries.iter().any(KernelEntry::changes);
     let is_changed = changes_code || task.relabels || !metadata.is_empty();
-    let lay_out = || is_changed.then(|| Layout::new(job, task.choice(), &mut draft));
-    let layout = reporter.plan_beside(job, lay_out).transpose()?;
-    reporter.note_additions(job, layout.as_ref());
+    let lay_out = || is_changed.then(|| Layout::new(input, task.choice(), &mut draft));
+    let layout = reporter.plan_beside(input, lay_out).transpose()?;
+    reporter.note_additions(input, layout.as_ref());
     let Some(layout) = layout else {
         return Ok(None);
     };
 
     // Bring the descriptors, the metadata and the debug data in line with the code.
-    let updates = kernels::update(job, &layout, &mut metadata);
+    let updates = kernels::update(input, &layout, &mut metadata);
     metadata.apply(&mut draft);
     if layout.moves_code() {
         debug::repair(layout.map(), &mut draft)?;
@@ -124,11 +124,11 @@ fn build(
 
     // Write the file, and then the code and the descriptors into it.
     let mut image = draft.write(lender)?;
-    reporter.layout_beside(job, &layout, &updates, || {
+    reporter.layout_beside(input, &layout, &updates, || {
         layout.write(&mut image);
         kernels::write(object, &layout, &updates, &mut image);
     });
-    reporter.note_image(job, &layout, &draft, &mut image);
+    reporter.note_image(input, &layout, &draft, &mut image);
     Ok(Some((image.bytes, layout.into_map())))
 }
 

@@ -60,7 +60,10 @@ pub fn refuse_object(
 ) -> Error {
     // The layout stops at the first obstacle, and the others are in its way just as much.
     let obstacles = reachable_obstacles(program);
-    if (obstacles.first()).is_some_and(|first| first.0.refusal(program) == refusal) {
+    if obstacles
+        .first()
+        .is_some_and(|first| first.0.refusal(program) == refusal)
+    {
         return refuse_sites(program, rules, &obstacles, report);
     }
     refusal.next_step = Some(COMPILE_OBJECT);
@@ -157,7 +160,9 @@ pub fn describe_new_traps(
         let found = sites.binary_search_by_key(&address, |site: &Unpatchable| site.address);
         found.ok().map(|position| sites[position])
     };
-    let (traps, causes): (Vec<_>, Vec<_>) = (report.traps.iter_mut())
+    let (traps, causes): (Vec<_>, Vec<_>) = report
+        .traps
+        .iter_mut()
         .filter_map(|trap| site_at(trap.site.code_address?).map(|site| (trap, site)))
         .unzip();
     for (trap, site) in traps.into_iter().zip(list_traps(program, rules, &causes)) {

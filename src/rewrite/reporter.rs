@@ -34,17 +34,18 @@ impl<'a> Reporter<'a> {
     pub fn note_labels(&mut self, retagged: u64) {
         let (task, report) = (self.task, &mut *self.report);
         report.retagged = retagged;
-        report.relabelled_for =
-            (task.relabels).then(|| task.request.target_processor().to_string());
+        report.relabelled_for = task
+            .relabels
+            .then(|| task.request.target_processor().to_string());
     }
 
     pub fn note_traps(&mut self, program: &Program, traps: &[Unpatchable]) {
         refusals::describe_traps(program, &self.task.rules, traps, self.report);
     }
 
-    pub fn note_additions(&mut self, job: LayoutInput, layout: Option<&Layout>) {
+    pub fn note_additions(&mut self, input: LayoutInput, layout: Option<&Layout>) {
         if self.task.request.list_kernels && self.task.request.count_additions {
-            summary::describe_additions(job, layout, self.report);
+            summary::describe_additions(input, layout, self.report);
         }
     }
 
@@ -60,26 +61,30 @@ impl<'a> Reporter<'a> {
         })
     }
 
-    pub fn plan_beside<R: Send>(&mut self, job: LayoutInput, pass: impl FnOnce() -> R + Send) -> R {
-        self.beside(pass, |report| summary::describe_plan(job, report))
+    pub fn plan_beside<R: Send>(
+        &mut self,
+        input: LayoutInput,
+        pass: impl FnOnce() -> R + Send,
+    ) -> R {
+        self.beside(pass, |report| summary::describe_plan(input, report))
     }
 
     pub fn layout_beside<R: Send>(
         &mut self,
-        job: LayoutInput,
+        input: LayoutInput,
         layout: &Layout,
         updates: &[KernelUpdate],
         pass: impl FnOnce() -> R + Send,
     ) -> R {
         self.beside(pass, |report| {
-            summary::describe_result(job, layout, updates, report);
+            summary::describe_result(input, layout, updates, report);
         })
     }
 
     /// Adds what only the written file shows.
     pub fn note_image(
         &mut self,
-        job: LayoutInput,
+        input: LayoutInput,
         layout: &Layout,
         draft: &Draft,
         image: &mut Image,
@@ -92,11 +97,13 @@ impl<'a> Reporter<'a> {
             && !self.task.relabels
             && has_several_sections
         {
-            (self.report.notices).push(summary::SEVERAL_SECTIONS.to_owned());
+            self.report
+                .notices
+                .push(summary::SEVERAL_SECTIONS.to_owned());
         }
         refusals::follow_traps(layout, self.report);
         if request.list_patches {
-            self.report.patches = summary::patches(job, layout, image);
+            self.report.patches = summary::patches(input, layout, image);
         }
     }
 

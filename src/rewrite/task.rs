@@ -6,7 +6,7 @@ use crate::layout::PlacementOptions;
 use crate::request::Request;
 use crate::rules::{Pass, RuleSet};
 use crate::target::Processor;
-use crate::verify::Demand;
+use crate::verify::Requirements;
 
 pub struct Task {
     /// The caller's request, with the source stepping that holds for this object.
@@ -55,8 +55,8 @@ impl Task {
     }
 
     /// What the verifier is to find in the result.
-    pub fn demand(&self) -> Demand<'_> {
-        Demand {
+    pub fn requirements(&self) -> Requirements<'_> {
+        Requirements {
             rules: &self.rules,
             prologues: self.request.entry_trampolines,
             retag: self.retags,
@@ -77,8 +77,9 @@ fn select_pass(request: &Request, built_for: Processor) -> Option<Pass> {
 
 /// Whether an object has no code. It is damaged if its symbols or metadata describe code all the same.
 fn is_data_only(object: &Object) -> Result<bool> {
-    let mut functions =
-        (object.symbols()).filter(|symbol| symbol.is_function() && !symbol.is_undefined());
+    let mut functions = object
+        .symbols()
+        .filter(|symbol| symbol.is_function() && !symbol.is_undefined());
     if let Some((_, code)) = object.code_sections().next() {
         let is_empty_text = |s: &crate::elf::Section| s.name == b".text" && s.data.is_empty();
         let is_unnamed = object.kernels.is_empty() && functions.next().is_none();

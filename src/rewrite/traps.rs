@@ -50,7 +50,9 @@ fn attempt(
         return Err(first.into());
     };
     let program = Program::new(object, rules.site_filter());
-    let sites = (rules.survey(&program)).map_or_else(|_| Vec::new(), |survey| survey.unpatchable);
+    let sites = rules
+        .survey(&program)
+        .map_or_else(|_| Vec::new(), |survey| survey.unpatchable);
     if sites.is_empty() {
         return Err(refusals::refuse_object(&program, &rules, first, report));
     }
@@ -79,8 +81,9 @@ fn can_trap(program: &Program, sites: &[Unpatchable]) -> Vec<bool> {
     // A pointer into code can be used to read it. One to the start of another function is taken
     // for a function pointer.
     let kept = &program.addresses.kept;
-    let points_into_code =
-        (kept.iter()).any(|&at| program.text.at(at).is_some() && !program.functions.is_named(at));
+    let points_into_code = kept
+        .iter()
+        .any(|&at| program.text.at(at).is_some() && !program.functions.is_named(at));
     let may_be_read = |address| {
         points_into_code || !within(kept, &program.function_at(address).range, |&at| at).is_empty()
     };
@@ -103,7 +106,9 @@ fn can_trap(program: &Program, sites: &[Unpatchable]) -> Vec<bool> {
 /// The places of all relocations that may apply to code, sorted.
 fn relocated_places(object: &Object) -> Vec<u64> {
     let of_code = object.relocations().filter(|(table, _)| {
-        (table.applies_to).is_none_or(|section| object.sections[section].is_code())
+        table
+            .applies_to
+            .is_none_or(|section| object.sections[section].is_code())
     });
     let places = of_code.map(|(table, entry)| object.place_of(table, entry));
     let mut places: Vec<u64> = places.collect();
@@ -120,7 +125,9 @@ fn with_traps(program: &Program, addresses: &[u64]) -> Result<Vec<u8>> {
         let section = &object.sections[program.text.of(address).section];
         let offset = (section.header.sh_offset + (address - section.address)) as usize;
         let places = copy[offset..].as_chunks_mut().0.iter_mut();
-        (places.zip(trap_words(program, address))).for_each(|(to, word)| *to = word.to_le_bytes());
+        places
+            .zip(trap_words(program, address))
+            .for_each(|(to, word)| *to = word.to_le_bytes());
     }
     Ok(copy)
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::isa::Instruction;
 use crate::program::{Needs, Program};
 
-/// The replacement of one instruction, or with no `old_size` an insertion in front of one.
+/// The replacement of one instruction. With an `old_size` of 0, it is an insertion in front of one.
 #[derive(Clone, Copy)]
 pub struct Edit {
     pub address: u64,
@@ -38,9 +38,10 @@ pub struct FixUp {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FixUpKind {
-    /// The 16 bits of a branch, which islands carry on if it does not reach.
+    /// The 16-bit distance of a branch. If that is too short, the branch goes through islands.
     Branch,
-    /// A 64-bit literal, which is added to the program counter of this many bytes before its end.
+    /// A 64-bit literal. It is added to the PC value that lies this many bytes before the literal's
+    /// end.
     Literal { from_pc: u32 },
 }
 
@@ -59,7 +60,8 @@ pub struct Edits {
 impl Edits {
     pub(super) fn push(&mut self, address: u64, old_size: usize, rules: u32, code: &[Instruction]) {
         let first_word = self.words.len();
-        (code.iter()).for_each(|instruction| self.words.extend_from_slice(instruction.words()));
+        code.iter()
+            .for_each(|instruction| self.words.extend_from_slice(instruction.words()));
         self.list.push(Edit {
             address,
             rules,
@@ -69,7 +71,7 @@ impl Edits {
         });
     }
 
-    /// Adds to the end of the edit at a position in the list.
+    /// Appends to the edit at a position in the list.
     pub(super) fn append(&mut self, position: usize, rule: u32, code: &[Instruction]) {
         let edit = self.list[position];
         let whole: Vec<_> = self
@@ -77,15 +79,17 @@ impl Edits {
             .chain(code.iter().copied())
             .collect();
         self.replace(position, rule, &whole);
-        let first = (self.fix_ups).partition_point(|fix_up| fix_up.site.start < edit.address);
+        let first = self
+            .fix_ups
+            .partition_point(|fix_up| fix_up.site.start < edit.address);
         let own = self.fix_ups[first..]
             .iter_mut()
             .take_while(|f| f.site.start == edit.address);
         own.for_each(|fix_up| fix_up.tail += code.iter().map(|i| i.size() as u32).sum::<u32>());
     }
 
-    /// Gives the edit at a position in the list other instructions. What follows a fix-up in it must
-    /// keep its size.
+    /// Replaces the instructions of the edit at a position in the list. The code behind a fix-up
+    /// must keep its size.
     fn replace(&mut self, position: usize, rule: u32, code: &[Instruction]) {
         let edit = &mut self.list[position];
         edit.first_word = self.words.len() as u32;
@@ -102,8 +106,8 @@ impl Edits {
         self.replace(position, rule, &code);
     }
 
-    /// Puts an instruction in front of each of some places, which are sorted. A place is the address
-    /// of an instruction, and a position in its [final code](Self::final_code).
+    /// Inserts an instruction at each of some sorted places. A place is the address of an old
+    /// instruction, and a position in its [final code](Self::final_code).
     pub(super) fn insert(
         &mut self,
         places: impl IntoIterator<Item = (u64, usize), IntoIter: DoubleEndedIterator>,
@@ -139,7 +143,9 @@ impl Edits {
     }
 
     pub fn at(&self, address: u64) -> Option<&Edit> {
-        let position = (self.list).binary_search_by_key(&address, |edit| edit.address);
+        let position = self
+            .list
+            .binary_search_by_key(&address, |edit| edit.address);
         position.ok().map(|position| &self.list[position])
     }
 
@@ -177,7 +183,7 @@ impl EditPlan {
         Self(units)
     }
 
-    /// Some edit, if there is any.
+    /// Any one edit, if there is one.
     pub fn any(&self) -> Option<&Edit> {
         self.0.iter().find_map(|edits| edits.list.first())
     }
@@ -201,17 +207,19 @@ impl EditPlan {
         program: &'a Program,
         range: Range<u64>,
     ) -> impl Iterator<Item = (&'a Edit, &'a [u32])> {
-        (self.lists_within(program, range))
+        self.lists_within(program, range)
             .flat_map(|(edits, list)| list.iter().map(|edit| (edit, edits.words(edit))))
     }
 
-    /// The same edits by function, each list with its unit's.
+    /// The edits in a range, split by function. Each list comes with the edits of its unit.
     pub fn lists_within<'a>(
         &'a self,
         program: &'a Program,
         range: Range<u64>,
     ) -> impl Iterator<Item = (&'a Edits, &'a [Edit])> {
-        let first = (program.functions).partition_point(|f| f.range.end <= range.start);
+        let first = program
+            .functions
+            .partition_point(|f| f.range.end <= range.start);
         let functions = program.functions[first..]
             .iter()
             .zip(&program.units.of_function[first..]);

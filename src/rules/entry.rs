@@ -17,20 +17,38 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::elf::{Descriptor, Object, Section};
-use crate::isa::{self, Family, Instruction, Value, op};
+use crate::isa::{self, Family, Instruction, Value, field, op, word_of, words_of};
 use crate::program::{Registers, S_NOP_0, constant, falls_through, is_short_branch};
 
-const V_NOP: u32 = 0x7E00_0000;
-const WRITE_BACK: [u32; 3] = [0xEE0B_007C, 0, 0];
-const PREFETCH_B: [u32; 3] = [0xEE17_4000, 0x0004_0000, 0];
-const PREFETCH_C: [u32; 3] = [0xEE17_407C, 0x0004_0000, 0];
-const PREFETCH_D: [u32; 3] = [0xEE17_4040, 0x0004_0000, 0];
-const CLEAR_D: u32 = 0xBEC0_0180;
+/// The first SGPR of the pair that form D clears.
+const PAIR_D: u8 = 64;
+/// The selectors of `off` and of the constant 0.
+const OFF: u8 = 124;
+const ZERO: u32 = 128;
+const SCOPE_SE: u32 = 1;
+
+const V_NOP: u32 = word_of(op::V_NOP, &[]);
+const WRITE_BACK: [u32; 3] = words_of(op::GLOBAL_WB, &[]);
+const PREFETCH_B: [u32; 3] = prefetch_through(0);
+const PREFETCH_C: [u32; 3] = prefetch_through(OFF);
+const PREFETCH_D: [u32; 3] = prefetch_through(PAIR_D);
+const CLEAR_D: u32 = word_of(
+    op::S_MOV_B64,
+    &[(field::SDST, PAIR_D as u32), (field::SSRC0, ZERO)],
+);
+
+const fn prefetch_through(base: u8) -> [u32; 3] {
+    let fields = [
+        (field::VMEM_SADDR, base as u32),
+        (field::VMEM_SCOPE, SCOPE_SE),
+    ];
+    words_of(op::GLOBAL_PREFETCH_B8, &fields)
+}
 
 pub const FORM_B: &[u32] = &[PREFETCH_B[0], PREFETCH_B[1], PREFETCH_B[2], V_NOP];
 pub const FORM_D: &[u32] = &[CLEAR_D, V_NOP, PREFETCH_D[0], PREFETCH_D[1], PREFETCH_D[2]];
 
-/// A prologue that comes later than this is not looked for, and another is put in front.
+/// How many instructions are searched for a prologue. If none is found, one is added.
 const LONGEST_PATH: usize = 256;
 
 /// One address at which waves start.
@@ -40,7 +58,7 @@ pub struct KernelEntry {
     pub kernels: Range<usize>,
     /// The kernel's own code, which is elsewhere if the entry is a stub.
     pub body: u64,
-    /// The end of the instructions that make up the prologue it has.
+    /// The end of the prologue that it already has.
     pub prologue_end: u64,
     /// The prologue to add, if it lacks one.
     pub missing: Option<&'static [u32]>,
@@ -49,7 +67,7 @@ pub struct KernelEntry {
 }
 
 impl KernelEntry {
-    /// Whether what we write reads `s[0:1]`.
+    /// Whether the new prologue or the repair reads `s[0:1]`.
     pub fn needs_pointer(&self) -> bool {
         self.missing == Some(FORM_B) || self.repair.is_some_and(|(_, words)| words == PREFETCH_B)
     }
@@ -59,7 +77,7 @@ impl KernelEntry {
         self.missing.is_some() || self.repair.is_some()
     }
 
-    /// For a request that does not ask for prologues.
+    /// Drops the prologue and the repair, for a request that does not ask for them.
     pub fn leave_alone(&mut self) {
         (self.missing, self.repair) = (None, None);
     }
@@ -67,11 +85,11 @@ impl KernelEntry {
 
 /// The first SGPR of the pair that one of our prologues prefetches through.
 pub fn address_pair(prologue: &[u32]) -> u8 {
-    if prologue == FORM_D { 64 } else { 0 }
+    if prologue == FORM_D { PAIR_D } else { 0 }
 }
 
-/// The words of a prologue that must go in front of `code`. Form B ends with a `v_nop`, and one that
-/// starts the code will do.
+/// The words of a prologue that must go in front of `code`. Form B ends with a `v_nop`, which is
+/// left out if `code` starts with one.
 pub fn prologue_before(form: &'static [u32], code: &[u32]) -> &'static [u32] {
     match form == FORM_B && code.first() == Some(&V_NOP) {
         true => &PREFETCH_B,
@@ -120,7 +138,9 @@ pub fn stub_jump(object: &Object, address: u64) -> Option<(u64, u8)> {
     let mut distance = 0;
     for (half, op) in [(0, op::S_ADD_CO_U32), (1, op::S_ADD_CO_CI_U32)] {
         let operands = expect(op).filter(|operands| {
-            (operands[..2].iter()).all(|operand| operand.value == Value::Scalar(pair + half))
+            operands[..2]
+                .iter()
+                .all(|operand| operand.value == Value::Scalar(pair + half))
         })?;
         distance |= u64::from(constant(operands[2].value)? as u32) << (32 * half);
     }
@@ -163,7 +183,7 @@ impl Seen {
             let writes_pair = |first| writes.has_scalar(first) || writes.has_scalar(first + 1);
             self.has_changed_pointer |= writes_pair(0);
             self.has_cleared_pair =
-                words == [CLEAR_D] || (self.has_cleared_pair && !writes_pair(64));
+                words == [CLEAR_D] || (self.has_cleared_pair && !writes_pair(PAIR_D));
         }
         self.clause_left = match op {
             op::S_CLAUSE => super::r1_clause::length(instruction),
@@ -174,7 +194,9 @@ impl Seen {
 
 fn examine(object: &Object, positions: Range<usize>) -> KernelEntry {
     let kernels = &object.kernels[positions.clone()];
-    let has_pointer = (kernels.iter()).all(|kernel| can_have_pointer(&kernel.descriptor));
+    let has_pointer = kernels
+        .iter()
+        .all(|kernel| can_have_pointer(&kernel.descriptor));
     let start = kernels[0].entry;
     let mut entry = KernelEntry {
         address: start,

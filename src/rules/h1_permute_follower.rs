@@ -5,8 +5,8 @@
 //!                                                 v_nop
 //! ```
 //!
-//! Only a `v_nop` that is there already counts. LLVM accepts other one-cycle instructions too, but
-//! AMD's guide does not say which those are, and a patch of one may open with scalar code.
+//! Only an existing `v_nop` counts as safe. LLVM accepts other one-cycle instructions too, but
+//! AMD's guide does not list them, and a patch of such an instruction may start with scalar code.
 
 use super::{Pass, Rule, RuleResult, Site, waits};
 use crate::isa::{Op, op};
@@ -39,9 +39,14 @@ fn apply(site: &mut Site) -> RuleResult {
 }
 
 fn is_v_nop(code: &Code, address: u64) -> bool {
-    (code.following(address).next()).is_some_and(|(_, next)| next.op() == op::V_NOP)
+    code.following(address)
+        .next()
+        .is_some_and(|(_, next)| next.op() == op::V_NOP)
 }
 
 fn is_before_follower(code: &Code, address: u64) -> bool {
-    is_v_nop(code, address) && (code.before(address)).is_some_and(|(_, i)| is_permute(i.op()))
+    is_v_nop(code, address)
+        && code
+            .before(address)
+            .is_some_and(|(_, i)| is_permute(i.op()))
 }

@@ -1,5 +1,5 @@
-//! H3: on both steppings, a tensor load or store may be issued only while at most ten others are
-//! in flight. A wait goes in front of each that some path reaches with more.
+//! H3: on both steppings, a tensor load or store may be issued only while at most ten others are in
+//! flight. If some path reaches one with more in flight, a wait goes in front of it.
 //!
 //! ```text
 //! tensor_load_to_lds s[0:3], s[4:11]   ->   s_wait_tensorcnt 10
@@ -16,7 +16,8 @@ pub const RULE: Rule = Rule {
 };
 
 const MOST_OTHERS: u32 = 10;
-/// What can be in flight anywhere once this rule has run, and so behind code that is not seen.
+/// The most operations that can be in flight once this rule has run. Unknown code may leave this
+/// many.
 const FULL: u32 = MOST_OTHERS + 1;
 
 fn is_transfer(op: Op) -> bool {
@@ -24,7 +25,10 @@ fn is_transfer(op: Op) -> bool {
 }
 
 fn apply(site: &mut Site) -> RuleResult {
-    let in_flight = (site.states.tensors_in_flight).get_or_init(|| solve(site.analysis));
+    let in_flight = site
+        .states
+        .tensors_in_flight
+        .get_or_init(|| solve(site.analysis));
     if *in_flight.at(site.address) > MOST_OTHERS {
         site.splice(0..0, [waits::tensors(MOST_OTHERS)]);
     }

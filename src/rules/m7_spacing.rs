@@ -1,6 +1,7 @@
-//! M7: vector instructions run beside a matrix instruction with no interlock, and A0 needs more of
-//! them in between than B0 before one may touch its registers. Every path from each matrix
-//! instruction is walked over the final code, and the slots that the worst one lacks are added.
+//! M7: vector instructions run beside a matrix instruction with no interlock. Some must lie between
+//! it and the next use of its registers, and A0 needs more of these slots than B0. Every path from
+//! each matrix instruction is walked over the final code, and a `v_nop` is added for each slot that
+//! the worst path lacks.
 //!
 //! ```text
 //! v_wmma_i32_16x16x64_iu8 v[0:7], A, B, C   ->   v_wmma_i32_16x16x64_iu8 v[0:7], A, B, C
@@ -8,9 +9,9 @@
 //!                                                v_add_nc_u32 v0, v0, v0
 //! ```
 //!
-//! The hazards are a vector instruction that reads or writes the result or writes a source, and a
-//! matrix instruction that reads the result other than as its accumulator. Code that is not known,
-//! behind a call or a return, counts as one.
+//! There are two hazards. One is a vector instruction that reads or writes the result, or writes a
+//! source. The other is a matrix instruction that reads the result other than as its accumulator.
+//! Unknown code, behind a call or a return, counts as a hazard too.
 
 use foldhash::HashMap;
 

@@ -197,5 +197,6 @@ impl MatrixBody {
 
 pub fn join(prefix: [u32; 2], body: &[u32]) -> RuleResult<Instruction> {
     let pair = Instruction::from_words(&[prefix[0], prefix[1], body[0], body[1]]);
-    (pair.filter(|pair| pair.family() == Family::Vop3px2)).ok_or("it has no scaled form")
+    pair.filter(|pair| pair.family() == Family::Vop3px2)
+        .ok_or("it has no scaled form")
 }

@@ -30,7 +30,7 @@ macro_rules! rules {
         $(mod $module;)*
         /// In the order in which they see a site.
         const RULES: &[Rule] = &[$($module::RULE),*];
-        /// Beside the rules: what each does to a site, as people are told.
+        /// What each rule does to a site, as the summary shows it. The order is that of `RULES`.
         const TITLES: &[&str] = &[$($title),*];
     };
 }
@@ -58,7 +58,7 @@ rules! {
     h1_permute_follower: "permute spaced",
     h2_dual_last_vgpr: "dual instruction split",
     h3_tensor_depth: "tensor queue limited",
-    // These work on the final code, and each on that of the one before.
+    // These work on the final code, and each sees the edits of the one before.
     m7_spacing: "matrix instruction spaced",
     m8_completion_wait: "matrix result awaited",
     r1_clause: "clause removed",
@@ -94,7 +94,7 @@ impl Pass {
     const ALL: &[Self] = &[Self::B0ToA0, Self::StrictB0, Self::BothSteppings];
 }
 
-/// What rules follow along the paths of a unit, each solved when a site first asks for it.
+/// The data-flow solutions for a unit. Each is solved when a site first asks for it.
 #[derive(Default)]
 struct States {
     /// Whether some kernel of the object will be left without a prologue.

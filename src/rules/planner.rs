@@ -117,14 +117,18 @@ impl RuleSet {
         let has_bare_kernels = finishes
             && self.is_b0_to_a0()
             && !self.adds_prologues
-            && (entry::survey(program.object).iter()).any(|entry| entry.missing.is_some());
+            && entry::survey(program.object)
+                .iter()
+                .any(|entry| entry.missing.is_some());
         let units = (0..program.units.len()).into_par_iter();
         let (edits, sites): (Vec<_>, Vec<_>) = units
             .map(|unit| self.plan_unit(program, unit, States::new(has_bare_kernels), finishes))
             .unzip();
         let plan = EditPlan::new(edits);
-        let (mut traps, mut unpatchable): (Vec<_>, Vec<_>) =
-            (sites.into_iter().flatten()).partition(|site| matches!(site.cause, Cause::Trapped));
+        let (mut traps, mut unpatchable): (Vec<_>, Vec<_>) = sites
+            .into_iter()
+            .flatten()
+            .partition(|site| matches!(site.cause, Cause::Trapped));
         traps.sort_by_key(|site| site.address);
         unpatchable.sort_by_key(|site| site.address);
         add_possible_data(program, &plan, &mut unpatchable);
@@ -178,7 +182,9 @@ impl RuleSet {
             }
         }
         // A `finish` step may rely on every site of its rule having been patched.
-        let is_whole = (unpatchable.iter()).all(|site| matches!(site.cause, Cause::Trapped));
+        let is_whole = unpatchable
+            .iter()
+            .all(|site| matches!(site.cause, Cause::Trapped));
         for position in positions(triggered).filter(|_| finishes && is_whole) {
             (RULES[position].finish)(&analysis, &mut edits, 1 << position);
         }
@@ -207,7 +213,9 @@ fn add_possible_data(program: &Program, plan: &EditPlan, unpatchable: &mut Vec<U
     for range in &program.doubtful {
         let first = unpatchable.partition_point(|site| site.address < range.start);
         let refused = unpatchable[first..].iter_mut();
-        (refused.take_while(|site| site.address < range.end)).for_each(|site| site.cause = cause);
+        refused
+            .take_while(|site| site.address < range.end)
+            .for_each(|site| site.cause = cause);
         let addresses = plan.within(program, range.clone()).map(|e| e.0.address);
         patched.extend(addresses.map(|address| Unpatchable { address, cause }));
     }

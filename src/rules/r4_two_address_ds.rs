@@ -148,7 +148,9 @@ fn apply(site: &mut Site) -> RuleResult {
     site.clear();
     if is_plain && (forward || backward) && !copies_result {
         let halves = halves(0);
-        (order.iter()).for_each(|&index| site.push(halves[index].plain(pair, form)));
+        order
+            .iter()
+            .for_each(|&index| site.push(halves[index].plain(pair, form)));
         return Ok(());
     }
     let mut halves = halves(site.mode()?);

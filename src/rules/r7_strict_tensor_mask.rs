@@ -47,7 +47,10 @@ fn apply(site: &mut Site) -> RuleResult {
     let selector = mask_register(site)?;
     let live = site.live_after();
     site.clear();
-    let late_scc = (site.states.late_scc).get_or_init(|| solve_late_scc(site.analysis));
+    let late_scc = site
+        .states
+        .late_scc
+        .get_or_init(|| solve_late_scc(site.analysis));
     if *late_scc.at(site.address) != LateScc::None {
         site.push(waits::scalar_loads());
     }
@@ -89,10 +92,13 @@ fn is_patched(site: &Site) -> bool {
     let mut earlier = earlier.map(|(_, i)| i).peekable();
     earlier.next_if(|wait| wait.op() == op::S_WAIT_TENSORCNT);
     earlier.next_if(|restore| restore.op() == op::S_CMP_LG_U32);
-    let saved = (earlier.peek())
+    let saved = earlier
+        .peek()
         .filter(|select| select.op() == op::S_CSELECT_B32)
         .map(|select| select.operands()[2].value);
-    let expected = (saved.filter(|&saved| saved != mask)).and_then(|saved| test(mask, saved).ok());
+    let expected = saved
+        .filter(|&saved| saved != mask)
+        .and_then(|saved| test(mask, saved).ok());
     expected.is_some_and(|test| earlier.take(TEST_LENGTH).eq(test.into_iter().rev()))
 }
 
@@ -105,7 +111,8 @@ fn leads_to_load(code: &Code, address: u64) -> bool {
     };
     let mut following = code.following(address).take(TEST_LENGTH + 2);
     code.before(address).is_some_and(|(_, i)| is_scalar(&i))
-        && (following.find(|(_, next)| !is_scalar(next)))
+        && following
+            .find(|(_, next)| !is_scalar(next))
             .is_some_and(|(_, next)| next.op() == op::TENSOR_LOAD_TO_LDS)
 }
 

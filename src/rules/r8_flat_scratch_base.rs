@@ -30,7 +30,9 @@ const BASE_HI: u8 = 231;
 pub fn may_read(instruction: &Instruction) -> bool {
     const SOURCES: [u8; 5] = [0, 8, 32, 41, 50];
     let selector = |low: u8| instruction.get(Field::bits(low + 7, low)) as u8;
-    (SOURCES.iter()).fold(false, |found, &low| found | (selector(low) & !1 == BASE_LO))
+    SOURCES
+        .iter()
+        .fold(false, |found, &low| found | (selector(low) & !1 == BASE_LO))
 }
 
 fn is_wide_base(operand: &Operand) -> bool {
@@ -40,7 +42,10 @@ fn is_wide_base(operand: &Operand) -> bool {
 /// The instruction with `selector` wherever it read the base.
 fn reading(instruction: Instruction, selector: u32) -> Instruction {
     let operands = instruction.operands();
-    let fields = (operands.iter().filter(|o| is_wide_base(o))).filter_map(|o| o.field);
+    let fields = operands
+        .iter()
+        .filter(|o| is_wide_base(o))
+        .filter_map(|o| o.field);
     fields.fold(instruction, |new, field| new.with(field, selector))
 }
 

@@ -1,5 +1,6 @@
 //! R9: on A0 a write of MODE can overtake the vector instructions before it. Two `v_nop` directly
-//! in front keep the order; those that every path already runs there count.
+//! in front of it keep the order. A `v_nop` that is already there on every path counts as one of
+//! them.
 //!
 //! ```text
 //! s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1   ->   v_nop

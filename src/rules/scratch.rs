@@ -73,7 +73,9 @@ impl Site<'_> {
     /// The instruction's own registers, and the scratch that is taken already.
     fn busy(&self) -> Registers {
         let own = Registers::of(&self.instruction, self.modes().known(), |_| true);
-        (self.scratch.as_ref()).map_or(own, |scratch| own.with(scratch))
+        self.scratch
+            .as_ref()
+            .map_or(own, |scratch| own.with(scratch))
     }
 
     /// All that code in the same wave names, or may share with code that we cannot see.
@@ -97,7 +99,8 @@ impl Site<'_> {
     /// [`scratch_sgprs`](Self::scratch_sgprs), for a patch that has a better way than to spill.
     pub fn free_sgprs(&mut self, count: u8) -> Option<u8> {
         let named = self.named();
-        let unnamed = (named.free_sgprs(count, named.sgpr_count()))
+        let unnamed = named
+            .free_sgprs(count, named.sgpr_count())
             .or_else(|| find_sgprs(&named, count).filter(|&first| first != VCC));
         let outside = |live: Registers| find_sgprs(&live.with(&self.busy()), count);
         let dead = match unnamed {

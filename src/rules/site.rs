@@ -113,7 +113,8 @@ impl<'a> Site<'a> {
             .extend(self.fix_up.map(|(position, kind, target)| {
                 FixUp {
                     site: self.address..self.next(),
-                    tail: (self.code[position + 1..].iter())
+                    tail: self.code[position + 1..]
+                        .iter()
                         .map(|i| i.size() as u32)
                         .sum(),
                     kind,
@@ -121,7 +122,9 @@ impl<'a> Site<'a> {
                 }
             }));
         edits.needs = edits.needs.max(&self.needs);
-        (edits.notices).extend(self.notice.map(|notice| (self.address, notice)));
+        edits
+            .notices
+            .extend(self.notice.map(|notice| (self.address, notice)));
     }
 
     /// The address behind the instruction.
@@ -167,7 +170,10 @@ impl<'a> Site<'a> {
 
     /// Where the instruction is in the [patch](Self::patch), which must have kept its opcode.
     pub fn position(&self) -> usize {
-        let position = (self.code.iter()).position(|kept| kept.op() == self.instruction.op());
+        let position = self
+            .code
+            .iter()
+            .position(|kept| kept.op() == self.instruction.op());
         position.expect("no earlier rule changes this opcode")
     }
 
@@ -242,7 +248,9 @@ impl<'a> Site<'a> {
     /// beside the next, which must not read its result or write its source; no wait helps.
     fn may_follow_transcendental(&self) -> bool {
         let mut earlier = self.text.straight_line_before(self.address).take(LOOK_BACK);
-        (earlier.find(|(_, i)| i.op().is_valu())).is_none_or(|(_, i)| i.op().is_transcendental())
+        earlier
+            .find(|(_, i)| i.op().is_valu())
+            .is_none_or(|(_, i)| i.op().is_transcendental())
     }
 
     /// Adds an instruction with no VGPR operand.
@@ -294,7 +302,8 @@ impl<'a> Site<'a> {
             // switch away from a write of MODE in front of it, which would lose it.
             let switch = isa::encode(op::S_SET_VGPR_MSB, &[]).expect("it has no operands");
             let modes = u32::from(from) << 8 | u32::from(to);
-            (self.code).extend([waits::replays(), switch.with(field::SIMM16, modes)]);
+            self.code
+                .extend([waits::replays(), switch.with(field::SIMM16, modes)]);
         }
         self.switched_to = (to != own).then_some(to);
     }

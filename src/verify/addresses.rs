@@ -1,7 +1,7 @@
 //! Checks each address that is computed from the PC.
 //!
-//! The value changes by as much as its `s_get_pc_i64` moved, plus as much as its constants grew. In
-//! a linked object it may change only if nothing but jumps and prefetches use it.
+//! Such an address changes by as much as its `s_get_pc_i64` moved, plus as much as its constants
+//! grew. In a linked object it may change only if nothing but jumps and prefetches use it.
 
 use rayon::prelude::*;
 
@@ -17,17 +17,17 @@ use crate::program::{Addition, Fate, Reference, Registers, Trace, constant_of, r
 struct TraceResults {
     /// The addresses that the program may hold.
     kept: Vec<Old>,
-    /// The targets of jumps and calls that have their old values.
+    /// The targets of jumps and calls whose addresses did not change.
     unchanged: Vec<Old>,
-    /// The calls whose targets followed the code, with the old targets.
+    /// The calls whose targets moved with the code, each with its old target.
     followed: Vec<(New, Old)>,
 }
 
 /// Addresses in the old code, sorted.
 pub struct OldAddresses {
-    /// Those that the program holds, and so may give to other objects.
+    /// The kept addresses: the program holds them, and so may give them to other objects.
     pub kept: Vec<Old>,
-    /// Those, and all others at which control still arrives.
+    /// The kept addresses, and all others at which control still arrives.
     pub entered: Vec<Old>,
 }
 
@@ -182,7 +182,7 @@ fn check_trace(
     Ok(())
 }
 
-/// Checks an address that follows the code, and returns what it was.
+/// Checks an address that moved with the code, and returns its old value.
 fn check_target(versions: &Versions, reference: &Reference, moved: u64, added: u64) -> Check<Old> {
     let new = New(reference.target);
     let old = Old((new - moved - added).0);
@@ -193,7 +193,7 @@ fn check_target(versions: &Versions, reference: &Reference, moved: u64, added: u
     };
     ensure!(
         is_right,
-        "the address that it forms is not the one it formed"
+        "the address that it forms has another target than before"
     );
     Ok(old)
 }

@@ -49,7 +49,7 @@ impl Islands {
         })
     }
 
-    /// The same for a linked result that is not analysed yet.
+    /// Like [`Self::lead`], for a linked result that is not analysed yet.
     pub fn lead_in(&self, moves: &CheckedMap, address: New, goal: New) -> bool {
         let word_at = |at| Some(u32::from_le_bytes(*moves.new_code(at)?.first_chunk()?));
         address.0.is_multiple_of(4) && self.follow(address, goal, word_at)
@@ -140,8 +140,8 @@ fn check_prefetch(versions: &Versions, address: New) -> Check {
     Ok(())
 }
 
-/// An instruction that should have kept the code from moving was copied, so the result shows it
-/// too.
+/// Code must not have moved if it holds an obstacle. Obstacles are copied, so the scan of the
+/// result finds them too.
 fn check_obstacles(versions: &Versions) -> Check {
     let obstacles = versions.new.obstacles.iter();
     let copied = obstacles.filter(|found| versions.moves.origin(New(found.address)).is_some());

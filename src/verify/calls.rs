@@ -1,4 +1,5 @@
-//! The verifier's own call graph, over the functions of the result. Thunks are looked through.
+//! The verifier's own call graph, over the functions of the result. A call of a thunk counts as a
+//! call of the thunk's body.
 
 use foldhash::HashSet;
 
@@ -13,19 +14,19 @@ pub type CallNode = usize;
 pub struct ReturnPoints<'a> {
     program: &'a Program<'a>,
     thunks: &'a [Thunk],
-    /// By node: where its calls go on when it returns.
+    /// For each node, the addresses that it can return to.
     return_points: Vec<Vec<u64>>,
-    /// By node: those that jump or fall into it, and so return when it does.
+    /// For each node, the nodes that jump or fall into it, and so return when it does.
     jumpers: Vec<Vec<CallNode>>,
-    /// By node: those that call it or jump to it.
+    /// For each node, the nodes that call it or jump to it.
     pub callers: Vec<Vec<CallNode>>,
     /// Where pointers lead.
     pub pointed: Vec<u64>,
     /// The functions that other objects can call.
     pub exposed: HashSet<CallNode>,
-    /// By node: whether it can run for a caller in another object.
+    /// For each node, whether a caller in another object can reach it.
     pub serves_others: Vec<bool>,
-    /// By node: whether that can be a kernel whose VGPRs are not known.
+    /// For each node, whether that caller can be a kernel whose VGPR count is not known.
     pub serves_foreign_kernels: Vec<bool>,
 }
 
@@ -120,8 +121,10 @@ impl<'a> ReturnPoints<'a> {
             .collect();
         let exposed = calls.exposed.iter().copied();
         // In a stripped result, the only symbol of such a function names its thunk.
-        let bodies =
-            (versions.old.symbols()).filter(|symbol| convention::is_kernel_body(symbol.name));
+        let bodies = versions
+            .old
+            .symbols()
+            .filter(|symbol| convention::is_kernel_body(symbol.name));
         let bodies = bodies.filter_map(|symbol| versions.moves.landing(Old(symbol.address)));
         let bodies: HashSet<CallNode> = bodies.map(|body| functions.position(body.0)).collect();
         let foreign = exposed
@@ -144,13 +147,13 @@ impl<'a> ReturnPoints<'a> {
         thunk.map_or(address, |position| self.thunks[position].body.0)
     }
 
-    /// Where the calls of a node go on, and the nodes that return when it does.
+    /// The addresses that a node returns to, and the nodes that return when it does.
     pub fn returns_of(&self, node: CallNode) -> (&[u64], &[CallNode]) {
         (&self.return_points[node], &self.jumpers[node])
     }
 }
 
-/// By node: whether a path along some edges leads there from one of the `pending` nodes.
+/// For each node, whether the given edges lead to it from one of the `pending` nodes.
 fn reached(edges: &[Vec<CallNode>], mut pending: Vec<CallNode>) -> Vec<bool> {
     let mut reached = vec![false; edges.len()];
     while let Some(node) = pending.pop() {

@@ -1,7 +1,7 @@
-//! An ELF file as `goblin` reads it, so that a writer's mistakes meet another parser. The checks of
-//! code objects and of host files both use it.
+//! An ELF file as `goblin` reads it. A second parser catches mistakes that our own reader and
+//! writer share. The checks of code objects and of host files both use it.
 //!
-//! Only its table readers are used: names are bytes to us, and need not be UTF-8.
+//! Only `goblin`'s table readers are used, because names need not be UTF-8.
 
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::header::ET_REL;
@@ -68,7 +68,8 @@ impl<'a> RawElf<'a> {
 
     /// Whether the loaded segments are in the order of their addresses, and do not overlap.
     pub fn has_loads_in_order(&self) -> bool {
-        (self.loads().zip(self.loads().skip(1)))
+        self.loads()
+            .zip(self.loads().skip(1))
             .all(|(a, b)| a.p_vaddr.saturating_add(a.p_memsz) <= b.p_vaddr)
     }
 
@@ -86,7 +87,10 @@ impl<'a> RawElf<'a> {
 
     /// A section's bytes; none if it has none or they are not in the file.
     pub fn data(&self, index: usize) -> &'a [u8] {
-        let stored = (self.sections.get(index)).filter(|section| section.sh_type != SHT_NOBITS);
+        let stored = self
+            .sections
+            .get(index)
+            .filter(|section| section.sh_type != SHT_NOBITS);
         let bytes = stored.and_then(|section| {
             let tail = self.bytes.get(section.sh_offset as usize..)?;
             tail.get(..section.sh_size as usize)

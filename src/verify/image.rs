@@ -1,4 +1,5 @@
-//! Checks the file's headers against the loader's rules, and that data stayed what and where it was.
+//! Checks the file's headers against the loader's rules, and that data kept its bytes and its
+//! address.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +18,11 @@ const SECTION_HEADER_SIZE: u64 = 64;
 /// The rules of the ELF specification and of the ROCm loader that a file breaks.
 fn flaws(file: &RawElf) -> BTreeSet<&'static str> {
     let loads = || file.loads();
-    let stored = || (file.sections.iter()).filter(|s| s.sh_type != SHT_NOBITS && s.sh_size > 0);
+    let stored = || {
+        file.sections
+            .iter()
+            .filter(|s| s.sh_type != SHT_NOBITS && s.sh_size > 0)
+    };
     let loaded = || stored().filter(|section| section.is_alloc() && !file.is_relocatable());
     let holds = |segment: &ProgramHeader, section: &SectionHeader| {
         maps(segment, section.sh_offset, section.sh_addr, section.sh_size)
@@ -27,7 +32,9 @@ fn flaws(file: &RawElf) -> BTreeSet<&'static str> {
         sections.all(|section| file.segments_of(by).any(|segment| holds(segment, section)))
     };
     let header = &file.header;
-    let end = (header.e_shoff).saturating_add(u64::from(header.e_shnum) * SECTION_HEADER_SIZE);
+    let end = header
+        .e_shoff
+        .saturating_add(u64::from(header.e_shnum) * SECTION_HEADER_SIZE);
     let rules = [
         (
             "PT_LOAD segments are out of order or overlap",
@@ -86,7 +93,11 @@ pub fn check_headers(old: &RawElf, new: &RawElf) -> Check {
             .segments
             .iter()
             .find(|segment| segment.p_type == PT_LOAD);
-        let others = (file.segments.iter().map(|s| s.p_type)).filter(|&kind| kind != PT_LOAD);
+        let others = file
+            .segments
+            .iter()
+            .map(|s| s.p_type)
+            .filter(|&kind| kind != PT_LOAD);
         (
             kind,
             // `metadata` checks the byte that names the processor.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::moves::Side;
-use super::{Check, Demand, Versions, ensure};
+use super::{Check, Requirements, Versions, ensure};
 use crate::elf::{Descriptor, Kernel};
 use crate::error::printable;
 use crate::layout::{New, Old};
@@ -40,13 +40,13 @@ fn counterparts<'a>(versions: &Versions<'a>) -> Check<Vec<(&'a Kernel<'a>, &'a K
 }
 
 /// Returns the addresses of the new stubs' instructions.
-pub fn check(versions: &Versions, demand: Demand) -> Check<Vec<Range<New>>> {
+pub fn check(versions: &Versions, required: Requirements) -> Check<Vec<Range<New>>> {
     let new = versions.new.object;
     let entries = entry::survey(new);
     let mut stubs = Vec::new();
     for (before, after) in counterparts(versions)? {
         let entry = &entries[entries.partition_point(|entry| entry.address < after.entry)];
-        let stub = check_kernel(versions, before, after, entry, demand)
+        let stub = check_kernel(versions, before, after, entry, required)
             .map_err(|flaw| format!("kernel {}: {flaw}", printable(before.name)))?;
         stubs.extend(stub);
     }
@@ -67,7 +67,7 @@ fn check_kernel(
     before: &Kernel,
     after: &Kernel,
     entry: &KernelEntry,
-    demand: Demand,
+    required: Requirements,
 ) -> Check<Option<Range<New>>> {
     let (old, new) = (versions.old, versions.new.object);
     let [start, landing] =
@@ -107,7 +107,7 @@ fn check_kernel(
         "its prologue reads s[0:1], which holds no pointer"
     );
     ensure!(
-        !demand.prologues || (entry.missing.is_none() && entry.repair.is_none()),
+        !required.prologues || (entry.missing.is_none() && entry.repair.is_none()),
         "it has no prologue, or one that faults"
     );
     let is_aligned = |address: u64| address.is_multiple_of(Descriptor::ENTRY_ALIGNMENT);
@@ -134,11 +134,11 @@ fn check_kernel(
     }
     ensure!(
         expected == after.descriptor,
-        "a field of its descriptor changed that must not"
+        "a fixed field of its descriptor changed"
     );
     ensure!(
         after.descriptor.vgprs() <= before.vgpr_limit(),
-        "it has more VGPRs than leave room for a workgroup"
+        "it has too many VGPRs to leave room for a workgroup"
     );
     Ok(is_stub.then_some(New(after.entry)..New(form_end + JUMP_SIZE)))
 }

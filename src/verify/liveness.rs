@@ -1,8 +1,8 @@
-//! Checks that nobody misses what patches and thunks overwrite.
+//! Checks that the registers which patches and thunks overwrite are dead.
 //!
-//! The rewriter asks backwards which registers are live. Here each overwritten register is followed
-//! forwards instead, through calls and returns, until the input's code writes it again. It must
-//! meet no read on the way, and no other object that the calling convention promises it to.
+//! The rewriter solves liveness backwards. Here each overwritten register is followed forwards
+//! instead, through calls and returns, until the input's code writes it again. Nothing may read it
+//! on the way, and it may not reach another object that the calling convention lets read it.
 
 use foldhash::{HashMap, HashSet};
 
@@ -14,14 +14,14 @@ use crate::isa::{Instruction, Value, op};
 use crate::layout::{New, Old};
 use crate::program::{Analysis, Registers, Transfer, convention};
 
-/// A patch that leaves other registers changed than its instruction did.
+/// A patch that changes registers which the original instruction did not.
 pub struct ClobberingPatch {
     pub start: New,
     pub original: Instruction,
-    /// Where control goes on.
+    /// The address of the next instruction.
     pub next: New,
     pub lost: Registers,
-    /// The VGPRs among those whose inactive lanes it changes too.
+    /// The clobbered VGPRs whose inactive lanes change too.
     pub any_lane: Registers,
 }
 
@@ -50,8 +50,8 @@ enum SearchPoint {
 #[derive(Clone, Copy)]
 struct Path {
     place: SearchPoint,
-    /// Whether it entered a callee. The caller's own path goes on behind the call, so this one
-    /// ends when it returns.
+    /// Whether the path entered a callee. It then ends at the return, because the caller's own path
+    /// covers the code behind the call.
     is_in_callee: bool,
     lost: WrongRegisters,
     /// The patch or thunk that it comes from.
@@ -117,7 +117,7 @@ pub fn check(
 }
 
 impl ReadSearch<'_> {
-    /// Keeps what a path has not brought to its place before, and says whether there is any.
+    /// Drops the registers that were already followed from this point, and says whether any remain.
     fn is_new(&mut self, path: &mut Path) -> bool {
         let known = self
             .visited
@@ -137,7 +137,7 @@ impl ReadSearch<'_> {
         let to = |place| Path { place, ..path };
         match path.place {
             SearchPoint::Code(address) => return self.follow_code(path, address),
-            SearchPoint::Pointer => (self.pending).extend(
+            SearchPoint::Pointer => self.pending.extend(
                 self.calls
                     .pointed
                     .iter()
@@ -168,11 +168,17 @@ impl ReadSearch<'_> {
         analysis.modes(address).known()
     }
 
-    /// The input's instruction at an address of the result, and where control goes on behind it.
+    /// The input's instruction at an address of the result, and the address of the next
+    /// instruction.
     fn original(&self, address: u64) -> Option<(Instruction, u64)> {
         match self.patches.get(&address) {
             Some(patch) => Some((patch.original, patch.next.0)),
-            None => (self.versions.new.text.fetch(address)).map(|i| (i, address + i.size() as u64)),
+            None => self
+                .versions
+                .new
+                .text
+                .fetch(address)
+                .map(|i| (i, address + i.size() as u64)),
         }
     }
 
@@ -185,7 +191,8 @@ impl ReadSearch<'_> {
                 .filter(|(known, _)| !known.indexes_registers());
             let Some((instruction, next)) = known else {
                 return Err(
-                    "what it overwrites reaches an instruction that may read anything".into(),
+                    "a register that it overwrites reaches an instruction that may read anything"
+                        .into(),
                 );
             };
             let has_vectors = !path.lost.all().only_vectors().is_empty();
@@ -215,7 +222,7 @@ impl ReadSearch<'_> {
         Ok(())
     }
 
-    /// Notes where else an instruction leads, and says whether the next one can follow it.
+    /// Queues the targets of a jump or call, and says whether control can also fall through.
     fn transfer(&mut self, path: &Path, address: u64, instruction: &Instruction) -> Check<bool> {
         let program = self.versions.new;
         let flow = program.flow(address, instruction);
@@ -246,7 +253,7 @@ impl ReadSearch<'_> {
                         || !path.lost.all().meets(&convention::arguments()),
                     "it overwrites a register that may be an argument for another object"
                 );
-                // Whatever is there returns to this function, or for it.
+                // The target returns to this function after a call, and to its caller after a jump.
                 go(SearchPoint::Pointer, true);
             }
         }
@@ -301,8 +308,9 @@ impl ReadSearch<'_> {
         Ok(())
     }
 
-    /// Whether a kernel of another object can reach a node through functions that all do with fewer
-    /// than `count` VGPRs. `owned` has that number by unit, and `searched` the earlier questions.
+    /// Whether a kernel of another object can reach a node through functions that all use fewer
+    /// than `count` VGPRs. `owned` has the VGPR count of each unit, and `searched` holds the
+    /// earlier queries.
     fn may_be_reached_with_fewer(
         &mut self,
         node: CallNode,
@@ -355,9 +363,9 @@ impl ReadSearch<'_> {
     }
 }
 
-/// What an instruction does to the lost registers; an error if it reads one.
+/// Applies an instruction to the registers that hold wrong values. Fails if it reads one.
 fn step(lost: &mut WrongRegisters, instruction: &Instruction, mode: Option<u8>) -> Result<(), ()> {
-    // It may leave SCC as it was, which is no read.
+    // An instruction that may leave SCC as it was does not read it.
     if instruction.op() == op::S_BARRIER_SIGNAL_ISFIRST {
         return Ok(());
     }

@@ -1,9 +1,9 @@
-//! Checks that the result names the right processor, and that the notes changed only in that name,
-//! in revision tags, and in register counts, which rose.
+//! Checks that the result names the right processor. The notes may change only in that name, in
+//! revision tags, and in register counts, which may only rise.
 
 use goblin::elf::section_header::SHT_NOTE;
 
-use super::{Check, Demand, Versions, common_prefix, ensure};
+use super::{Check, Requirements, Versions, common_prefix, ensure};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 const EF_AMDGPU_MACH_AMDGCN_GFX1250_STRICT: u8 = 0xeb;
@@ -54,32 +54,36 @@ fn is_relabelled(old: &[u8], new: &[u8]) -> bool {
     restored.as_bytes() == old && !new.starts_with(b"amdgpu12.50-")
 }
 
-/// Steps over the two values that follow `key`, if the second may stand for the first.
+/// Skips the old and the new value of `key`, if the change between them is allowed.
 fn skip_values<'a>(
     key: &[u8],
     old: &mut &'a [u8],
     new: &mut &'a [u8],
-    demand: Demand,
+    required: Requirements,
 ) -> Option<()> {
     if key.ends_with(b"\xb1.gfx1250_revision") {
         take_text(old)?;
         return (take_text(new)? == b"A0").then_some(());
     }
     if key.ends_with(b"amdhsa.target") {
-        return (demand.relabel && is_relabelled(take_text(old)?, take_text(new)?)).then_some(());
+        return (required.relabel && is_relabelled(take_text(old)?, take_text(new)?)).then_some(());
     }
     let is_count = key.ends_with(b"\xab.sgpr_count") || key.ends_with(b"\xab.vgpr_count");
     let [before, after] = [old, new].map(|bytes| rmp::decode::read_int::<u64, _>(bytes).ok());
     (is_count && before? < after?).then_some(())
 }
 
-fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8], demand: Demand) -> bool {
+fn differ_only_in_allowed_values<'a>(
+    mut old: &'a [u8],
+    mut new: &'a [u8],
+    required: Requirements,
+) -> bool {
     while old != new {
         let same = common_prefix(old, new);
         let starts = (same.saturating_sub(LONGEST_VALUE)..=same).rev();
         let rests = starts.into_iter().find_map(|start| {
             let (mut old_rest, mut new_rest) = (&old[start..], &new[start..]);
-            skip_values(&old[..start], &mut old_rest, &mut new_rest, demand)?;
+            skip_values(&old[..start], &mut old_rest, &mut new_rest, required)?;
             Some((old_rest, new_rest))
         });
         match rests {
@@ -90,9 +94,9 @@ fn differ_only_in_allowed_values<'a>(mut old: &'a [u8], mut new: &'a [u8], deman
     true
 }
 
-fn check_processor(versions: &Versions, demand: Demand) -> Check {
+fn check_processor(versions: &Versions, required: Requirements) -> Check {
     let [old, new] = [&versions.old_file, &versions.new_file].map(|file| file.header.e_flags as u8);
-    let expected = match demand.relabel {
+    let expected = match required.relabel {
         true => EF_AMDGPU_MACH_AMDGCN_GFX1250_STRICT,
         false => old,
     };
@@ -102,14 +106,14 @@ fn check_processor(versions: &Versions, demand: Demand) -> Check {
     );
     let mut targets = versions.new.object.metadata.targets.iter();
     ensure!(
-        !demand.relabel || targets.all(|target| target.value.is_some_and(is_strict)),
+        !required.relabel || targets.all(|target| target.value.is_some_and(is_strict)),
         "amdhsa.target does not name gfx1250-strict"
     );
     Ok(())
 }
 
-pub fn check(versions: &Versions, demand: Demand) -> Check {
-    check_processor(versions, demand)?;
+pub fn check(versions: &Versions, required: Requirements) -> Check {
+    check_processor(versions, required)?;
     let sections = versions.old_file.sections.iter().enumerate();
     for (index, _) in sections.filter(|(_, section)| section.sh_type == SHT_NOTE) {
         let (old, new) = (versions.old_file.data(index), versions.new_file.data(index));
@@ -117,7 +121,7 @@ pub fn check(versions: &Versions, demand: Demand) -> Check {
             (old.kind, old.owner) == (new.kind, new.owner)
                 && match old.kind {
                     NT_AMDGPU_METADATA => {
-                        differ_only_in_allowed_values(old.payload, new.payload, demand)
+                        differ_only_in_allowed_values(old.payload, new.payload, required)
                     }
                     _ => old.payload == new.payload,
                 }
@@ -132,7 +136,7 @@ pub fn check(versions: &Versions, demand: Demand) -> Check {
     }
     let mut kernels = versions.new.object.metadata.kernels.iter();
     ensure!(
-        !demand.retag || !kernels.any(|kernel| kernel.needs_retag()),
+        !required.retag || !kernels.any(|kernel| kernel.needs_retag()),
         "a kernel is still tagged for B0"
     );
     Ok(())

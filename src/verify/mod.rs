@@ -1,10 +1,10 @@
 //! Reads a result back and checks it against the input, before anything is written.
 //!
-//! It gets the two files and a list of the old bytes that each stretch of new bytes stands for, and
-//! nothing of the rewriter's analysis. It does not trust the list either: the spans must tile both
-//! texts, and everything else must agree with them. Only the output is scanned; where the spans
-//! hold, its instructions are those of the input, whose bytes are read at the matching places.
-//! `docs/internals/verifier.md` lists what it shows and what it cannot.
+//! The verifier gets the two files and the address map, and nothing of the rewriter's analysis. It
+//! does not trust the map: the spans must cover the old and the new code exactly, and everything
+//! else must agree with them. Only the output is scanned. Once the spans are checked, its copied
+//! instructions are known to be the input's. `docs/internals/verifier.md` lists what the verifier
+//! shows and what it cannot.
 
 mod addresses;
 mod branches;
@@ -26,20 +26,25 @@ mod traps;
 mod uses;
 mod waits;
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use crate::elf::Object;
 use crate::error::{Error, Result};
-use crate::layout::{AddressMap, New};
+use crate::layout::{AddressMap, New, Old};
 use crate::program::{Program, TableSlots};
 use crate::rules::{self, RuleSet};
+use branches::Islands;
 use file::RawElf;
+use liveness::ClobberingPatch;
 use moves::CheckedMap;
+use tables::Fields;
 pub use traps::verify_traps;
 
 /// What the request asked for.
 #[derive(Clone, Copy)]
-pub struct Demand<'a> {
+pub struct Requirements<'a> {
     pub rules: &'a RuleSet,
     pub prologues: bool,
     pub retag: bool,
@@ -47,19 +52,19 @@ pub struct Demand<'a> {
     pub relabel: bool,
 }
 
-/// Both versions of the object, and both as the second ELF reader sees them.
+/// The input and the result, each as our own reader and as `goblin` sees it.
 struct Versions<'a> {
     old: &'a Object<'a>,
     new: &'a Program<'a>,
     old_file: RawElf<'a>,
     new_file: RawElf<'a>,
     moves: CheckedMap<'a>,
-    /// Those of the input.
+    /// The table slots of the input.
     slots: TableSlots,
 }
 
 impl Versions<'_> {
-    /// Says which instruction of the result a check is about.
+    /// Puts the instruction at `address` in front of a failed check's message.
     fn at<T>(&self, address: New, check: Check<T>) -> Check<T> {
         check.map_err(|flaw| match self.new.text.at(address.0) {
             Some(_) => format!("{}: {flaw}", self.new.describe(address.0)),
@@ -80,17 +85,22 @@ use ensure;
 
 type Check<T = ()> = std::result::Result<T, String>;
 
-pub fn verify(input: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Result<()> {
-    check(input, output, map, demand).map_err(Error::Verification)
+pub fn verify(
+    input: &Object,
+    output: &[u8],
+    map: &AddressMap,
+    required: Requirements,
+) -> Result<()> {
+    check(input, output, map, required).map_err(Error::Verification)
 }
 
-fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check {
+fn check(old: &Object, output: &[u8], map: &AddressMap, required: Requirements) -> Check {
     let (old_file, new_file) = (RawElf::parse(old.bytes)?, RawElf::parse(output)?);
     image::check_headers(&old_file, &new_file)?;
     let object = Object::parse(output).map_err(|error| format!("it cannot be read: {error}"))?;
     let moves = CheckedMap::new(old, &object, map)?;
-    let new = match !demand.rules.is_empty() || map.moves_code() {
-        true => Program::with_thunks(&object, demand.rules.site_filter(), moves.known_thunks()),
+    let new = match !required.rules.is_empty() || map.moves_code() {
+        true => Program::with_thunks(&object, required.rules.site_filter(), moves.known_thunks()),
         false => Program::undecoded(&object),
     };
     let versions = &Versions {
@@ -101,44 +111,66 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, demand: Demand) -> Check
         moves,
         slots: TableSlots::new(old),
     };
+
+    // The passes that are joined run in parallel. Each group needs the results of the one before.
     let (stubs, (tables, islands)) = rayon::join(
-        || kernels::check(versions, demand),
-        || (tables::check(versions), branches::Islands::new(versions)),
+        || kernels::check(versions, required),
+        || (tables::check(versions), Islands::new(versions)),
     );
     let (stubs, (fields, relocated)) = (stubs?, tables?);
-    let others: [&(dyn Fn() -> Check + Sync); _] = [
-        &|| image::check_data(versions, &fields),
-        &|| metadata::check(versions, demand),
-        &|| debug::check(versions),
-    ];
-    let (patches, others) = rayon::join(
+    let (patches, data) = rayon::join(
         || spans::check(versions, &islands, &fields),
-        || first_flaw(others.into_par_iter().map(|check| check())),
+        || check_data(versions, required, &fields),
     );
     let patches = patches?;
-    // These take for granted that the spans hold the code.
-    let references = || {
-        let values = addresses::check(versions, relocated)?;
-        let thunks = thunks::check(versions, &values.entered, stubs)?;
-        let (symbols, registers) = rayon::join(
-            || symbols::check(versions, &thunks),
-            || liveness::check(versions, &patches, &thunks, &values.kept),
-        );
-        symbols.and(registers)?;
-        branches::check_moved_code(versions, &islands)
-    };
-    let hazards =
-        || waits::check(versions, demand.rules).and_then(|()| check_triggers(&new, demand.rules));
-    let (references, hazards) = rayon::join(references, hazards);
-    references.and(others).and(hazards)
+    let (references, hazards) = rayon::join(
+        || check_references(versions, relocated, stubs, &patches, &islands),
+        || check_hazards(versions, required.rules),
+    );
+    references.and(data).and(hazards)
 }
 
-/// The same flaw, whichever thread finds one first.
+/// The passes over the sections that hold no code.
+fn check_data(versions: &Versions, required: Requirements, fields: &Fields) -> Check {
+    let passes: [&(dyn Fn() -> Check + Sync); _] = [
+        &|| image::check_data(versions, fields),
+        &|| metadata::check(versions, required),
+        &|| debug::check(versions),
+    ];
+    first_flaw(passes.into_par_iter().map(|pass| pass()))
+}
+
+/// The passes that follow addresses and registers through the code. The spans must be checked.
+fn check_references(
+    versions: &Versions,
+    relocated: Vec<Old>,
+    stubs: Vec<Range<New>>,
+    patches: &[ClobberingPatch],
+    islands: &Islands,
+) -> Check {
+    let addresses = addresses::check(versions, relocated)?;
+    let thunks = thunks::check(versions, &addresses.entered, stubs)?;
+    let (symbols, registers) = rayon::join(
+        || symbols::check(versions, &thunks),
+        || liveness::check(versions, patches, &thunks, &addresses.kept),
+    );
+    symbols.and(registers)?;
+    branches::check_moved_code(versions, islands)
+}
+
+/// The passes that show the code to be fit for the target. The spans must be checked.
+fn check_hazards(versions: &Versions, rules: &RuleSet) -> Check {
+    waits::check(versions, rules)?;
+    check_triggers(versions.new, rules)
+}
+
+/// The first failure in the order of the checks, so that the message does not depend on the
+/// threads.
 fn first_flaw(checks: impl ParallelIterator<Item = Check>) -> Check {
     checks.find_first(Result::is_err).unwrap_or(Ok(()))
 }
 
-/// How many bytes two slices start with alike.
+/// The length of the common prefix of two slices.
 fn common_prefix(old: &[u8], new: &[u8]) -> usize {
     const BLOCK: usize = 32;
     let blocks = old.as_chunks::<BLOCK>().0.iter().zip(new.as_chunks().0);
@@ -150,8 +182,11 @@ fn common_prefix(old: &[u8], new: &[u8]) -> usize {
         .count()
 }
 
+/// No rule may find anything left to patch in the result.
 fn check_triggers(new: &Program, rules: &RuleSet) -> Check {
-    let plan = (rules.plan_sites(new)).map_err(|error| format!("a trigger remains: {error}"))?;
+    let plan = rules
+        .plan_sites(new)
+        .map_err(|error| format!("a trigger remains: {error}"))?;
     plan.any().map_or(Ok(()), |edit| {
         let names: Vec<_> = rules::names(edit.rules).collect();
         let site = new.describe(edit.address);

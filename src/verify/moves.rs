@@ -15,7 +15,7 @@ use crate::program::{AddressIndex, KnownThunks, linked_bytes};
 /// Which of the new places of one old address is meant. `layout/map.rs` has a picture.
 #[derive(Clone, Copy)]
 pub enum Side {
-    /// Where the code in front of it ends.
+    /// Where the preceding code ends, in front of any padding.
     End,
     /// Where its own code starts, behind any padding. Symbols point here.
     Start,
@@ -34,7 +34,7 @@ pub enum Origin<'a> {
 pub struct CheckedSection<'a> {
     pub section: usize,
     pub old: Range<Old>,
-    /// Without any padding behind the code.
+    /// Its new addresses, without any padding behind the code.
     new: Range<New>,
     pub spans: &'a [Span],
     /// The input's bytes, linked if it is relocatable.
@@ -53,7 +53,7 @@ impl<'a> CheckedSection<'a> {
         span.new + self.shift..span.new_end() + self.shift
     }
 
-    /// An address of the output as the spans count it.
+    /// Converts an address of the output to the form that the spans use.
     pub fn as_claimed(&self, new: New) -> New {
         new - self.shift
     }
@@ -89,7 +89,7 @@ impl<'a> CheckedSection<'a> {
             .then(|| self.place_behind(count, old, Side::Landing))
     }
 
-    /// The new address for an old one that `count` spans start before.
+    /// The new address for an old one, given that `count` spans start before it.
     #[inline(always)]
     fn place_behind(&self, count: usize, old: Old, side: Side) -> New {
         let (earlier, later) = self.spans.split_at(count);
@@ -264,7 +264,7 @@ impl<'a> CheckedMap<'a> {
         self.holding(old)?.landing(old)
     }
 
-    /// Whether an old address is in data that is claimed to have stayed.
+    /// Whether the map says that an old address is in data that stayed in place.
     pub fn is_data(&self, old: Old) -> bool {
         self.holding(old).is_some_and(|section| {
             let last = section.spans[..section.count_before(old + 1)].last();
@@ -294,7 +294,7 @@ impl<'a> CheckedMap<'a> {
         }
     }
 
-    /// The new address for an old one that is counted from a section, and may lie outside it.
+    /// The new address for an old one that is relative to a section, and may lie outside it.
     pub fn place_in(&self, index: usize, old: Old, side: Side) -> New {
         let before = Old(self.old.sections[index].address);
         let code = self.holding(before).filter(|code| code.section == index);

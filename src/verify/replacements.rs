@@ -6,7 +6,7 @@ use crate::program::constant;
 
 pub const UNDECODABLE: &str = "its replacement does not decode";
 
-/// A corrected distance: nothing but the constant differs, or the get-PC has an addition behind it.
+/// Only the constant may differ, or else an addition was put behind an `s_get_pc_i64`.
 pub fn check_correction(
     original: &Instruction,
     replacement: impl Iterator<Item = Option<Instruction>>,
@@ -15,7 +15,9 @@ pub fn check_correction(
     let registers = |instruction: &Instruction| -> Vec<Option<Value>> {
         let operands = instruction.operands();
         let values = operands.iter().map(|operand| operand.value);
-        (values.map(|value| constant(value).is_none().then_some(value))).collect()
+        values
+            .map(|value| constant(value).is_none().then_some(value))
+            .collect()
     };
     let is_sound = match (original.op(), replacement.as_slice()) {
         (op::S_GET_PC_I64, [get_pc, add]) => {

@@ -22,7 +22,7 @@ struct Checker<'a, 'unit> {
     versions: &'a Versions<'a>,
     islands: &'a Islands,
     fields: &'a Fields,
-    /// The additions of a constant to a program counter.
+    /// The instructions that add a constant to a PC value.
     additions: &'a HashSet<u64>,
     analysis: &'unit Analysis<'unit>,
     prover: &'unit Prover<'a, 'unit>,
@@ -30,8 +30,8 @@ struct Checker<'a, 'unit> {
     code: &'a Code<'a>,
 }
 
-/// Returns the patches that leave registers changed. A function's copies, spans and branches are
-/// checked together, while it is in the cache.
+/// Returns the patches that clobber registers. A function's copies, spans and branches are checked
+/// together, while its code is in the CPU's cache.
 pub fn check(
     versions: &Versions,
     islands: &Islands,
@@ -80,7 +80,7 @@ pub fn check(
     Ok(units.into_iter().flatten().collect())
 }
 
-/// The instructions in some bytes, up to a size; `None` where the rest is none.
+/// Decodes some bytes up to a size. Yields `None` where they do not decode.
 fn instructions(mut rest: &[u8], size: u32) -> impl Iterator<Item = Option<Instruction>> + Clone {
     let mut left = size as usize;
     std::iter::from_fn(
@@ -97,7 +97,11 @@ fn instructions(mut rest: &[u8], size: u32) -> impl Iterator<Item = Option<Instr
 }
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = u32> + Clone {
-    (bytes.as_chunks().0.iter()).map(|word| u32::from_le_bytes(*word))
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u32::from_le_bytes(*word))
 }
 
 impl Checker<'_, '_> {
@@ -163,7 +167,7 @@ impl Checker<'_, '_> {
         };
         let destination = New(branch_target_of(new.0, word));
         let arrives = |goal| destination == goal || self.islands.lead(versions, destination, goal);
-        // One that led nowhere and never runs is copied as it is.
+        // An unreachable branch with no valid target is copied as it is.
         let is_stray = || {
             word == original
                 && goal.is_none_or(|goal| !versions.new.text.is_start(goal.0))
@@ -190,14 +194,17 @@ impl Checker<'_, '_> {
                 let landing = versions.moves.place(span.old_end(), Side::Landing);
                 let is_bypassed = !new.is_empty() && branch_target(new.start) == Some(landing);
                 let mut fill = words(after).skip(is_bypassed.into());
-                ensure!(fill.clone().all(is_fill), "the new padding is not padding");
+                ensure!(
+                    fill.clone().all(is_fill),
+                    "the new padding holds other words than fill"
+                );
                 let ran_on =
                     words(before).all(|word| word == S_NOP_0) && code.is_fallen_into(new.start.0);
                 ensure!(
                     is_bypassed
                         || !ran_on
                         || (new.end == landing && fill.all(|word| word == S_NOP_0)),
-                    "code that ran on now runs into padding or a prologue"
+                    "code that fell through now runs into padding or a prologue"
                 );
             }
             SpanKind::Prologue => ensure!(
@@ -209,8 +216,10 @@ impl Checker<'_, '_> {
                     && code.starts.has(new.start.0)
                     && !new.is_empty()
                     && branch_target(new.start) == Some(new.end)
-                    && (New::plain(&new).step_by(4)).all(|at| branch_target(New(at)).is_some()),
-                "an island is not branches behind one that skips them"
+                    && New::plain(&new)
+                        .step_by(4)
+                        .all(|at| branch_target(New(at)).is_some()),
+                "an island is not a row of branches behind a branch that skips them"
             ),
             SpanKind::Data => {
                 let last = code
@@ -244,7 +253,7 @@ impl Checker<'_, '_> {
                     !new.is_empty()
                         && code.starts.has(new.start.0)
                         && all.all(|i| i.is_some_and(|i| is_idle(i.op()))),
-                    "what was inserted is more than waits"
+                    "an insertion holds more than waits"
                 );
             }
             SpanKind::Correction | SpanKind::Rules(_) => return self.check_replacement(span, new),
@@ -256,7 +265,8 @@ impl Checker<'_, '_> {
     fn check_replacement(&self, span: &Span, new: Range<New>) -> Check<Option<ClobberingPatch>> {
         let (versions, code) = (self.versions, self.code);
         let original = isa::decode(self.moved.bytes(span.old..self.moved.old.end));
-        let original = (original.filter(|original| original.size() == span.old_size as usize))
+        let original = original
+            .filter(|original| original.size() == span.old_size as usize)
             .ok_or("a replacement does not stand for one instruction")?;
         ensure!(
             !new.is_empty() && code.starts.has(new.start.0),
@@ -271,14 +281,16 @@ impl Checker<'_, '_> {
             );
             ensure!(
                 !is_addition || self.additions.contains(&new.start.0),
-                "a constant was corrected that is added to no program counter"
+                "a constant was corrected that is not added to the PC"
             );
             None
         } else {
-            // A kept branch would have kept its distance too, and the code may have moved.
+            // A branch inside a patch would keep its old distance, although the code may have
+            // moved.
             ensure!(!is_short_branch(original.op()), "a branch was replaced");
             let bytes = code.bytes(New::plain(&new));
-            (self.prover).check(&original, new.start.0, bytes, replacement)?
+            self.prover
+                .check(&original, new.start.0, bytes, replacement)?
         };
         let mut next = new.end;
         if original.op() == op::S_ADD_PC_I64 {

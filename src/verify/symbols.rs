@@ -22,8 +22,9 @@ fn tables(versions: &Versions) -> impl Iterator<Item = usize> {
     tables.map(|(index, _)| index)
 }
 
-/// A test for the symbols of a table whose values the loader or other objects use. It takes a
-/// symbol of the input and its index. `None` if the table can have no such symbol.
+/// Returns a predicate that tells whether the loader or other objects use a symbol's value. The
+/// predicate takes a symbol of the input and its index. Returns `None` if the table can have no
+/// such symbol.
 fn is_held<'a>(
     versions: &'a Versions,
     table: usize,

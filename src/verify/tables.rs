@@ -160,7 +160,8 @@ fn new_place(versions: &Versions, before: &Resolved) -> New {
         .section
         .filter(|&index| !versions.old.sections[index].is_code() || !versions.moves.is_data(place))
     {
-        // Mapping the place's second byte skips all that was inserted in front of its instruction.
+        // Map the second byte of the place, to skip whatever was inserted in front of its
+        // instruction.
         Some(index) => versions.moves.place_in(index, place + 1, Side::End) - 1,
         None => place.unmoved(),
     }
@@ -290,7 +291,11 @@ fn check_relocations(
 fn check_dynamic(versions: &Versions, index: usize, fields: &mut Fields) -> Check {
     let [old, new] = [&versions.old_file, &versions.new_file].map(|file| {
         let (words, _) = file.data(index).as_chunks::<8>();
-        (words.as_chunks::<2>().0.iter()).map(|entry| entry.map(u64::from_le_bytes))
+        words
+            .as_chunks::<2>()
+            .0
+            .iter()
+            .map(|entry| entry.map(u64::from_le_bytes))
     });
     for (position, ([tag, before], [_, after])) in old.zip(new).enumerate() {
         if matches!(tag, DT_INIT | DT_FINI) {

@@ -20,9 +20,9 @@ use crate::program::{
     KnownThunks, S_BRANCH, S_CODE_END, THUNK_SECTION, branch_target_of, constant,
 };
 
-/// More instructions than the hops across any image take.
+/// A limit on the instructions of one run. No chain of hops across an image is this long.
 const LONGEST_RUN: usize = 1 << 16;
-/// The words that are compared with padding at once, and that share an element of a bitmap.
+/// The words of a line. A line is compared with padding at once, and has one element of a bitmap.
 const LINE: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub struct Thunk {
 pub struct FoundThunks {
     /// The sections' addresses, sorted.
     sections: Vec<Range<u64>>,
-    /// Each that leads to the new place of its own address, by address.
+    /// The thunks, by address. Each leads to the new place of its own address.
     list: Vec<Thunk>,
     /// The first word that is no padding, no data and no part of such a thunk.
     unexplained: Option<New>,
@@ -210,7 +210,7 @@ impl Runner<'_> {
         }
     }
 
-    /// The thunk that starts at an address, if one does. Its words are then explained.
+    /// The thunk that starts at an address, if one does. Its words are marked as accounted for.
     fn try_thunk(&mut self, address: Old) -> Option<Thunk> {
         self.ran.clear();
         let thunk = self.run(address)?;
@@ -239,7 +239,7 @@ impl Runner<'_> {
             let bytes = &section.bytes[(pc - section.addresses.start) as usize..];
             let word = bytes.first_chunk().filter(|_| pc.0.is_multiple_of(4))?;
             let word = u32::from_le_bytes(*word);
-            // Most of what runs are hops, which need no decoding.
+            // Most instructions here are `s_branch`, which needs no decoding.
             if word >> 16 == S_BRANCH >> 16 {
                 self.ran.push(pc..pc + 4);
                 pc = New(branch_target_of(pc.0, word));

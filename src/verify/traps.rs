@@ -1,8 +1,8 @@
 //! Checks the traps that stand for sites which cannot be patched.
 //!
 //! Traps are written into a copy of the input, which is then rewritten and verified like any other
-//! input. This check covers the first step: the copy differs from the input only by whole traps,
-//! each on an instruction that a rule looks at, and the report is told of every one.
+//! input. This check covers the first step. The copy may differ from the input only by whole traps,
+//! each on an instruction that a rule looks at, and the report must list every one.
 
 use std::ops::Range;
 
@@ -46,7 +46,9 @@ fn check(
     let program = Program::new(input, rules.site_filter());
     let relocations = input.relocations();
     let loaded = relocations.filter(|(table, _)| {
-        (table.applies_to).is_none_or(|section| input.sections[section].is_code())
+        table
+            .applies_to
+            .is_none_or(|section| input.sections[section].is_code())
     });
     let mut relocated: Vec<u64> = loaded
         .map(|(table, entry)| input.place_of(table, entry))

@@ -16,8 +16,8 @@ enum Holder {
     Lane(u16, i64),
 }
 
-/// An instruction, a holder of the address in front of it, and whether a jump went through the
-/// address on the way there.
+/// One fact of the search: an instruction, a location that holds the address in front of it, and
+/// whether a jump went through the address on the way there.
 type Fact = (u64, Holder, bool);
 
 #[derive(Default)]
@@ -29,8 +29,8 @@ pub struct Uses {
 /// The searches from the `s_get_pc_i64` instructions of one function.
 pub struct UseSearch<'a> {
     analysis: Analysis<'a>,
-    /// The facts behind a jump through the address. They lead to the same uses in every search, so
-    /// the searches share them.
+    /// The facts that hold after a jump through the address. They lead to the same uses in every
+    /// search, so the searches share them.
     after_jumps: HashSet<Fact>,
 }
 

@@ -60,7 +60,9 @@ impl Listing {
                 Err(error) => {
                     let path = error.path().unwrap_or(&job.input).to_owned();
                     let cause = std::io::Error::from(error).kind();
-                    (listing.records).push(Record::failed(&path, Fault::open(&path, cause)));
+                    listing
+                        .records
+                        .push(Record::failed(&path, Fault::open(&path, cause)));
                     continue;
                 }
             };
@@ -82,7 +84,8 @@ impl Listing {
                 let files = &mut listing.files;
                 let index = match metadata.nlink() {
                     1 => files.len(),
-                    _ => *(by_inode.entry((metadata.dev(), metadata.ino(), is_excluded)))
+                    _ => *by_inode
+                        .entry((metadata.dev(), metadata.ino(), is_excluded))
                         .or_insert(files.len()),
                 };
                 if index == files.len() {

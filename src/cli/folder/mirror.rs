@@ -91,7 +91,10 @@ impl Mirror {
     ) -> Result<(), Fault> {
         for link in others.iter().filter(|entry| entry.metadata.is_symlink()) {
             let path = tree.source(&link.name);
-            if (path.canonicalize()).is_ok_and(|target| target.starts_with(&self.root)) {
+            if path
+                .canonicalize()
+                .is_ok_and(|target| target.starts_with(&self.root))
+            {
                 return Err(Fault::invalid(format!(
                     "{} leads into the output, where it could be overwritten: name another folder",
                     shown(&path)

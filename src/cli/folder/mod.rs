@@ -64,7 +64,10 @@ struct Tree<'a> {
 pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
     // A bad ISA name is refused before any folder is made.
     let request = job.request()?;
-    let root = (job.input.canonicalize()).map_err(|error| Fault::open(&job.input, error))?;
+    let root = job
+        .input
+        .canonicalize()
+        .map_err(|error| Fault::open(&job.input, error))?;
     let mirror = job.destination().map(|path| Mirror::open(path, &root));
     let tree = Tree {
         job,
@@ -96,7 +99,9 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
         records.extend(mirror::finish_folders(&folders));
     }
     records.extend(second_names::add(&tree, &request, &files, &others));
-    let rewritten = (files.iter()).filter(|file| matches!(file.state, FileState::Rewritten(..)));
+    let rewritten = files
+        .iter()
+        .filter(|file| matches!(file.state, FileState::Rewritten(..)));
     let stale = rewritten.flat_map(|file| file.names.iter().map(|name| tree.root.join(name)));
     links::examine(
         &tree,

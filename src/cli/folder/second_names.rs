@@ -25,7 +25,9 @@ pub(super) fn add(
 ) -> Vec<Record> {
     let is_done =
         |file: &&TreeFile| matches!(file.state, FileState::Fit(_) | FileState::Rewritten(..));
-    let links = (others.iter()).filter(|entry| entry.metadata.is_symlink() && !entry.is_excluded);
+    let links = others
+        .iter()
+        .filter(|entry| entry.metadata.is_symlink() && !entry.is_excluded);
     let names = files.iter().filter(is_done).flat_map(|file| &file.names);
     let missing = names
         .chain(links.map(|link| &link.name))

@@ -53,7 +53,9 @@ pub(super) fn damaged(why: impl std::fmt::Display) -> Error {
 }
 
 fn number(value: u64) -> Result<usize> {
-    (usize::try_from(value).ok().filter(|_| value < MAX_ADDRESS))
+    usize::try_from(value)
+        .ok()
+        .filter(|_| value < MAX_ADDRESS)
         .ok_or_else(|| damaged("an address or size is out of range"))
 }
 
@@ -139,7 +141,10 @@ impl<'a> Elf<'a> {
                 ));
             }
         }
-        let headers = (self.header.program_headers(LE, self.bytes)).map_err(damaged)?;
+        let headers = self
+            .header
+            .program_headers(LE, self.bytes)
+            .map_err(damaged)?;
         if !(1..=MAX_SEGMENTS).contains(&headers.len()) {
             return Err(invalid!(
                 "the file has {} program headers; the limits are 1 and {MAX_SEGMENTS}",

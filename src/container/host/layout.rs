@@ -94,10 +94,12 @@ impl<'a> HostLayout<'a> {
             } else if growth == 0 || self.elf.kind() == elf::ET_REL {
                 let room = section.size + growth.next_multiple_of(PAGE);
                 let offset = row.splice(&mut self.splices, section.in_file(), room);
-                (self.moved).push((MovedSection::row(pair, section.address), offset));
+                self.moved
+                    .push((MovedSection::row(pair, section.address), offset));
             } else {
                 let dropped = segments::split_around(self.elf, &mut self.segments, section)?;
-                (self.splices).push(section.in_file(), &[], section.size - dropped);
+                self.splices
+                    .push(section.in_file(), &[], section.size - dropped);
                 self.vacated.push(section.in_file());
                 leaving.push(pair);
             }
@@ -109,9 +111,13 @@ impl<'a> HostLayout<'a> {
     fn shift_sections(&mut self, is_chosen: impl Fn(&HostSection) -> bool) {
         let shifted = |offset| self.splices.new_offset(offset) as u64;
         for section in self.elf.sections.iter().filter(|s| is_chosen(s)) {
-            (self.sections[section.index].sh_offset).set(LE, shifted(section.offset));
+            self.sections[section.index]
+                .sh_offset
+                .set(LE, shifted(section.offset));
         }
-        (self.header.e_shoff).set(LE, shifted(self.elf.section_table().start));
+        self.header
+            .e_shoff
+            .set(LE, shifted(self.elf.section_table().start));
     }
 
     /// Adds the segment for the rows that are `leaving`, and for the tables that make way.
@@ -123,7 +129,9 @@ impl<'a> HostLayout<'a> {
         for segment in &mut self.segments {
             segment.offset = self.splices.new_offset(segment.offset);
         }
-        (self.header.e_phoff).set(LE, self.splices.new_offset(table.start) as u64);
+        self.header
+            .e_phoff
+            .set(LE, self.splices.new_offset(table.start) as u64);
         let added = self.insert_content(old, leaving);
         self.shift_sections(|section| !section.is_allocated());
 
@@ -150,7 +158,8 @@ impl<'a> HostLayout<'a> {
         }
         // Loadable segments must be listed in the order of their addresses.
         let last_load = self.segments.iter().rposition(Segment::is_load);
-        (self.segments).insert(last_load.map_or(0, |last| last + 1), added);
+        self.segments
+            .insert(last_load.map_or(0, |last| last + 1), added);
         self.header.e_phnum.set(LE, self.segments.len() as u16);
         Ok(())
     }
@@ -160,13 +169,16 @@ impl<'a> HostLayout<'a> {
         let loaded = old.iter().filter(|segment| segment.file_size > 0);
         let loaded_end = loaded.fold(0, |end, segment| segment.in_file().end.max(end));
         let pieces = self.elf.sections.iter().map(HostSection::in_file);
-        let at = (pieces.chain([self.elf.section_table()]))
+        let at = pieces
+            .chain([self.elf.section_table()])
             .filter(|piece| !piece.is_empty() && piece.start < loaded_end)
             .fold(loaded_end, |end, piece| piece.end.max(end));
         let first = self.splices.new_offset(at);
         let offset = first.next_multiple_of(PAGE);
         let loads = old.iter().filter(|segment| segment.is_load());
-        let address = (loads.fold(0, |end, s| s.in_memory().end.max(end))).next_multiple_of(PAGE);
+        let address = loads
+            .fold(0, |end, s| s.in_memory().end.max(end))
+            .next_multiple_of(PAGE);
 
         // Pads until the next byte lies as `old` did within a page, which keeps any alignment.
         let pad_like = |splices: &mut Splices, old: usize| {
@@ -176,7 +188,8 @@ impl<'a> HostLayout<'a> {
         for pair @ (_, row) in leaving {
             pad_like(&mut self.splices, 0);
             let start = row.splice(&mut self.splices, at..at, row.size());
-            (self.moved).push((MovedSection::row(pair, address + (start - offset)), start));
+            self.moved
+                .push((MovedSection::row(pair, address + (start - offset)), start));
         }
         if !self.evicted.0.is_empty() {
             let tables = &self.elf.bytes[self.evicted.0.clone()];

@@ -92,7 +92,9 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     ) else {
         return Ok(None);
     };
-    if (elf.sections.iter())
+    if elf
+        .sections
+        .iter()
         .any(|section| section.name == b".llvm.lto" && !section.bytes.is_empty())
     {
         return Err(refused!(
@@ -100,7 +102,9 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
              rewrite the file that it is linked into"
         ));
     }
-    let mut rewritten: Vec<Rewritten> = (carriers.into_iter().zip(results))
+    let mut rewritten: Vec<Rewritten> = carriers
+        .into_iter()
+        .zip(results)
         .filter_map(|(section, row)| Some((section, row?)))
         .collect();
     rewritten.sort_by_key(|(section, _)| section.offset);
@@ -122,7 +126,7 @@ fn rewrite_row<'a>(section: &HostSection<'a>, scope: &mut Scope) -> Result<Optio
 /// Searches all that we do not rebuild: the other sections, and what lies between and behind them.
 fn search_the_rest(elf: &Elf, has_carrier: bool, scope: &mut Scope) -> Result<()> {
     // `-fgpu-rdc` gives each target a section of its own, named by the bundle magic and an ID.
-    let unlinked = (elf.sections.iter()).filter_map(|s| {
+    let unlinked = elf.sections.iter().filter_map(|s| {
         Some((
             s,
             Gpu::of_image(s.bytes, s.name.strip_prefix(bundle::MAGIC)?),
@@ -164,7 +168,10 @@ fn search_the_rest(elf: &Elf, has_carrier: bool, scope: &mut Scope) -> Result<()
         .ok()
         .filter(|_| has_carrier)
         .unwrap_or_default();
-    let known = (elf.sections.iter().map(HostSection::in_file))
+    let known = elf
+        .sections
+        .iter()
+        .map(HostSection::in_file)
         .chain(loaded.iter().map(elf::Segment::in_file));
     for gap in gaps(0..elf.bytes.len(), known) {
         let place = format!("{}, outside its sections", describe(elf.bytes));

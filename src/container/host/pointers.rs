@@ -120,7 +120,7 @@ impl<'a> MovedSection<'a> {
         let Some(row) = self.row else {
             return self.address.checked_add(offset);
         };
-        let started = (row.parts).partition_point(|p| {
+        let started = row.parts.partition_point(|p| {
             p.span.old.start < offset || (p.span.old.start == offset && !as_end)
         });
         let new = match row.parts[..started].last().map(|part| &part.span) {
@@ -262,7 +262,8 @@ impl<'a> PointerSearch<'a> {
             self.repairs
                 .words
                 .extend([(row + 8, new), (row + 16, end - new)]);
-            (self.symbols).insert((table.index, number.0), (moved, old, new));
+            self.symbols
+                .insert((table.index, number.0), (moved, old, new));
         }
         Ok(())
     }
@@ -303,7 +304,10 @@ impl<'a> PointerSearch<'a> {
         match kind {
             elf::R_X86_64_64 => self.pointers.push(HostPointer {
                 place: match self.elf.kind() {
-                    elf::ET_REL => (self.elf.sections.get(section.header.sh_info(LE) as usize))
+                    elf::ET_REL => self
+                        .elf
+                        .sections
+                        .get(section.header.sh_info(LE) as usize)
                         .and_then(|home| (offset < home.bytes.len()).then(|| home.offset + offset)),
                     _ => self.file_offset(offset),
                 },
@@ -371,8 +375,11 @@ impl<'a> PointerSearch<'a> {
 
     /// Gives each pointer its new value.
     fn resolve(mut self) -> Result<Repairs> {
-        let placed =
-            || (self.pointers.iter()).filter_map(|pointer| Some((pointer.place?, pointer)));
+        let placed = || {
+            self.pointers
+                .iter()
+                .filter_map(|pointer| Some((pointer.place?, pointer)))
+        };
         let values: HashMap<_, _> = placed()
             .map(|(place, pointer)| (place, pointer.old))
             .collect();
@@ -400,7 +407,9 @@ impl<'a> PointerSearch<'a> {
                 PointerSource::Relative { addend } => ([addend, copy], new),
                 PointerSource::Word { .. } => ([None, copy], new),
             };
-            (self.repairs.words).extend(fields.into_iter().flatten().map(|at| (at, value)));
+            self.repairs
+                .words
+                .extend(fields.into_iter().flatten().map(|at| (at, value)));
         }
         Ok(self.repairs)
     }
@@ -458,5 +467,7 @@ pub(super) fn holding<'a, 'b>(
     address: usize,
 ) -> Option<&'a MovedSection<'b>> {
     let below = moved.partition_point(|moved| moved.section.address <= address);
-    (moved[..below].last()).filter(|moved| moved.section.in_memory().contains(&address))
+    moved[..below]
+        .last()
+        .filter(|moved| moved.section.in_memory().contains(&address))
 }

@@ -45,24 +45,28 @@ impl References {
             return Self::default();
         }
         let named = |name: &[u8]| elf.sections.iter().find(|section| section.name == name);
-        let tables = (elf
+        let tables = elf
             .sections
             .iter()
-            .filter(|s| segments::is_movable(s) && s.size > 0))
-        .map(|section| MovedSection::table(section, section.address));
+            .filter(|s| segments::is_movable(s) && s.size > 0)
+            .map(|section| MovedSection::table(section, section.address));
         let rows = rewritten
             .iter()
             .map(|pair| MovedSection::row(pair, pair.0.address));
         let mut scan = Scan {
             watched: rows.chain(tables).collect(),
             is_fixed: elf.kind() == ET_EXEC,
-            offset_table: (named(b".got.plt").or_else(|| named(b".got"))).map(|got| got.address),
+            offset_table: named(b".got.plt")
+                .or_else(|| named(b".got"))
+                .map(|got| got.address),
         };
         scan.watched.sort_by_key(|moved| moved.section.address);
         let is_data =
             |s: &HostSection| s.is_allocated() && s.kind() == SHT_PROGBITS && !holds_device_code(s);
-        let sections =
-            (elf.sections.iter()).filter(|s| s.is_code() || (scan.is_fixed && is_data(s)));
+        let sections = elf
+            .sections
+            .iter()
+            .filter(|s| s.is_code() || (scan.is_fixed && is_data(s)));
         let pieces =
             sections.flat_map(|s| (0..s.bytes.len()).step_by(PIECE).map(move |at| (s, at)));
         let found = pieces

@@ -53,9 +53,13 @@ pub(super) fn split_around(
     }
 
     let table = elf.segment_table(elf.header.e_phnum.get(object::LittleEndian).into());
-    let table = (whole.in_file().contains(&table.start))
+    let table = whole
+        .in_file()
+        .contains(&table.start)
         .then(|| whole.address..whole.address + (table.end - whole.offset));
-    let neighbours = (elf.sections.iter())
+    let neighbours = elf
+        .sections
+        .iter()
         .filter(|section| section.is_allocated() && section.index != leaving.index)
         .map(HostSection::in_memory)
         .chain(table.clone())
@@ -106,7 +110,8 @@ pub(super) fn in_the_way(
     let no_room = |why: &str| refused!("there is no room for another program header: {why}");
     let holds_table = |s: &&Segment| s.is_load() && s.in_file().contains(&table.start);
     let holder = segments.iter().find(holds_table);
-    let holder = (holder.filter(|holder| holder.in_file().end >= table.end))
+    let holder = holder
+        .filter(|holder| holder.in_file().end >= table.end)
         .ok_or_else(|| no_room("the table does not lie well inside a segment"))?;
 
     if overlap(table, &elf.section_table()) {
@@ -119,8 +124,13 @@ pub(super) fn in_the_way(
     };
 
     // A note segment can span several sections, and must stay in one piece.
-    let described = (segments.iter()).filter(|s| !s.is_load() && s.kind != elf::PT_PHDR);
-    let mut pieces: Vec<_> = (elf.sections.iter().map(HostSection::in_file))
+    let described = segments
+        .iter()
+        .filter(|s| !s.is_load() && s.kind != elf::PT_PHDR);
+    let mut pieces: Vec<_> = elf
+        .sections
+        .iter()
+        .map(HostSection::in_file)
         .chain(described.map(Segment::in_file))
         .filter(|piece| !piece.is_empty() && piece.end > table.start)
         .collect();
@@ -136,7 +146,10 @@ pub(super) fn in_the_way(
 
     let mut block: Option<Range<usize>> = None;
     for group in groups {
-        let mut sections = (elf.sections.iter()).filter(|s| overlap(&s.in_file(), &group));
+        let mut sections = elf
+            .sections
+            .iter()
+            .filter(|s| overlap(&s.in_file(), &group));
         let obstacle = match sections.find(|section| !is_movable(section)) {
             Some(section) => Some(printable(section.name)),
             None => (group.start < table.start || group.end > holder.in_file().end)

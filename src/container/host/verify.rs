@@ -43,7 +43,10 @@ pub(super) fn check(
     written: &Written,
 ) -> Result<()> {
     let after = HostImage::read(old, &written.bytes).map_err(unreadable)?;
-    let rows: HashMap<_, _> = (rewritten.iter().map(|(old, new)| (old.index, new))).collect();
+    let rows: HashMap<_, _> = rewritten
+        .iter()
+        .map(|(old, new)| (old.index, new))
+        .collect();
     for (old, new) in old.sections.iter().zip(&after.file.sections).skip(1) {
         let content = after.content(new).map_err(unreadable)?;
         if let Some(row) = rows.get(&old.index) {
@@ -206,7 +209,9 @@ impl<'a> HostImage<'a> {
         if !is_sound || !file.has_loads_in_order() {
             return Err("its loadable segments overlap, or are out of order or misaligned".into());
         }
-        let mut sections = (file.sections.iter())
+        let mut sections = file
+            .sections
+            .iter()
             .filter(|s| s.is_alloc() && s.sh_type != SHT_NOBITS && s.sh_size > 0);
         if !sections.all(|s| {
             file.loads()
@@ -235,7 +240,9 @@ impl<'a> HostImage<'a> {
         {
             // The repair finds these tables by their sections.
             let is_section = |kind, offset: usize| {
-                (self.file.sections.iter())
+                self.file
+                    .sections
+                    .iter()
                     .any(|s| (s.sh_type, s.sh_offset) == (kind, offset as u64))
             };
             let mut tags = self.file.segments.iter().filter(|s| s.p_type == PT_DYNAMIC);
@@ -258,11 +265,17 @@ impl<'a> HostImage<'a> {
                     if self.is_out_of_range(&symbol) {
                         return Err("a wrapper's symbol is out of range".into());
                     }
-                    *value = (addend.filter(|_| is_here)).map(|a| a.wrapping_add(symbol.st_value));
+                    *value = addend
+                        .filter(|_| is_here)
+                        .map(|a| a.wrapping_add(symbol.st_value));
                 }
             }
         }
-        let mut loaded: Vec<_> = (self.file.sections.iter().enumerate())
+        let mut loaded: Vec<_> = self
+            .file
+            .sections
+            .iter()
+            .enumerate()
             .filter(|(_, s)| s.is_alloc() && s.sh_type != SHT_NOBITS && s.sh_size > 0)
             .collect();
         loaded.sort_by_key(|(_, section)| section.sh_addr);
@@ -289,8 +302,9 @@ impl<'a> HostImage<'a> {
                     let table = table.filter(|table| table.sh_type == SHT_SYMTAB);
                     let table = table.ok_or("relocations have no symbol table")?;
                     let symbol = self.symbol(table.sh_offset as usize, &relocation)?;
-                    let offset =
-                        (symbol.st_value).wrapping_add_signed(relocation.r_addend.unwrap_or(0));
+                    let offset = symbol
+                        .st_value
+                        .wrapping_add_signed(relocation.r_addend.unwrap_or(0));
                     let home = self.file.sections.get(symbol.st_shndx);
                     let home =
                         home.filter(|_| ![0, SHN_XINDEX as usize].contains(&symbol.st_shndx));

@@ -128,7 +128,8 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
             scope.admit(payload.size)?;
             kpack.expand(payload, &mut buffers.old)?;
             let new = rewrite_image(&buffers.old, role, scope)?;
-            (new.map(|new| kpack.pack(payload, &new, &mut buffers.old))).transpose()
+            new.map(|new| kpack.pack(payload, &new, &mut buffers.old))
+                .transpose()
         },
     ) else {
         return Ok(None);
@@ -271,7 +272,9 @@ impl<'a> Kpack<'a> {
         if payload.stored.is_empty() && payload.size == 0 {
             return Ok(());
         }
-        (self.codec.expand(self.stored(payload), payload.size, plain)).map_err(damaged)
+        self.codec
+            .expand(self.stored(payload), payload.size, plain)
+            .map_err(damaged)
     }
 
     /// Compresses `plain` as `old` was, and reads it back through `buffer`.
@@ -281,7 +284,9 @@ impl<'a> Kpack<'a> {
             .pack(self.stored(old), plain)
             .map_err(unreadable)?;
         buffer.clear();
-        (self.codec.expand(&packed, plain.len(), buffer)).map_err(unreadable)?;
+        self.codec
+            .expand(&packed, plain.len(), buffer)
+            .map_err(unreadable)?;
         confirm(buffer == plain, "the payload expands to the new code")?;
         Ok((packed, plain.len()))
     }

@@ -151,7 +151,10 @@ impl Kpack<'_> {
     /// Lists the strict copies in `toc`, and their target IDs in `gfx_arches`.
     fn add_entries(&self, results: &Results) -> Vec<TableEdit> {
         let mut edits = Vec::new();
-        for added in (results.added).chunk_by(|a, b| a.0.by_gpu.range() == b.0.by_gpu.range()) {
+        for added in results
+            .added
+            .chunk_by(|a, b| a.0.by_gpu.range() == b.0.by_gpu.range())
+        {
             let pairs = added.iter().map(|&(entry, ordinal)| {
                 let fields =
                     self.fields_for(entry, ordinal, results.new_size(ordinal).unwrap_or(0));
@@ -237,7 +240,9 @@ impl Kpack<'_> {
         };
         let mut entries = listed(self);
         entries.extend(
-            (results.added.iter())
+            results
+                .added
+                .iter()
                 .map(|&(entry, ordinal)| (entry.name, strict_name(entry), ordinal)),
         );
         confirm(

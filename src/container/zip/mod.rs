@@ -141,7 +141,9 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
 /// so each gets a copy.
 fn copies<'a>(zip: &'a Zip, scope: &Scope) -> Vec<Duplicate<'a>> {
     let request = scope.settings().request;
-    let wanted = (zip.members.iter())
+    let wanted = zip
+        .members
+        .iter()
         .filter_map(|member| Some((second_name(member.name, request)?, member)));
     let mut wanted: BTreeMap<_, _> = wanted.filter(|_| !scope.is_sealed()).collect();
     for member in &zip.members {

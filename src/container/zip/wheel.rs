@@ -9,7 +9,8 @@ use crate::error::{Result, invalid, printable, refused};
 const MAX_LINK: u64 = 4096;
 
 pub(super) fn is_record(name: &[u8]) -> bool {
-    (name.strip_suffix(b".dist-info/RECORD")).is_some_and(|stem| !stem.contains(&b'/'))
+    name.strip_suffix(b".dist-info/RECORD")
+        .is_some_and(|stem| !stem.contains(&b'/'))
 }
 
 /// The index of the member that is the wheel's `RECORD`; `None` if it is no wheel.

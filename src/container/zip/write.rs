@@ -48,7 +48,8 @@ impl PackedMember {
             Codec::Deflate => deflate(bytes),
             // A zip file has the encoder's version and the size of the options where `.lzma` has none,
             // and lacks the plain size that follows them there.
-            Codec::Lzma => (codec.pack(old, bytes))
+            Codec::Lzma => codec
+                .pack(old, bytes)
                 .map(|lzma| [&old[..LZMA_HEADER_SIZE - 5], &lzma[..5], &lzma[13..]].concat()),
             _ => codec.pack(old, bytes),
         };
@@ -86,7 +87,9 @@ pub(super) fn write(
     let is_mappable = |member: &ZipMember| member.codec() == Some(Codec::Stored) && member.size > 0;
     let is_padded = |member: &ZipMember| integer(input, member.header + 28, 2) > Some(0);
     let is_aligned = members.iter().any(is_padded)
-        && (members.iter()).all(|m| !is_mappable(m) || m.data.start % ALIGNMENT == 0);
+        && members
+            .iter()
+            .all(|m| !is_mappable(m) || m.data.start % ALIGNMENT == 0);
     let mut entries = vec![Vec::new(); members.len()];
     let mut output = Vec::new();
     let new_data: usize = replaced.iter().flatten().map(|new| new.data.len()).sum();

@@ -40,7 +40,9 @@ impl Instruction {
     }
 
     fn operand_texts(&self, row: &OpcodeRow) -> Vec<String> {
-        let mut texts: Vec<_> = (row.explicit.iter())
+        let mut texts: Vec<_> = row
+            .explicit
+            .iter()
             .filter_map(|slot| Some(self.operand_text(slot, self.operand(slot)?)))
             .collect();
         for immediate in row.immediates {

@@ -68,7 +68,11 @@ fn run(arguments: RunArguments) -> Result<ExitCode> {
             .stepping
             .map(|stepping| (variables::STEPPING, stepping.into())),
     );
-    environment.extend((arguments.no_trap_unpatchable).then(|| (variables::TRAPS, "0".into())));
+    environment.extend(
+        arguments
+            .no_trap_unpatchable
+            .then(|| (variables::TRAPS, "0".into())),
+    );
     environment.extend(arguments.log.then(|| (variables::LOG, "1".into())));
     environment.extend(dump.clone().map(|folder| (variables::DUMP, folder.into())));
 

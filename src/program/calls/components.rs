@@ -122,7 +122,9 @@ impl Program<'_> {
     pub fn live_vgprs_after(&self, site: u64) -> Registers {
         let component = self.component(self.unit_at(site));
         let solve = || WaveLiveness::<Effect>::new(self, self.units_of(component));
-        let sites = (component.live_after_sites).get_or_init(|| solve().after_sites(self));
+        let sites = component
+            .live_after_sites
+            .get_or_init(|| solve().after_sites(self));
         sites.get(&site).unwrap_or(&Registers::ALL).only_vectors()
     }
 
@@ -208,7 +210,10 @@ impl Program<'_> {
 impl Analysis<'_> {
     /// One more than the highest VGPR that the unit names. An unknown bank counts as bank 0.
     fn vgpr_count(&self) -> u16 {
-        let all = (self.blocks().iter()).flat_map(|block| self.instructions(block));
+        let all = self
+            .blocks()
+            .iter()
+            .flat_map(|block| self.instructions(block));
         let counts = all.filter_map(|(address, instruction)| {
             let mode = self.modes(address).known().unwrap_or(0);
             Some(Registers::of(&instruction?, Some(mode), |_| true).vgpr_count())

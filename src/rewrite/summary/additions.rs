@@ -5,33 +5,16 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::instructions;
-use crate::isa::{Instruction, Op, op};
+use crate::isa::Instruction;
 use crate::layout::{Layout, LayoutInput, Old, SpanKind};
 use crate::program::Analysis;
 use crate::report::{Additions, ObjectReport};
 use crate::rules::entry::KernelEntry;
 
-fn is_wait(op: Op) -> bool {
-    matches!(
-        op,
-        op::S_WAIT_ALU
-            | op::S_WAIT_IDLE
-            | op::S_WAIT_LOADCNT
-            | op::S_WAIT_STORECNT
-            | op::S_WAIT_XCNT
-            | op::S_WAIT_DSCNT
-            | op::S_WAIT_KMCNT
-            | op::S_WAIT_LOADCNT_DSCNT
-            | op::S_WAIT_STORECNT_DSCNT
-            | op::S_WAIT_ASYNCCNT
-            | op::S_WAIT_TENSORCNT
-    )
-}
-
 /// How many instructions there are, and how many of them are waits.
 fn count(code: impl Iterator<Item = Instruction>) -> (u64, u64) {
     code.fold((0, 0), |(all, waits), instruction| {
-        (all + 1, waits + u64::from(is_wait(instruction.op())))
+        (all + 1, waits + u64::from(instruction.op().is_wait()))
     })
 }
 
@@ -50,9 +33,9 @@ impl Additions {
 }
 
 /// `layout` is `None` if nothing changes.
-pub fn describe_additions(job: LayoutInput, layout: Option<&Layout>, report: &mut ObjectReport) {
-    let program = job.program;
-    let mut entries: Vec<&KernelEntry> = job.entries.iter().collect();
+pub fn describe_additions(input: LayoutInput, layout: Option<&Layout>, report: &mut ObjectReport) {
+    let program = input.program;
+    let mut entries: Vec<&KernelEntry> = input.entries.iter().collect();
     entries.sort_by_key(|entry| program.unit_at(entry.body));
     let by_unit = entries.par_chunk_by(|a, b| program.unit_at(a.body) == program.unit_at(b.body));
     let counted = by_unit.flat_map_iter(|entries| {
@@ -64,7 +47,9 @@ pub fn describe_additions(job: LayoutInput, layout: Option<&Layout>, report: &mu
             let next = blocks.get(blocks.partition_point(|block| block.end <= address));
             next.is_some_and(|block| block.start <= address)
         };
-        (entries.iter()).map(move |&entry| (entry, of_patches(job, entry, &is_in_loop)))
+        entries
+            .iter()
+            .map(move |&entry| (entry, of_patches(input, entry, &is_in_loop)))
     });
     for (entry, patches) in counted.collect::<Vec<_>>() {
         for position in entry.kernels.clone() {
@@ -92,14 +77,14 @@ fn inline_prologue(layout: &Layout, entry: &KernelEntry) -> Option<&'static [u32
 }
 
 fn of_patches(
-    job: LayoutInput,
+    input: LayoutInput,
     entry: &KernelEntry,
     is_in_loop: &impl Fn(u64) -> bool,
 ) -> Additions {
-    let program = job.program;
+    let program = input.program;
     let own_code = entry.body..program.function_at(entry.body).range.end;
     let mut added = Additions::default();
-    for (edit, words) in job.plan.within(program, own_code) {
+    for (edit, words) in input.plan.within(program, own_code) {
         let replaced = edit.address..edit.address + u64::from(edit.old_size);
         let old = instructions(program.text.of(edit.address).bytes(replaced));
         added.add(old, words, is_in_loop(edit.address));

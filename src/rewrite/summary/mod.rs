@@ -126,28 +126,30 @@ fn count_sites<'a>(edits: impl Iterator<Item = &'a Edit>) -> BTreeMap<&'static s
         .into_iter()
         .enumerate()
         .filter(|(_, count)| *count > 0);
-    (counts.flat_map(|(position, count)| rules::names(1 << position).zip([count]))).collect()
+    counts
+        .flat_map(|(position, count)| rules::names(1 << position).zip([count]))
+        .collect()
 }
 
-pub fn describe_plan(job: LayoutInput, report: &mut ObjectReport) {
-    let program = job.program;
+pub fn describe_plan(input: LayoutInput, report: &mut ObjectReport) {
+    let program = input.program;
     let of_entry = |entry: &KernelEntry| {
         let range = entry.body..program.function_at(entry.body).range.end;
-        count_sites(job.plan.within(program, range).map(|(edit, _)| edit))
+        count_sites(input.plan.within(program, range).map(|(edit, _)| edit))
     };
     let sites: Vec<_>;
     (report.sites, sites) = rayon::join(
-        || count_sites(job.plan.edits()),
-        || job.entries.par_iter().map(of_entry).collect(),
+        || count_sites(input.plan.edits()),
+        || input.entries.par_iter().map(of_entry).collect(),
     );
-    for (entry, sites) in job.entries.iter().zip(sites) {
+    for (entry, sites) in input.entries.iter().zip(sites) {
         for kernel in &mut report.kernels[entry.kernels.clone()] {
             kernel.sites.clone_from(&sites);
         }
     }
     let unknown = program.scan.undecodable.iter();
     let unknown = unknown.map(|&address| (address, "copied, but it is no known instruction"));
-    let notices = job.plan.notices().chain(unknown);
+    let notices = input.plan.notices().chain(unknown);
     report.notices = first_notices(notices, |(at, notice)| {
         format!("{}: {notice}", program.describe(at))
     });
@@ -163,17 +165,20 @@ fn first_notices<T>(mut all: impl Iterator<Item = T>, text: impl Fn(T) -> String
 }
 
 pub fn describe_result(
-    job: LayoutInput,
+    input: LayoutInput,
     layout: &Layout,
     updates: &[KernelUpdate],
     report: &mut ObjectReport,
 ) {
-    let (program, map) = (job.program, layout.map());
+    let (program, map) = (input.program, layout.map());
     report.placement = Some(layout.placement);
     report.displacement_declined.clone_from(&layout.declined);
-    let size =
-        |old: &Range<u64>| (map.end(Old(old.end)).0).saturating_sub(map.start(Old(old.start)).0);
-    for entry in job.entries {
+    let size = |old: &Range<u64>| {
+        map.end(Old(old.end))
+            .0
+            .saturating_sub(map.start(Old(old.start)).0)
+    };
+    for entry in input.entries {
         let code_bytes = size(&body(program, entry));
         for position in entry.kernels.clone() {
             let (old, update) = (&program.object.kernels[position], &updates[position]);
@@ -186,8 +191,10 @@ pub fn describe_result(
             };
             kernel.entry.new = layout.display_address(Old(old.entry), layout.entry_of(position));
             kernel.code_bytes.new = code_bytes;
-            kernel.sgprs =
-                (kernel.sgprs.zip(update.sgpr_count)).map(|(old, new)| Change { new, ..old });
+            kernel.sgprs = kernel
+                .sgprs
+                .zip(update.sgpr_count)
+                .map(|(old, new)| Change { new, ..old });
             kernel.vgprs.new = update.descriptor.vgprs().into();
             kernel.waves_per_simd.new = waves_per_simd(update.descriptor.vgprs()).into();
             let figures = [

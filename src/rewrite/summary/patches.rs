@@ -12,8 +12,8 @@ use crate::unpatchable::trap_words;
 use crate::{rules, source_lines};
 
 /// Each patched site, prologue, stub and thunk, read back from the written code.
-pub fn patches(job: LayoutInput, layout: &Layout, image: &mut Image) -> Vec<Patch> {
-    let program = job.program;
+pub fn patches(input: LayoutInput, layout: &Layout, image: &mut Image) -> Vec<Patch> {
+    let program = input.program;
     let mut analyses = Analyses::new(program);
     let mut patches = Vec::new();
     for section in &layout.map().sections {
@@ -54,7 +54,10 @@ pub fn patches(job: LayoutInput, layout: &Layout, image: &mut Image) -> Vec<Patc
 pub fn add_traps(program: &Program, addresses: &[u64], report: &mut ObjectReport) {
     let mut analyses = Analyses::new(program);
     let traps = report.traps.iter().filter_map(|trap| {
-        let address = (trap.site.code_address).filter(|at| addresses.binary_search(at).is_ok())?;
+        let address = trap
+            .site
+            .code_address
+            .filter(|at| addresses.binary_search(at).is_ok())?;
         let new = bytemuck::cast_slice(trap_words(program, address));
         let old = program
             .text
@@ -93,7 +96,10 @@ fn of_span(analyses: &mut Analyses, layout: &Layout, span: &Span, new: &[u8]) ->
     let mut patch = new_patch(program, &rule, address, old, new, mode);
     patch.address.new = layout.display_address(span.old, span.new);
     if old.is_empty() && matches!(span.kind, SpanKind::Rules(_)) {
-        patch.next = (program.text.fetch(address)).map(|next| with_physical_vgprs(&next, mode));
+        patch.next = program
+            .text
+            .fetch(address)
+            .map(|next| with_physical_vgprs(&next, mode));
     }
     Some(patch)
 }
@@ -123,7 +129,10 @@ fn finish(program: &Program, mut patches: Vec<Patch>) -> Vec<Patch> {
     patches.sort_by_key(|patch| patch.code_address);
     let addresses: Vec<u64> = patches.iter().map(|patch| patch.code_address).collect();
     let lines = source_lines::find(program.object, &addresses);
-    (patches.iter_mut().zip(lines)).for_each(|(patch, line)| patch.source = line);
+    patches
+        .iter_mut()
+        .zip(lines)
+        .for_each(|(patch, line)| patch.source = line);
     patches
 }
 

@@ -1,10 +1,10 @@
-//! What must have become of an address in debug data.
+//! The value that each address in debug data must have in the result.
 //!
 //! A linker points the data of discarded code at 0 or 1 but keeps its lengths, which may reach into
 //! real code. So it is the start of each range, sequence or list that decides whether it moves.
 //!
-//! A relocatable object has no addresses. Its output is read as if linked with the code where the
-//! spans say, and all else where the input's made-up addresses have it.
+//! A relocatable object has no addresses. Its output is read as if it were linked, with the code
+//! where the spans say and all else at the input's synthetic addresses.
 
 use super::Number;
 use crate::layout::{New, Old};
@@ -17,7 +17,7 @@ pub struct AddressChecker<'a> {
     functions: Vec<u64>,
 }
 
-/// A start in code, which the addresses behind it follow.
+/// The start of a range, sequence or list in code. The later addresses are checked relative to it.
 #[derive(Clone, Copy)]
 pub struct Anchor {
     start: Number,
@@ -62,19 +62,20 @@ impl<'a> AddressChecker<'a> {
         }
     }
 
-    /// Where the code that started at an address starts, if there was any.
+    /// The new start of the code that started at an address, if any did.
     fn start(&self, old: u64) -> Option<u64> {
         let code = self.versions.moves.holding(Old(old))?;
         Some(code.as_claimed(code.place(Old(old), Side::Start)).0)
     }
 
-    /// Where the code that ended at an address ends, if there was any.
+    /// The new end of the code that ended at an address, if any did.
     fn end(&self, old: u64) -> Option<u64> {
         let code = self.versions.moves.holding(Old(old) - 1)?;
         Some(code.as_claimed(code.place(Old(old), Side::End)).0)
     }
 
-    /// Where an address that stands alone goes. One outside code stays.
+    /// The new value of an address that is part of no range. An address outside code does not
+    /// change.
     pub fn place(&self, old: u64) -> u64 {
         self.start(old).or_else(|| self.end(old)).unwrap_or(old)
     }
@@ -87,7 +88,8 @@ impl<'a> AddressChecker<'a> {
         }
     }
 
-    /// Checks an address that stands alone, and returns its anchor if it is in code or at its end.
+    /// Checks an address that is part of no range. Returns its anchor if it is in code or at its
+    /// end.
     pub fn check(&self, address: Number) -> Check<Option<Anchor>> {
         let moves = &self.versions.moves;
         let old = address.old;
@@ -102,7 +104,7 @@ impl<'a> AddressChecker<'a> {
         }))
     }
 
-    /// Checks an address that belongs to an earlier start. It never comes to lie before that.
+    /// Checks an address that belongs to an anchor. Its new value never lies before the anchor's.
     pub fn check_behind(&self, anchor: Option<Anchor>, address: Number) -> Check {
         let Some(Anchor { start, limit }) = anchor else {
             return self.require(address, address.is_unchanged());
@@ -118,7 +120,7 @@ impl<'a> AddressChecker<'a> {
     }
 
     pub fn check_range(&self, start: Number, end: Number) -> Check<Option<Anchor>> {
-        // What starts where the code ends is data.
+        // Anything that starts at the end of the code is data.
         let anchor =
             match self.versions.moves.holding(Old(start.old)).is_none() && start.old < end.old {
                 true => self.check_behind(None, start).map(|()| None)?,
@@ -130,7 +132,7 @@ impl<'a> AddressChecker<'a> {
     fn require(&self, address: Number, holds: bool) -> Check {
         ensure!(
             holds,
-            "what it said of {:#x} did not follow the code",
+            "its reference to {:#x} did not follow the code",
             self.versions.old.display_address(address.old)
         );
         Ok(())

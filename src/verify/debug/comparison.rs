@@ -1,7 +1,7 @@
 //! Compares the two versions of one section.
 //!
-//! A walk reads the old bytes. Each field that it takes through this type is paired with the new
-//! one at the corresponding place, and is then the walk's to check. All other bytes are compared.
+//! A walk parses the old bytes. When it takes a field through this type, it gets the old and the
+//! new value, and must check them itself. All bytes that no walk takes must be equal.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -39,7 +39,7 @@ impl<'a> Comparison<'a> {
         section
     }
 
-    /// Runs a check, and names the section in its objection.
+    /// Runs a check, and names the section in the message if it fails.
     pub fn walk<T>(&mut self, check: impl FnOnce(&mut Self) -> Check<T>) -> Check<T> {
         check(self).map_err(|flaw| format!("{}: {flaw}", self.versions.name))
     }
@@ -76,7 +76,9 @@ impl<'a> Comparison<'a> {
     /// Whether a new offset lies in bytes that stand for no old ones.
     pub fn is_inserted(&self, offset: u64) -> bool {
         let position = self.resized.partition_point(|(_, new)| new.end <= offset);
-        (self.resized.get(position)).is_some_and(|(old, new)| old.is_empty() && new.start <= offset)
+        self.resized
+            .get(position)
+            .is_some_and(|(old, new)| old.is_empty() && new.start <= offset)
     }
 
     pub fn output_at(&self, offset: u64) -> Check<&'a [u8]> {
@@ -142,7 +144,7 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    /// Takes the length of a contribution, and returns where that says its end is.
+    /// Takes the length field of a contribution, and returns the end that it declares.
     pub fn end_of(&mut self, contribution: &ReadContribution<'a>) -> Check<Number> {
         let ReadContribution {
             mut length, body, ..
@@ -183,7 +185,7 @@ impl<'a> Comparison<'a> {
             .then(|| link.is_some_and(|link| link.is_to_code && link.is_stored_in(self.input())))
     }
 
-    /// The new target of an old relocation, unless its field means something more particular.
+    /// The new target of an old relocation, unless a walk gives its field another meaning.
     pub fn target_for(&self, link: &Link) -> u64 {
         match link.is_to_code {
             true => self.addresses.pointee_of(link.target),
@@ -209,7 +211,7 @@ impl<'a> Comparison<'a> {
             let after = &output[from.new as usize..new.start as usize];
             ensure!(
                 before == after,
-                "the byte at {:#x} changed, and is no address or offset that had to",
+                "the byte at {:#x} changed, and is no address or offset that had to change",
                 from.old as usize + common_prefix(before, after)
             );
             (from.old, from.new) = (old.end, new.end);
@@ -231,7 +233,9 @@ impl<'a> Comparisons<'a> {
     }
 
     pub fn all(&mut self, name: &str) -> Vec<Comparison<'a>> {
-        let found = (self.rest).extract_if(.., |versions| versions.plain_name == name.as_bytes());
+        let found = self
+            .rest
+            .extract_if(.., |versions| versions.plain_name == name.as_bytes());
         found
             .map(|versions| Comparison::new(versions, self.addresses))
             .collect()
@@ -240,13 +244,15 @@ impl<'a> Comparisons<'a> {
     /// The first section with a name. One that the object lacks reads as empty.
     pub fn one(&mut self, name: &str) -> Comparison<'a> {
         static ABSENT: LazyLock<SectionVersions> = LazyLock::new(SectionVersions::default);
-        let position =
-            (self.rest.iter()).position(|versions| versions.plain_name == name.as_bytes());
+        let position = self
+            .rest
+            .iter()
+            .position(|versions| versions.plain_name == name.as_bytes());
         let versions = position.map_or(&*ABSENT, |position| self.rest.remove(position));
         Comparison::new(versions, self.addresses)
     }
 
-    /// Requires the remaining sections to be the same but for their relocations against code.
+    /// Requires the remaining sections to be unchanged, except for their relocations against code.
     pub fn finish(self) -> Check {
         let mut rest = self.rest.into_iter();
         rest.try_for_each(|versions| Comparison::new(versions, self.addresses).finish())

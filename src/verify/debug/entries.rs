@@ -17,7 +17,7 @@ pub const DW_FORM_LLVM_ADDRX_OFFSET: dw::DwForm = dw::DwForm(0x2001);
 
 type GimliHeader<'a> = gimli::UnitHeader<EndianSlice<'a, LittleEndian>>;
 
-/// One unit, as far as it is not yet read.
+/// Reads the entries of one unit in order.
 pub struct EntryReader<'a> {
     pub header: GimliHeader<'a>,
     rest: &'a [u8],
@@ -27,7 +27,7 @@ pub struct EntryReader<'a> {
 pub struct Attribute<'a> {
     pub name: dw::DwAt,
     pub form: dw::DwForm,
-    /// Without the size of a block.
+    /// The value's bytes, without the size prefix of a block.
     pub bytes: &'a [u8],
     /// The value of `DW_FORM_implicit_const`.
     pub implicit: Option<i64>,
@@ -67,7 +67,9 @@ pub fn abbreviations(
     let mut tables: BTreeMap<_, _> = offsets.collect();
     for (&offset, table) in tables.iter_mut().rev() {
         let bytes = DebugAbbrev::new(section, LittleEndian);
-        *table = (bytes.abbreviations(DebugAbbrevOffset(offset))).map_err(unreadable)?;
+        *table = bytes
+            .abbreviations(DebugAbbrevOffset(offset))
+            .map_err(unreadable)?;
         section = &section[..offset];
     }
     Ok(tables)

@@ -43,8 +43,8 @@ pub fn is_held_by(name: dw::DwAt) -> bool {
     is_location(name) || VALUES.contains(&name)
 }
 
-/// Where no relocation tells, an address may move only if it is a result, and must if that is the
-/// value of a function pointer. Behind a vendor's operation nothing may change.
+/// Without a relocation, an address may move only if it is the expression's result, and must move
+/// if that result is a function pointer. Nothing may change behind a vendor's operation.
 pub fn check<'a>(
     section: &mut Comparison<'a>,
     expression: &'a [u8],
@@ -70,7 +70,9 @@ pub fn check<'a>(
             _ => continue,
         };
         let value = rest.strip_prefix(&[dw::DW_OP_stack_value.0]);
-        let is_result = (value.unwrap_or(&rest).first())
+        let is_result = value
+            .unwrap_or(&rest)
+            .first()
             .is_none_or(|&next| matches!(dw::DwOp(next), dw::DW_OP_piece | dw::DW_OP_bit_piece));
         let is_pointer = value.is_some() && section.addresses.is_function(address.old);
         match names_code.unwrap_or(is_result && (is_pointer || !address.is_unchanged())) {

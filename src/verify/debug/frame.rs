@@ -24,7 +24,7 @@ pub fn pointer<'a>(
     };
     let size = pointer_size(encoding)?;
     let value = section.fixed(input, size)?;
-    // Made-up addresses can lie further apart than a pointer reaches.
+    // Synthetic addresses can lie further apart than a pointer reaches.
     if let (Some(true), [Some(old), Some(new)]) =
         (section.names_code(old), section.links_at(offset))
     {
@@ -87,7 +87,9 @@ pub fn check(section: &mut Comparison) -> Check {
         cie.check_entry(section, &entry, body)?;
         cie_offsets.push(offset);
     }
-    (cie_offsets.into_iter()).try_for_each(|offset| section.check_offset(offset))
+    cie_offsets
+        .into_iter()
+        .try_for_each(|offset| section.check_offset(offset))
 }
 
 impl ReadCie {
@@ -192,7 +194,7 @@ fn advance(input: &mut &[u8]) -> Check<Option<u64>> {
     }))
 }
 
-/// Gets past the operands of another rule. Returns whether it is a known one.
+/// Skips the operands of a rule that is no advance. Returns whether the rule is known.
 fn skip_operands(opcode: u8, input: &mut &[u8]) -> Check<bool> {
     // Codes 0x2d to 0x2f are GNU's, and 0x30 and 0x31 are LLVM's.
     let (numbers, blocks) = match opcode {

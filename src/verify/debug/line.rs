@@ -10,7 +10,7 @@ struct ReadLineHeader<'a> {
     instruction_size: u64,
     line_range: u8,
     opcode_base: u8,
-    /// For each standard opcode from 1.
+    /// The operand count of each standard opcode, from opcode 1.
     operand_counts: &'a [u8],
 }
 
@@ -86,7 +86,8 @@ impl<'a> ReadLineHeader<'a> {
             if opcode >= self.opcode_base {
                 let opcodes = section.fixed(program, 1)?;
                 let steps = self.special(opcodes.old).zip(self.special(opcodes.new));
-                let ((old, _), (new, _)) = (steps.filter(|(old, new)| old.1 == new.1))
+                let ((old, _), (new, _)) = steps
+                    .filter(|(old, new)| old.1 == new.1)
                     .ok_or("the line of a row changed")?;
                 address = address.plus(Number { old, new });
                 addresses.check_behind(anchor, address)?;
@@ -101,7 +102,7 @@ impl<'a> ReadLineHeader<'a> {
                     Some((&kind, mut operand)) if kind == dw::DW_LNE_set_address.0 => {
                         let size = operand.len();
                         address = section.fixed(&mut operand, size)?;
-                        // It starts other code, or gives the end of this.
+                        // The new address either starts other code or ends the current code.
                         match addresses.check(address) {
                             Err(_) if anchor.is_some() => {
                                 addresses.check_behind(anchor, address)?

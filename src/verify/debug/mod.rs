@@ -1,8 +1,8 @@
-//! Checks that debug and unwind data describe the corresponding code, and say nothing else anew.
+//! Checks that debug and unwind data describe the moved code, and are otherwise unchanged.
 //!
-//! Each section of the input is walked by its format, with none of the repair's code. Where that
-//! finds a code address, a length or an offset, the output's counterpart is checked by its meaning.
-//! Every other byte must be the same, so a part that the walk does not know cannot have changed.
+//! Each section of the input is parsed by its format, with none of the repair's code. For each code
+//! address, length or offset, the output's field is checked by its meaning. Every other byte must
+//! be the same, so a part that the walk does not know cannot have changed.
 
 mod addresses;
 mod comparison;

@@ -11,7 +11,8 @@ pub struct PoolReader<'a> {
     section: Comparison<'a>,
     /// The old entries whose uses have kept their index.
     kept: Vec<&'a [u8]>,
-    /// By the old offset of a contribution, the new offsets of the bytes of its added entries.
+    /// For each contribution, by its old offset: the new offsets of the entries that were added to
+    /// it.
     added: BTreeMap<u64, BTreeSet<u64>>,
 }
 

@@ -2,7 +2,7 @@
 
 use crate::verify::Check;
 
-const CUT_SHORT: &str = "a field leads past its end";
+const CUT_SHORT: &str = "a field is cut short";
 
 /// One of the length-prefixed pieces that most debug sections are made of.
 pub struct ReadContribution<'a> {

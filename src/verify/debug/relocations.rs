@@ -13,11 +13,11 @@ use crate::verify::{Check, ensure};
 /// One relocation.
 #[derive(PartialEq)]
 pub struct Link {
-    /// In its section.
+    /// The offset of its field in its section.
     pub offset: u64,
     /// Its type and its symbol.
     identity: (u32, usize),
-    /// What it stores and what that counts from, unless it is left to the linker.
+    /// Which bits it stores and what they are relative to, unless it is left to the linker.
     formula: Option<(StoredBits, u64)>,
     /// The addend alone, where it has no formula.
     pub target: u64,
@@ -36,7 +36,8 @@ impl Link {
         }
     }
 
-    /// Whether its field holds its value. That of code which the linker folded holds a tombstone.
+    /// Whether its field holds its value. The field holds a tombstone if the linker folded the
+    /// code.
     pub fn is_stored_in(&self, data: &[u8]) -> bool {
         let tail = data.get(self.offset as usize..).unwrap_or_default();
         self.formula.is_some_and(|(bits, origin)| {
@@ -88,18 +89,23 @@ pub fn read(
             });
         }
     }
-    (all.values_mut()).for_each(|links| links.sort_by_key(|link| link.offset));
+    all.values_mut()
+        .for_each(|links| links.sort_by_key(|link| link.offset));
     Ok(all)
 }
 
 /// Each relocation must be at its field, and yield what that now holds, once the field is checked.
 pub fn check(section: &Comparison) -> Check {
     let (old, new) = (&section.versions.old, &section.versions.new);
-    let (added, kept): (Vec<&Link>, Vec<_>) =
-        (new.links.iter()).partition(|link| section.is_inserted(link.offset));
+    let (added, kept): (Vec<&Link>, Vec<_>) = new
+        .links
+        .iter()
+        .partition(|link| section.is_inserted(link.offset));
     ensure!(
         kept.len() == old.links.len()
-            && (added.iter()).all(|link| link.formula.is_none() || link.is_stored_in(&new.data)),
+            && added
+                .iter()
+                .all(|link| link.formula.is_none() || link.is_stored_in(&new.data)),
         "it lost a relocation, or gained a wrong one"
     );
     for (before, after) in old.links.iter().zip(kept) {

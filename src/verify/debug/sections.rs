@@ -9,7 +9,7 @@ use crate::debug::{EncodedSection, ExpansionLimit};
 use crate::verify::file::RawElf;
 use crate::verify::{Check, Versions, ensure};
 
-/// The sections that are walked, and those that are if the object has units.
+/// The sections that are always walked, and those that are walked only if the object has units.
 const WALKED: [&str; 9] = [
     "debug_aranges",
     "debug_frame",
@@ -40,7 +40,7 @@ pub struct SectionVersion<'a> {
 
 #[derive(Default)]
 pub struct SectionVersions<'a> {
-    /// For people.
+    /// The name that messages show.
     pub name: String,
     pub plain_name: &'a [u8],
     pub address: Number,

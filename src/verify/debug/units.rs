@@ -17,7 +17,7 @@ const DW_AT_LLVM_STMT_SEQUENCE: dw::DwAt = dw::DwAt(0x3e0c);
 pub struct UnitContext {
     pub encoding: gimli::Encoding,
     pub addr_base: Number,
-    /// What its lists count from; `None` if its code was discarded.
+    /// The base address of its lists; `None` if its code was discarded.
     pub base: Option<Number>,
 }
 
@@ -39,7 +39,7 @@ struct UnitChecker<'a> {
     offsets: Vec<(OffsetTarget, Number)>,
 }
 
-/// Checks the units and all that they lead to, but for `line`, which has been walked.
+/// Checks the units and the sections that they refer to, except `line`, which is already checked.
 pub fn check<'a>(sections: &mut Comparisons<'a>, line: &Comparison) -> Check {
     let mut infos = sections.all("debug_info");
     infos.extend(sections.all("debug_types"));
@@ -277,7 +277,9 @@ impl<'a> UnitChecker<'a> {
                     &macros
                 }
             };
-            (section.check_offset(offset)).map_err(|flaw| format!(".debug_info: {flaw}"))?;
+            section
+                .check_offset(offset)
+                .map_err(|flaw| format!(".debug_info: {flaw}"))?;
         }
         let lists = self.lists.into_iter().map(|lists| lists.section);
         lists

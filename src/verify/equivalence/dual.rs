@@ -47,7 +47,10 @@ pub fn halves(dual: &Instruction) -> Option<[Operation; 2]> {
 
 fn vop3_form(name: &str) -> Option<Op> {
     Op::all().find(|op| {
-        let suffix = (op.mnemonic().strip_prefix("v_")).and_then(|own| own.strip_prefix(name));
+        let suffix = op
+            .mnemonic()
+            .strip_prefix("v_")
+            .and_then(|own| own.strip_prefix(name));
         matches!(suffix, Some("" | "_e64"))
     })
 }

@@ -1,7 +1,8 @@
 //! Runs one instruction over terms.
 //!
-//! Most are opaque: their results are a function of their opcode, modifiers and sources. Any that
-//! may do more than write its destinations is an effect too, which only the same effect matches.
+//! Most instructions are opaque: their results are a function of their opcode, modifiers and
+//! sources. One that may do more than write its destinations is also recorded as an effect, and the
+//! patch must have the same effect.
 
 use super::lanes::{self, Exec};
 use super::state::SymbolicState;
@@ -140,7 +141,8 @@ impl Operation {
     }
 }
 
-/// What an instruction hands on unchanged: a move does, and so does one that undoes another.
+/// The term that an instruction passes on unchanged, if it is a move or undoes an earlier
+/// instruction.
 fn copied(terms: &Terms, function: Operator, arguments: &[Term]) -> Option<Vec<Term>> {
     let Operator::Instruction(op, 0) = function else {
         return None;
@@ -180,7 +182,7 @@ pub fn vop3_modifiers(instruction: &Instruction) -> u32 {
     instruction.get(Field::bits(63, 59)) << 8 | instruction.get(Field::bits(15, 8))
 }
 
-/// The bits of an instruction that its opcode and the values of its operands leave open.
+/// The modifier bits of an instruction: those that its opcode and operands do not determine.
 fn modifiers(instruction: &Instruction, operands: &[Operand]) -> u128 {
     let mut rest = *instruction;
     let mut literal_words = usize::from(instruction.literal().is_some());
@@ -201,7 +203,9 @@ fn modifiers(instruction: &Instruction, operands: &[Operand]) -> u128 {
         rest = rest.with(field, left);
     }
     let words = &rest.words()[..rest.words().len() - literal_words];
-    let bits = (words.iter()).rfold(0, |bits, &word| bits << 32 | u128::from(word));
+    let bits = words
+        .iter()
+        .rfold(0, |bits, &word| bits << 32 | u128::from(word));
     // A literal's size decides how a 64-bit operand extends it.
     let wide_literal = u128::from(literal_words == 2) << 127;
     wide_literal
@@ -209,7 +213,8 @@ fn modifiers(instruction: &Instruction, operands: &[Operand]) -> u128 {
             Family::Sop1 | Family::Sop2 | Family::Sopc => 0,
             Family::Vop1 => bits & !VOP1_OPCODE,
             Family::Sopk => bits & 0xFFFF,
-            // Only DPP leaves anything in the first source: which kind it is.
+            // The first source field matters only with DPP, where it says which kind of DPP this
+            // is.
             Family::Vop3 if words.len() > 2 => bits,
             Family::Vop3 => bits & VOP3_MODIFIERS,
             _ => bits,

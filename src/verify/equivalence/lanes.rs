@@ -71,7 +71,7 @@ pub fn move_lane(state: &mut SymbolicState, instruction: &Instruction) -> Option
     let (terms, operands) = (state.terms, instruction.operands());
     let source = state.read_as_32_bits(&operands[1])[0];
     if op == op::V_READFIRSTLANE_B32 {
-        // With no lane active this is junk, so only vector instructions may look through it.
+        // With no lane active the value is undefined, so only vector instructions may rely on it.
         (exec(state) == Ok(Exec::Unchanged) && bytes::is_uniform(terms, source)).then_some(())?;
         let first = terms.of(op, [source]);
         state.write(&operands[0], [first]);

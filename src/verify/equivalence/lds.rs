@@ -78,7 +78,7 @@ impl LdsAccess {
         ])
     }
 
-    /// The access of a `ds_*_addtid_b32`, but for its address.
+    /// The access of a `ds_*_addtid_b32`, without its address.
     fn lane_addressed(instruction: &Instruction, banks: u8) -> Option<Self> {
         let kind = match instruction.op() {
             op::DS_LOAD_ADDTID_B32 => Lds::Load,
@@ -102,7 +102,9 @@ impl LdsAccess {
             offset: self.offset.wrapping_add(added),
         };
         let data = self.data.clone().map(|n| state.get(Register::Vector(n)));
-        let access = (state.terms).apply(function, [base].into_iter().chain(data).collect());
+        let access = state
+            .terms
+            .apply(function, [base].into_iter().chain(data).collect());
         match self.kind {
             Lds::Store => state.effects.push(access),
             Lds::Load | Lds::Exchange => state.unordered.push(access),

@@ -32,7 +32,7 @@ const REUSE_HINTS: Field = Field::bits(14, 13);
 pub struct MatrixProduct {
     operands: Operands,
     code: u16,
-    /// Both as a scaled f8f6f4 instruction would have them.
+    /// The body and the prefix, as a scaled f8f6f4 instruction would encode them.
     body: u64,
     prefix: Option<u64>,
 }
@@ -93,7 +93,8 @@ impl MatrixProduct {
         let (terms, c) = (state.terms, &self.operands[3]);
         let sums = match widened_constant(c.value) {
             Some(bits) => vec![Term::Constant(bits); TILE],
-            None => (vectors(state, c)?.into_iter())
+            None => vectors(state, c)?
+                .into_iter()
                 .flat_map(|packed| templates::widen_f16_pair(terms, conversions, packed))
                 .collect(),
         };

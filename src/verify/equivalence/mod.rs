@@ -32,26 +32,10 @@ use crate::program::{Analysis, Modes, Registers, Solution};
 /// Whether an opcode only waits or passes time.
 #[inline]
 pub fn is_idle(op: Op) -> bool {
-    matches!(
-        op,
-        op::V_NOP
-            | op::S_NOP
-            | op::S_DELAY_ALU
-            | op::S_WAIT_ALU
-            | op::S_WAIT_IDLE
-            | op::S_WAIT_LOADCNT
-            | op::S_WAIT_STORECNT
-            | op::S_WAIT_XCNT
-            | op::S_WAIT_DSCNT
-            | op::S_WAIT_KMCNT
-            | op::S_WAIT_LOADCNT_DSCNT
-            | op::S_WAIT_STORECNT_DSCNT
-            | op::S_WAIT_ASYNCCNT
-            | op::S_WAIT_TENSORCNT
-    )
+    matches!(op, op::V_NOP | op::S_NOP | op::S_DELAY_ALU) || op.is_wait()
 }
 
-/// All that a proof depends on.
+/// The key of the cache of proofs: everything that a proof depends on.
 #[derive(PartialEq, Eq, Hash)]
 struct Shape<'a> {
     original: Instruction,
@@ -131,7 +115,9 @@ impl<'a, 'unit> Prover<'a, 'unit> {
     ) -> Check<Proof> {
         let modes = self.analysis.modes(address);
         let denormals = original::needs_denormals(original).then(|| {
-            let solution = (self.denormals).get_or_init(|| denormals::solve(self.analysis));
+            let solution = self
+                .denormals
+                .get_or_init(|| denormals::solve(self.analysis));
             denormals::at(solution, self.analysis, address)
         });
         let shape = Shape {

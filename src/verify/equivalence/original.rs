@@ -1,6 +1,7 @@
-//! What a patch must do for an instruction, where that is more than to run it as an opaque one.
+//! The meaning of the instructions that the proof cannot treat as opaque.
 //!
-//! This is the verifier's own statement of each erratum. `docs/internals/verifier.md` lists what it assumes.
+//! This is the verifier's own statement of each erratum.
+//! `docs/internals/verifier.md` lists what it assumes.
 
 use super::execute::execute;
 use super::matrix::{K128_F16, MatrixProduct};
@@ -31,7 +32,8 @@ pub fn needs_denormals(original: &Instruction) -> bool {
     original.op().is_matrix() && K128_F16.contains(&original.op().code())
 }
 
-/// Runs an instruction of the input. Returns its own register that a patch may leave wrong, if any.
+/// Runs an instruction of the input. Returns the register of that instruction which a patch may
+/// clobber, if there is one.
 pub fn specify(
     state: &mut SymbolicState,
     original: &Instruction,
@@ -110,7 +112,8 @@ fn convert_ue5m3(state: &mut SymbolicState, conversion: &Instruction) -> Check {
         true => lanes::dpp_source(state, conversion),
         false => Some(source(1)),
     };
-    let first = (first.filter(|_| conversion.get(OUTPUT_MODIFIER) == 0))
+    let first = first
+        .filter(|_| conversion.get(OUTPUT_MODIFIER) == 0)
         .ok_or("the proof does not know this form of a conversion")?;
     let select = conversion.get(field::VOP3_OPSEL);
     let result = match conversion.op() {

@@ -11,7 +11,7 @@ use crate::program::{Modes, SGPRS, VGPRS, constant, falls_through, is_short_bran
 /// s0 to s105, and VCC.
 const SCRATCH_SCALARS: u8 = SGPRS + 2;
 
-/// Returns the registers that the patch leaves different. It has no idle instructions.
+/// Returns the registers that the patch clobbers. The caller has removed its waits and no-ops.
 pub fn prove(
     original: &Instruction,
     patch: &[Instruction],
@@ -26,7 +26,9 @@ pub fn prove(
     for banks in modes.iter() {
         let terms = Terms::default();
         let mut found = SymbolicState::new(&terms, banks, denormals);
-        (patch.iter()).try_for_each(|instruction| execute(&mut found, instruction))?;
+        patch
+            .iter()
+            .try_for_each(|instruction| execute(&mut found, instruction))?;
         found.unordered.sort_unstable();
         let attempt = |way: Way| {
             let mut expected = SymbolicState::new(&terms, banks, denormals);
@@ -37,7 +39,9 @@ pub fn prove(
             expected.unordered.sort_unstable();
             compare(&expected, &found)?;
             let mut changed = changed_registers(&expected, &found);
-            if let Some(alias) = (changed.iter()).find(|&&r| Some(r) != spared && own.contains(&r))
+            if let Some(alias) = changed
+                .iter()
+                .find(|&&r| Some(r) != spared && own.contains(&r))
             {
                 return Err(format!(
                     "its replacement takes its operand {alias} as scratch"
@@ -58,12 +62,12 @@ pub fn prove(
     Ok(lost)
 }
 
-/// Whether an opcode can go on anywhere but at the next instruction.
+/// Whether an opcode can transfer control.
 fn leaves(op: Op) -> bool {
     !falls_through(op) || is_short_branch(op) || op == op::S_SWAP_PC_I64
 }
 
-/// What must hold whatever the values are.
+/// Checks the form of a patch, which does not depend on any values.
 fn check_form(original: &Instruction, patch: &[Instruction], modes: Modes) -> Check {
     let exit = patch.iter().position(|one| leaves(one.op()));
     ensure!(
@@ -165,11 +169,15 @@ fn add_scratch(lost: &mut Clobbers, register: Register) -> Check {
     Ok(())
 }
 
-/// A jump by a constant stays one. Where it leads is checked with the branches.
+/// A jump by a constant must be replaced by another. Its target is checked with the branches.
 fn prove_jump(original: &Instruction, patch: &[Instruction]) -> Check<Clobbers> {
     const FLAW: &str = "its replacement is no jump by a constant distance";
     let values = |instruction: &Instruction| -> Vec<Value> {
-        (instruction.operands().iter().map(|operand| operand.value)).collect()
+        instruction
+            .operands()
+            .iter()
+            .map(|operand| operand.value)
+            .collect()
     };
     ensure!(constant(values(original)[0]).is_some(), "{FLAW}");
     let ops: Vec<Op> = patch.iter().map(Instruction::op).collect();

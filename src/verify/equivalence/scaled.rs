@@ -40,7 +40,7 @@ fn selection(conversion: &Instruction) -> Option<(usize, [u32; 2])> {
 pub fn execute(state: &mut SymbolicState, conversion: &Instruction) -> Check {
     let (terms, operands) = (state.terms, conversion.operands());
     let (d, packed, scale) = (&operands[0], &operands[1], &operands[2]);
-    let (holder, positions) = selection(conversion).ok_or("a scale_sel is reserved")?;
+    let (holder, positions) = selection(conversion).ok_or("its scale_sel is reserved")?;
     let mut sources = state.registers(packed).chain(state.registers(scale));
     if sources.any(|source| state.registers(d).any(|register| register == source)) {
         // The guide forbids this for every format, but compilers emit it for FP4.
@@ -48,7 +48,7 @@ pub fn execute(state: &mut SymbolicState, conversion: &Instruction) -> Check {
         state.has_overlapping_conversion = true;
     }
     let exec = lanes::exec(state)?;
-    // Lanes that the patch switches off may not lend their scales.
+    // A scale may not be read from a lane that the patch has switched off.
     ensure!(
         exec == Exec::Unchanged || exec == Exec::Half(holder),
         "{}",

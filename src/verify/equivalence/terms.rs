@@ -49,11 +49,11 @@ pub enum Term {
     FlatScratchBase(u8),
     /// A dword of a source that is no register, and whose value depends on the instruction.
     Selector(u8, u8),
-    /// A dword of an application's result.
+    /// A dword of the result of an operator.
     Result(Application, u8),
 }
 
-/// A function with its arguments.
+/// An operator with its arguments.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct Application(u32);
 
@@ -67,7 +67,7 @@ impl Application {
     }
 }
 
-/// The proof knows nothing of a function but that equal arguments give equal results.
+/// An uninterpreted function: the proof knows only that equal arguments give equal results.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Operator {
     /// An opcode, with the bits of the instruction that are neither opcode nor operand.

@@ -24,7 +24,7 @@ const COUNTERS: usize = Counter::MemorySources as usize + 1;
 /// The count that waits for nothing.
 pub const NO_WAIT: u32 = u32::MAX;
 
-/// How many operations a wait lets run on, for each counter.
+/// For each counter, how many operations may still be in flight after a wait.
 #[derive(Clone, Copy)]
 pub struct Counts {
     wait: Instruction,
@@ -72,8 +72,8 @@ impl Counts {
         self.get(counter) == 0
     }
 
-    /// Finds this wait of the input in the code that stands for it. Only its count for LDS may
-    /// have changed; if that rose, it is returned with its address.
+    /// Finds this wait of the input in the code that replaces it. Only its LDS count may have
+    /// changed. If that count rose, returns the new wait and its address.
     pub fn raised_in(
         &self,
         patch: impl Iterator<Item = (u64, Instruction)>,

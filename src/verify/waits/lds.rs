@@ -1,4 +1,5 @@
-//! Shows that a raised wait for LDS lets no more of the input's operations run on than it did.
+//! Shows that an LDS wait whose count was raised leaves no more of the input's operations in flight
+//! than it did before.
 
 use super::super::moves::Origin;
 use super::super::{Check, Versions};
@@ -15,8 +16,8 @@ pub struct Raised {
     pub old_count: u32,
 }
 
-/// By a number of last operations of the result: the most operations of the input that they can
-/// be parts of.
+/// Element n is the most LDS operations of the input that the last n operations of the result can
+/// belong to.
 type Coverage = [u8; LARGEST_COUNT + 1];
 
 fn unknown() -> Coverage {
@@ -72,7 +73,7 @@ pub fn check(versions: &Versions, analysis: &Analysis, waits: &[Raised]) -> Chec
         let running = windows.at(wait.address)[wait.count as usize];
         if u32::from(running) > wait.old_count {
             let flaw = format!(
-                "on some path it lets {running} LDS operations of the input run on, and not {}",
+                "on some path it leaves {running} LDS operations of the input in flight, and not {}",
                 wait.old_count
             );
             return versions.at(New(wait.address), Err(flaw));

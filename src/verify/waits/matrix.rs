@@ -19,22 +19,22 @@ use crate::rules::is_low_precision;
 enum Use {
     VectorRead,
     VectorWrite,
-    /// Other than as the accumulator.
+    /// A matrix instruction reads it, other than as the accumulator.
     MatrixRead,
 }
 
-/// For each use and VGPR, the vector instructions that must still come first.
+/// For each use and VGPR, how many vector instructions must still run before that use is safe.
 #[derive(Clone, PartialEq)]
 struct Spacing {
     slots: Box<[[u8; VGPRS as usize]; 3]>,
     most: u8,
 }
 
-/// What the matrix instructions on some path to a place still have a claim on.
+/// The registers that matrix instructions may still be using, on some path to an instruction.
 #[derive(Clone, Default, PartialEq)]
 struct Running {
     spacing: Option<Spacing>,
-    /// Of those that finish late, until a wait.
+    /// The registers of the matrix instructions that finish late. Only a wait frees them.
     late_results: Registers,
     late_operands: Registers,
 }
@@ -52,12 +52,12 @@ fn vgprs(operand: &Operand, mode: Option<u8>) -> impl Iterator<Item = Range<usiz
     ranges.map(|range| range.start.into()..range.end.min(VGPRS).into())
 }
 
-/// Whether the body is the one that takes its input formats from fields.
+/// Whether it is the f8f6f4 instruction, which takes its input formats from fields.
 fn has_format_fields(matrix: &Instruction) -> bool {
     matrix.op().code() == op::V_WMMA_F32_16X16X128_F8F6F4.code()
 }
 
-/// The slots that it needs before a vector instruction, and before a matrix instruction.
+/// The spacing that it needs before a vector instruction, and before a matrix instruction.
 fn slots_of(matrix: &Instruction) -> (u8, u8) {
     let body = if matrix.family() == Family::Vop3px2 {
         64
@@ -82,7 +82,7 @@ impl Running {
         self.spacing.is_none() && self.late_results.is_empty()
     }
 
-    /// Returns whether that added anything.
+    /// Returns whether anything changed.
     fn join(&mut self, other: &Self) -> bool {
         let before = self.clone();
         self.late_results = self.late_results.with(&other.late_results);

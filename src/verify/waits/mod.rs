@@ -1,9 +1,10 @@
 //! The verifier's own account of waits and hazards, over all paths of the result.
 //!
 //! Whatever had finished before an instruction of the input must have finished before it in the
-//! result. A copied wait sees to that: a patch can only add operations to a counter, and the wait
-//! then lets fewer old ones run on. That leaves the waits that changed (`counters`, `lds`), the
-//! instructions that patches add (`scoreboard`), and the errata's own demands (`matrix`, `order`).
+//! result. A copied wait ensures that, because a patch can only add operations to a counter, and
+//! the wait then leaves fewer old ones in flight. What remains to check is the waits that changed
+//! (`counters`, `lds`), the instructions that patches add (`scoreboard`), and what the errata
+//! require (`matrix`, `order`).
 
 mod counters;
 mod lds;
@@ -110,7 +111,7 @@ impl<'a> UnitCheck<'a> {
         Ok(self.dependent)
     }
 
-    /// `spans` starts with the first that can lie in the range.
+    /// `spans` starts with the first span that can lie in the range.
     fn check_sites(
         &mut self,
         demands: &order::Demands,

@@ -1,4 +1,4 @@
-//! What must stand next to an instruction, and how many tensor operations may be in flight.
+//! Checks the instructions that must be adjacent, and the number of tensor operations in flight.
 
 use super::super::moves::CheckedSection;
 use super::super::{Check, Versions, ensure};
@@ -51,7 +51,7 @@ pub fn check_clause(
     let mut inside = later
         .iter()
         .take_while(|span| moved.new_of(span).start.0 <= last);
-    // A prefetch with another distance or address is still that member.
+    // A prefetch whose distance or address was corrected is still the same member.
     let is_same = |span: &Span| {
         matches!(span.kind, SpanKind::Correction | SpanKind::Repair)
             && span.old_size == span.new_size

@@ -1,8 +1,8 @@
-//! Checks the waits inside a patch, by what can be in flight around it.
+//! Checks the waits inside a patch against what can be in flight around it.
 //!
-//! The input was right for the original instruction, so nothing was in flight that it had to wait
-//! for. Anything else may be, and each instruction of the patch must be safe with that. What the
-//! patch leaves in flight must be what the original left, since the later waits are for that.
+//! The input is taken to be right, so nothing that the original instruction depends on is in
+//! flight. Anything else may be, and each instruction of the patch must be safe in spite of it. The
+//! patch may leave in flight only what the original did, since the later waits cover only that.
 
 use std::cell::OnceCell;
 
@@ -27,7 +27,7 @@ impl Surroundings {
         may_follow_transcendental: true,
     };
 
-    /// Those of an instruction of the input.
+    /// The surroundings of an instruction of the input.
     pub fn at(analysis: &Analysis, late_scc: &OnceCell<Solution<u32>>, address: u64) -> Self {
         const LOOK_BACK: usize = 64;
         let program = analysis.program;
@@ -228,7 +228,7 @@ impl Hazard {
         matches!(self, Self::TranscendentalWrite | Self::TranscendentalRead)
     }
 
-    /// The registers that code outside the patch can have left this hazard on.
+    /// The registers that may have this hazard when the patch starts.
     fn possible(self, around: &Surroundings) -> Registers {
         let Value::Scalar(vcc_hi) = Value::VCC_HI else {
             unreachable!("VCC is a scalar register")
@@ -253,7 +253,7 @@ impl Hazard {
         }
     }
 
-    /// The registers that a patch may leave this hazard on.
+    /// The registers that may still have this hazard when the patch ends.
     fn may_remain(self, original: &RegisterUse, around: &Surroundings) -> Registers {
         let own = self.started_by(original);
         match self {
@@ -277,7 +277,7 @@ impl Hazard {
     }
 }
 
-/// One hazard's registers: those that code before the patch may have left, and the patch's own.
+/// The registers that have one hazard: from the code before the patch, and from the patch itself.
 struct InFlight {
     hazard: Hazard,
     inherited: Registers,
@@ -323,7 +323,7 @@ pub fn check(
     for InFlight { hazard, own, .. } in board {
         ensure!(
             own.without(&hazard.may_remain(&before, around)).is_empty(),
-            "its replacement leaves {} in flight that no later wait is for",
+            "its replacement leaves {} in flight that no later wait covers",
             hazard.name()
         );
     }

@@ -64,7 +64,7 @@ fn values_that_followed_the_code() {
         ),
         (
             |o| o.add(o.at("followed") + 4, 4),
-            "is not the one it formed",
+            "has another target than before",
         ),
         (
             |o| o.add(o.start_of(".rela.dyn") + 16, distance(o, "stored")),

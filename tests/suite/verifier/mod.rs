@@ -146,7 +146,7 @@ fn spans_and_copies() {
         ),
         (
             |o| o.put(o.at("banked") - 4, V_NOP),
-            "padding is not padding",
+            "padding holds other words than fill",
         ),
         (
             |o| {
@@ -199,7 +199,7 @@ fn references() {
                 let at = island(o);
                 o.put(at, S_NOP)
             },
-            "an island is not branches",
+            "an island is not a row of branches",
         ),
     ]);
 }
@@ -250,7 +250,7 @@ fn kernels() {
         ),
         (
             |o| o.add(o.at("first.kd"), 64),
-            "a field of its descriptor changed",
+            "a fixed field of its descriptor changed",
         ),
         (|o| o.add(o.at("first.kd") + 48, -1), "does not declare"),
         (|o| o.add(value(o, b".vgpr_count"), -1), "does not declare"),

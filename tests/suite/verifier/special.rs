@@ -107,7 +107,7 @@ fn code_that_runs_on_into_padding() {
             let at = o.span_at(|span| span.kind == SpanKind::Padding);
             o.put(at, S_NOP);
         },
-        "code that ran on now runs into padding or a prologue",
+        "code that fell through now runs into padding or a prologue",
     );
     assert_caught_in(&assemble(source, &[]), &main_request(), &[fault]);
 }

@@ -98,7 +98,7 @@ fn counted_waits() {
             // It would do for the path with two splits.
             (
                 |o| o.add(o.at("raised"), 1),
-                "lets 3 LDS operations of the input run on",
+                "leaves 3 LDS operations of the input in flight",
             ),
             (|o| o.put(o.at("raised"), WAIT_FOR_LOADS), "wait"),
             (

@@ -66,7 +66,9 @@ impl Range {
     }
 
     fn shift_right(self, count: Self) -> Self {
-        (count.single()).map_or(Self::ALL, |n| Self(self.0 >> (n % 32), self.1 >> (n % 32)))
+        count
+            .single()
+            .map_or(Self::ALL, |n| Self(self.0 >> (n % 32), self.1 >> (n % 32)))
     }
 
     fn low_bits(self, count: Self) -> Self {
