@@ -65,6 +65,10 @@ impl Survey {
 }
 
 impl Unpatchable {
+    pub fn is_trapped(&self) -> bool {
+        matches!(self.cause, Cause::Trapped)
+    }
+
     pub fn refusal(&self, program: &Program) -> Refusal {
         let (reason, rule) = match self.cause {
             Cause::Rule { name, reason } => (format!("{reason} ({name})"), Some(name)),

@@ -3,6 +3,7 @@
 
 // RUN: %patch 0 --entry-trampolines | grep -v v_nop | %check
 // RUN: %unchanged 1
+// RUN: %patch 2 --entry-trampolines | %check --check-prefix=REPAIRED
 
 .include "kernel.inc"
 .macro fp8 d, c
@@ -53,6 +54,15 @@ kernel k, vgprs=64, sgprs=32
 // CHECK-NEXT: v_wmma_f32_16x16x64_fp8_fp8 v[0:7], {{.*}}
 // CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)
+
+.elseif CASE == 2
+  // The wait and the repair of a prologue that faults are at one address.
+1:global_prefetch_b8 v[0:1], off scope:SCOPE_SE
+  v_nop
+  fp8 0, 0
+  s_cbranch_scc0 1b
+// REPAIRED: s_wait_alu depctr_va_vdst(0)
+// REPAIRED-NEXT: global_prefetch_b8 v0, s[0:1] scope:SCOPE_SE
 
 .else
   // A wait that is there counts, and another bank has other registers.

@@ -182,7 +182,12 @@ fn lay_out_section(input: LayoutInput, code: &Code, pieces: &[Piece], start: New
     };
     let mut pieces = pieces.iter().peekable();
     for edit in lists().flatten().map(Some).chain([None]) {
-        let is_due = |piece: &&Piece| edit.is_none_or(|edit| piece.old.0 <= edit.address);
+        // At one address, all insertions come before what replaces the instruction.
+        let is_due = |piece: &&Piece| {
+            edit.is_none_or(|edit| {
+                (piece.old.0, piece.old_size > 0) <= (edit.address, edit.old_size > 0)
+            })
+        };
         while let Some(piece) = pieces.next_if(is_due) {
             let size = piece.size_at(piece.old.unmoved() + shift);
             push(

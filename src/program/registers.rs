@@ -58,8 +58,11 @@ impl Registers {
     }
 
     pub fn add_vectors(&mut self, range: Range<u16>) {
-        for number in range.start..range.end.min(VGPRS) {
-            self.vectors[usize::from(number / 64)] |= 1 << (number % 64);
+        let (mut first, end) = (range.start, range.end.min(VGPRS));
+        while first < end {
+            let count = (end - first).min(64 - first % 64);
+            self.vectors[usize::from(first / 64)] |= u64::MAX >> (64 - count) << (first % 64);
+            first += count;
         }
     }
 

@@ -22,11 +22,17 @@ use crate::program::{Analysis, Registers, Transfer, mode_after};
 
 pub const RULE: Rule = Rule {
     finish,
+    works_on_final_code: true,
     ..Rule::new("M7-spacing", Op::is_matrix, |site| {
         site.keep();
         Ok(())
     })
 };
+
+/// How far a walk goes before it assumes a hazard, which keeps the time linear. Only scalar and
+/// memory instructions can make it long. A conditional branch counts as many steps.
+const LONGEST_WALK: usize = 1 << 14;
+const STEPS_PER_BRANCH: usize = 128;
 
 /// How many vector instructions must lie between a matrix instruction and a hazard.
 #[derive(Clone, Copy)]
@@ -164,6 +170,7 @@ impl SpacingWalk {
         let mut missing = producer.pass(rest, &mut state);
         self.visited.clear();
         self.pending.push((next, state));
+        let (unpadded, mut steps) = (producer.reach().saturating_sub(state.slots), 0);
         while let Some((address, mut state)) = self.pending.pop() {
             if state.slots >= producer.reach() {
                 continue;
@@ -180,6 +187,12 @@ impl SpacingWalk {
                 *fewest = state.slots;
             }
             let flow = program.flow(address, &instruction);
+            let forks = flow.falls_through && flow.transfer != Transfer::None;
+            steps += if forks { STEPS_PER_BRANCH } else { 1 };
+            if steps > LONGEST_WALK {
+                self.pending.clear();
+                return missing.max(unpadded);
+            }
             missing =
                 missing.max(producer.pass(edits.final_code(address, instruction), &mut state));
             match flow.transfer {

@@ -22,6 +22,7 @@ use crate::program::{Analysis, Code, Registers, Transfer, mode_after};
 
 pub const RULE: Rule = Rule {
     finish,
+    works_on_final_code: true,
     ..Rule::new("M8-completion-wait", is_low_precision, |site| {
         site.keep();
         Ok(())

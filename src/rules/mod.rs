@@ -6,7 +6,6 @@
 mod denormals;
 mod edits;
 pub mod entry;
-mod lds_waits;
 mod matrix;
 mod planner;
 mod scratch;
@@ -59,10 +58,16 @@ rules! {
     h2_dual_last_vgpr: "dual instruction split",
     h3_tensor_depth: "tensor queue limited",
     // These work on the final code, and each sees the edits of the one before.
+    w1_lds_wait: "LDS wait raised",
     m7_spacing: "matrix instruction spaced",
     m8_completion_wait: "matrix result awaited",
     r1_clause: "clause removed",
 }
+
+const _: () = assert!(
+    RULES.len() <= 32,
+    "a set of rules has a bit for each in a `u32`"
+);
 
 /// Why a site cannot be patched.
 type Reason = &'static str;
@@ -79,6 +84,8 @@ struct Rule {
     finish: fn(&Analysis, &mut Edits, u32),
     /// Whether code inserted in front of an address would break up what the rule looks for.
     binds: fn(&Code, u64) -> bool,
+    /// Whether its work is done in `finish`. The verifier then has a check of its own for it.
+    works_on_final_code: bool,
 }
 
 /// Which request runs a rule.
@@ -97,18 +104,28 @@ impl Pass {
 /// The data-flow solutions for a unit. Each is solved when a site first asks for it.
 #[derive(Default)]
 struct States {
-    /// Whether some kernel of the object will be left without a prologue.
-    has_bare_kernels: bool,
+    prologues: MissingPrologues,
     before_first_access: OnceCell<Solution<bool>>,
     denormals: OnceCell<Solution<denormals::Values>>,
     late_scc: OnceCell<Solution<r7_strict_tensor_mask::LateScc>>,
     tensors_in_flight: OnceCell<Solution<u32>>,
 }
 
+/// Which kernels may run without an entry prologue after the rewrite.
+#[derive(Clone, Copy, Default)]
+enum MissingPrologues {
+    #[default]
+    None,
+    /// The request adds none, so a caller in another object may lack one.
+    InOtherObjects,
+    /// A kernel of this object lacks one too.
+    Anywhere,
+}
+
 impl States {
-    fn new(has_bare_kernels: bool) -> Self {
+    fn new(prologues: MissingPrologues) -> Self {
         Self {
-            has_bare_kernels,
+            prologues,
             ..Self::default()
         }
     }
@@ -136,6 +153,7 @@ impl Rule {
             apply,
             finish: |_, _, _| {},
             binds: |_, _| false,
+            works_on_final_code: false,
         }
     }
 }

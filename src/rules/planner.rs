@@ -6,11 +6,12 @@ use rayon::prelude::*;
 
 use super::site::Site;
 use super::{
-    EditPlan, Edits, Pass, RULES, Rule, States, Trigger, entry, positions, r8_flat_scratch_base,
+    EditPlan, Edits, MissingPrologues, Pass, RULES, Rule, States, Trigger, entry, names, positions,
+    r8_flat_scratch_base,
 };
 use crate::error::Result;
 use crate::isa::{Instruction, Op, op};
-use crate::program::{Analysis, Program, SiteFilter, within};
+use crate::program::{Analysis, Code, Program, SiteFilter, within};
 use crate::request::Request;
 use crate::target::Processor;
 use crate::unpatchable::{Cause, Survey, TRAP, Unpatchable};
@@ -20,6 +21,8 @@ pub struct RuleSet {
     pass: Option<Pass>,
     adds_prologues: bool,
     all: u32,
+    /// Those that work on the final code.
+    on_final_code: u32,
     by_opcode: Vec<u32>,
     by_selector: u32,
     /// Those that look at the DPP forms which only gfx1251 has.
@@ -53,6 +56,11 @@ impl RuleSet {
             pass,
             adds_prologues: request.entry_trampolines,
             all: bits(&|_| true),
+            on_final_code: RULES
+                .iter()
+                .enumerate()
+                .map(|(position, rule)| u32::from(rule.works_on_final_code) << position)
+                .sum(),
             by_opcode: Op::all().map(by_opcode).collect(),
             by_wide_dpp: match request.target_processor() {
                 Processor::Gfx1251 => 0,
@@ -102,33 +110,19 @@ impl RuleSet {
 
     /// The edits that a program needs, and every site for which there is none.
     pub fn survey(&self, program: &Program) -> Result<Survey> {
-        self.run(program, true)
-    }
-
-    /// The edits of the sites alone, without the rules' `finish` steps, or the first refusal.
-    pub fn plan_sites(&self, program: &Program) -> Result<EditPlan> {
-        self.run(program, false)?.into_plan(program)
-    }
-
-    fn run(&self, program: &Program, finishes: bool) -> Result<Survey> {
         if !self.is_empty() {
             program.check_no_hidden_instructions()?;
         }
-        let has_bare_kernels = finishes
-            && self.is_b0_to_a0()
-            && !self.adds_prologues
-            && entry::survey(program.object)
-                .iter()
-                .any(|entry| entry.missing.is_some());
+        let prologues = self.missing_prologues(program);
         let units = (0..program.units.len()).into_par_iter();
         let (edits, sites): (Vec<_>, Vec<_>) = units
-            .map(|unit| self.plan_unit(program, unit, States::new(has_bare_kernels), finishes))
+            .map(|unit| self.plan_unit(program, unit, prologues))
             .unzip();
         let plan = EditPlan::new(edits);
         let (mut traps, mut unpatchable): (Vec<_>, Vec<_>) = sites
             .into_iter()
             .flatten()
-            .partition(|site| matches!(site.cause, Cause::Trapped));
+            .partition(Unpatchable::is_trapped);
         traps.sort_by_key(|site| site.address);
         unpatchable.sort_by_key(|site| site.address);
         add_possible_data(program, &plan, &mut unpatchable);
@@ -139,54 +133,70 @@ impl RuleSet {
         })
     }
 
+    fn missing_prologues(&self, program: &Program) -> MissingPrologues {
+        let lacks = |entry: &entry::KernelEntry| entry.missing.is_some();
+        match self.is_b0_to_a0() && !self.adds_prologues {
+            false => MissingPrologues::None,
+            true if entry::survey(program.object).iter().any(lacks) => MissingPrologues::Anywhere,
+            true => MissingPrologues::InOtherObjects,
+        }
+    }
+
+    /// Whether a rule may patch or refuse an instruction for its own sake.
+    #[inline]
+    pub fn examines(&self, instruction: &Instruction) -> bool {
+        self.triggered_by(instruction) & !self.on_final_code != 0
+    }
+
+    /// For the verifier: says what is left to patch or refuse in a unit of a result. `sites` are
+    /// its instructions that the rules [examine](Self::examines).
+    pub fn remaining_trigger(&self, analysis: &Analysis, sites: &[u64]) -> Option<String> {
+        let program = analysis.program;
+        let mut planner = UnitPlanner::new(self, analysis, MissingPrologues::None);
+        sites
+            .iter()
+            .for_each(|&address| planner.visit(program.text.of(address), address));
+        if let Some(site) = planner.unpatchable.iter().find(|site| !site.is_trapped()) {
+            return Some(format!("a trigger remains: {}", site.refusal(program)));
+        }
+        let edit = planner.edits.list().iter().find(|edit| edit.rules != 0)?;
+        let rules = names(edit.rules).collect::<Vec<_>>().join(", ");
+        Some(format!(
+            "a trigger of {rules} remains: {}",
+            program.describe(edit.address)
+        ))
+    }
+
     /// A unit's edits, and its sites that have none: those that are refused or are traps already.
     fn plan_unit(
         &self,
         program: &Program,
         unit: usize,
-        states: States,
-        finishes: bool,
+        prologues: MissingPrologues,
     ) -> (Edits, Vec<Unpatchable>) {
         let analysis = Analysis::new(program, unit);
-        let mut edits = Edits::default();
-        let mut unpatchable = self.unknown_words(&analysis);
-        let mut buffer = Vec::new();
-        let mut triggered = 0;
+        let mut planner = UnitPlanner::new(self, &analysis, prologues);
         for range in program.units[unit].chunks() {
             let code = program.text.of(range.start);
             // The sites lie far apart. Asked for together, they come from memory side by side.
             for address in code.sites.within(range.clone()) {
                 std::hint::black_box(code.word(address));
             }
-            for address in code.sites.within(range.clone()) {
-                let Some(instruction) = code.fetch(address) else {
-                    continue;
-                };
-                if code.word(address) == TRAP {
-                    let cause = Cause::Trapped;
-                    unpatchable.push(Unpatchable { address, cause });
-                }
-                let rules = self.triggered_by(&instruction);
-                triggered |= rules;
-                let mut site =
-                    Site::new(&analysis, &states, code, address, instruction, &mut buffer);
-                let outcome = positions(rules).try_for_each(|position| {
-                    let Rule { name, apply, .. } = RULES[position];
-                    let outcome = site.run(apply, 1 << position);
-                    outcome.map_err(|reason| Cause::Rule { name, reason })
-                });
-                match outcome {
-                    Ok(()) => site.finish(&mut edits),
-                    Err(cause) => unpatchable.push(Unpatchable { address, cause }),
-                }
-            }
+            code.sites
+                .within(range)
+                .for_each(|address| planner.visit(code, address));
         }
+        let UnitPlanner {
+            mut edits,
+            unpatchable,
+            triggered,
+            ..
+        } = planner;
         // A `finish` step may rely on every site of its rule having been patched.
-        let is_whole = unpatchable
-            .iter()
-            .all(|site| matches!(site.cause, Cause::Trapped));
-        for position in positions(triggered).filter(|_| finishes && is_whole) {
-            (RULES[position].finish)(&analysis, &mut edits, 1 << position);
+        if unpatchable.iter().all(Unpatchable::is_trapped) {
+            for position in positions(triggered) {
+                (RULES[position].finish)(&analysis, &mut edits, 1 << position);
+            }
         }
         edits.drop_unchanged();
         (edits, unpatchable)
@@ -203,6 +213,63 @@ impl RuleSet {
         refused
             .map(|&address| Unpatchable { address, cause })
             .collect()
+    }
+}
+
+/// Applies the rules to the sites of one unit, in the order of their addresses.
+struct UnitPlanner<'a> {
+    rules: &'a RuleSet,
+    analysis: &'a Analysis<'a>,
+    states: States,
+    /// Holds the patch of each site in turn.
+    buffer: Vec<Instruction>,
+    edits: Edits,
+    unpatchable: Vec<Unpatchable>,
+    /// The rules that have seen a site, as bits.
+    triggered: u32,
+}
+
+impl<'a> UnitPlanner<'a> {
+    fn new(rules: &'a RuleSet, analysis: &'a Analysis<'a>, prologues: MissingPrologues) -> Self {
+        Self {
+            rules,
+            analysis,
+            states: States::new(prologues),
+            buffer: Vec::new(),
+            edits: Edits::default(),
+            unpatchable: rules.unknown_words(analysis),
+            triggered: 0,
+        }
+    }
+
+    #[inline]
+    fn visit(&mut self, code: &Code, address: u64) {
+        let Some(instruction) = code.fetch(address) else {
+            return;
+        };
+        if code.word(address) == TRAP {
+            let cause = Cause::Trapped;
+            self.unpatchable.push(Unpatchable { address, cause });
+        }
+        let rules = self.rules.triggered_by(&instruction);
+        self.triggered |= rules;
+        let mut site = Site::new(
+            self.analysis,
+            &self.states,
+            code,
+            address,
+            instruction,
+            &mut self.buffer,
+        );
+        let outcome = positions(rules).try_for_each(|position| {
+            let Rule { name, apply, .. } = RULES[position];
+            let outcome = site.run(apply, 1 << position);
+            outcome.map_err(|reason| Cause::Rule { name, reason })
+        });
+        match outcome {
+            Ok(()) => site.finish(&mut self.edits),
+            Err(cause) => self.unpatchable.push(Unpatchable { address, cause }),
+        }
     }
 }
 

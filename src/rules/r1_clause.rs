@@ -9,15 +9,16 @@
 //! ```
 //!
 //! A wave's first vector-memory instruction must be outside any clause. The entry prologue sees to
-//! that. Where a kernel stays without one, each clause that may hold that instruction goes too.
+//! that. Where a kernel may stay without one, each clause that may hold that instruction goes too.
 
-use super::{Edits, Pass, Rule, RuleResult, Site, waits};
+use super::{Edits, MissingPrologues, Pass, Rule, RuleResult, Site, waits};
 use crate::isa::{Family, Instruction, field, op};
 use crate::program::{Analysis, Code, Solution, falls_through, is_short_branch};
 
 pub const RULE: Rule = Rule {
     passes: Pass::ALL,
     finish,
+    works_on_final_code: true,
     binds: is_inside_clause,
     ..Rule::new("R1-clause", |op| op == op::S_CLAUSE, apply)
 };
@@ -39,7 +40,12 @@ pub fn members<'a>(
 }
 
 fn apply(site: &mut Site) -> RuleResult {
-    match site.states.has_bare_kernels && may_hold_first_access(site) {
+    let may_lack_prologue = match site.states.prologues {
+        MissingPrologues::None => false,
+        MissingPrologues::InOtherObjects => site.analysis.owners().has_foreign_kernels,
+        MissingPrologues::Anywhere => true,
+    };
+    match may_lack_prologue && may_hold_first_access(site) {
         true => site.replace(waits::s_nop()),
         false => site.keep(),
     }

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! The halves are ordered so that neither overwrites a source of the other. Nothing waits for them:
-//! LDS operations finish in order, so later waits still hold, and [`lds_waits`] relaxes those.
+//! LDS operations finish in order, so later waits still hold, and W1 relaxes those.
 //!
 //! Two writes of one value to one address become one. AMD's manuals disagree on which of two
 //! different values remains, so that is refused.
@@ -15,15 +15,12 @@
 use std::ops::Range;
 
 use super::site::Arg;
-use super::{Rule, RuleResult, Site, lds_waits, waits};
+use super::{Rule, RuleResult, Site, waits};
 use crate::isa::{Bank, Instruction, Op, field, op};
 use crate::program::bank_of;
 use crate::range::overlap;
 
-pub const RULE: Rule = Rule {
-    finish: lds_waits::raise,
-    ..Rule::new("R4-two-address-ds", |op| form(op).is_some(), apply)
-};
+pub const RULE: Rule = Rule::new("R4-two-address-ds", is_two_address, apply);
 
 /// What a 16-bit offset cannot hold goes into the address.
 const OFFSET_LIMIT: u32 = 1 << 16;
@@ -36,6 +33,10 @@ struct DsForm {
     unit: u32,
     has_data: bool,
     has_result: bool,
+}
+
+pub fn is_two_address(op: Op) -> bool {
+    form(op).is_some()
 }
 
 fn form(op: Op) -> Option<DsForm> {

@@ -9,6 +9,7 @@
 mod addresses;
 mod branches;
 mod calls;
+mod code;
 mod debug;
 mod equivalence;
 pub(crate) mod file;
@@ -34,7 +35,7 @@ use crate::elf::Object;
 use crate::error::{Error, Result};
 use crate::layout::{AddressMap, New, Old};
 use crate::program::{Program, TableSlots};
-use crate::rules::{self, RuleSet};
+use crate::rules::RuleSet;
 use branches::Islands;
 use file::RawElf;
 use liveness::ClobberingPatch;
@@ -118,16 +119,13 @@ fn check(old: &Object, output: &[u8], map: &AddressMap, required: Requirements) 
         || (tables::check(versions), Islands::new(versions)),
     );
     let (stubs, (fields, relocated)) = (stubs?, tables?);
-    let (patches, data) = rayon::join(
-        || spans::check(versions, &islands, &fields),
+    let (code, data) = rayon::join(
+        || code::check(versions, &islands, &fields, required.rules),
         || check_data(versions, required, &fields),
     );
-    let patches = patches?;
-    let (references, hazards) = rayon::join(
-        || check_references(versions, relocated, stubs, &patches, &islands),
-        || check_hazards(versions, required.rules),
-    );
-    references.and(data).and(hazards)
+    let code = code?;
+    check_references(versions, relocated, stubs, &code.clobbering, &islands)?;
+    data.and(code.hazards)
 }
 
 /// The passes over the sections that hold no code.
@@ -158,12 +156,6 @@ fn check_references(
     branches::check_moved_code(versions, islands)
 }
 
-/// The passes that show the code to be fit for the target. The spans must be checked.
-fn check_hazards(versions: &Versions, rules: &RuleSet) -> Check {
-    waits::check(versions, rules)?;
-    check_triggers(versions.new, rules)
-}
-
 /// The first failure in the order of the checks, so that the message does not depend on the
 /// threads.
 fn first_flaw(checks: impl ParallelIterator<Item = Check>) -> Check {
@@ -180,16 +172,4 @@ fn common_prefix(old: &[u8], new: &[u8]) -> usize {
         .zip(&new[same..])
         .take_while(|(a, b)| a == b)
         .count()
-}
-
-/// No rule may find anything left to patch in the result.
-fn check_triggers(new: &Program, rules: &RuleSet) -> Check {
-    let plan = rules
-        .plan_sites(new)
-        .map_err(|error| format!("a trigger remains: {error}"))?;
-    plan.any().map_or(Ok(()), |edit| {
-        let names: Vec<_> = rules::names(edit.rules).collect();
-        let site = new.describe(edit.address);
-        Err(format!("a trigger of {} remains: {site}", names.join(", ")))
-    })
 }

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use foldhash::HashSet;
-use rayon::prelude::*;
 
 use super::branches::{Islands, check_long_jump, plain_branch_target};
-use super::equivalence::{Proven, Prover, is_idle};
+use super::equivalence::{Prover, is_idle};
 use super::liveness::ClobberingPatch;
 use super::moves::{CheckedSection, Side};
 use super::tables::Fields;
@@ -30,54 +29,58 @@ struct Checker<'a, 'unit> {
     code: &'a Code<'a>,
 }
 
-/// Returns the patches that clobber registers. A function's copies, spans and branches are checked
-/// together, while its code is in the CPU's cache.
-pub fn check(
-    versions: &Versions,
-    islands: &Islands,
-    fields: &Fields,
-) -> Check<Vec<ClobberingPatch>> {
-    let references = versions
-        .new
-        .addresses
-        .traces
-        .iter()
-        .flat_map(|trace| &trace.references);
-    let additions = references
-        .filter_map(|reference| reference.addition)
-        .flat_map(|addition| {
-            let (Addition::Wide(first) | Addition::Halves(first, _)) = addition;
-            [first, addition.last()]
-        });
-    let additions = &additions.collect();
-    let units = versions.new.units.par_iter().enumerate();
-    let units = units.map_init(Proven::default, |proven, (index, unit)| {
-        let analysis = &Analysis::new(versions.new, index);
-        let prover = &Prover::new(analysis, proven);
-        let mut patches = Vec::new();
-        for range in unit.chunks() {
-            let Some((moved, _)) = versions.moves.origin(New(range.start)) else {
-                continue;
-            };
-            let checker = Checker {
-                versions,
-                islands,
-                fields,
-                additions,
-                analysis,
-                prover,
-                moved,
-                code: versions.new.text.of(range.start),
-            };
-            checker.check_range(moved.old_range(&New::range(&range)), &mut patches)?;
+/// What the checks of all units share.
+pub struct SpanCheck<'a> {
+    versions: &'a Versions<'a>,
+    islands: &'a Islands,
+    fields: &'a Fields,
+    /// The instructions that add a constant to a PC value.
+    additions: HashSet<u64>,
+}
+
+impl<'a> SpanCheck<'a> {
+    pub fn new(versions: &'a Versions<'a>, islands: &'a Islands, fields: &'a Fields) -> Self {
+        let traces = versions.new.addresses.traces.iter();
+        let references = traces.flat_map(|trace| &trace.references);
+        let additions = references
+            .filter_map(|reference| reference.addition)
+            .flat_map(|addition| {
+                let (Addition::Wide(first) | Addition::Halves(first, _)) = addition;
+                [first, addition.last()]
+            });
+        Self {
+            versions,
+            islands,
+            fields,
+            additions: additions.collect(),
         }
-        Ok(patches)
-    });
-    let units: Vec<Check<Vec<ClobberingPatch>>> = units
-        .filter(|unit| !unit.as_ref().is_ok_and(Vec::is_empty))
-        .collect();
-    let units: Vec<Vec<ClobberingPatch>> = units.into_iter().collect::<Check<_>>()?;
-    Ok(units.into_iter().flatten().collect())
+    }
+
+    /// Checks the copies, spans and branches of a range of the result, and adds its patches that
+    /// clobber registers to `patches`.
+    pub fn check<'unit>(
+        &'a self,
+        analysis: &'unit Analysis<'unit>,
+        prover: &'unit Prover<'a, 'unit>,
+        range: &Range<u64>,
+        patches: &mut Vec<ClobberingPatch>,
+    ) -> Check {
+        let versions = self.versions;
+        let Some((moved, _)) = versions.moves.origin(New(range.start)) else {
+            return Ok(());
+        };
+        let checker = Checker {
+            versions,
+            islands: self.islands,
+            fields: self.fields,
+            additions: &self.additions,
+            analysis,
+            prover,
+            moved,
+            code: versions.new.text.of(range.start),
+        };
+        checker.check_range(moved.old_range(&New::range(range)), patches)
+    }
 }
 
 /// Decodes some bytes up to a size. Yields `None` where they do not decode.
@@ -112,10 +115,25 @@ impl Checker<'_, '_> {
         for span in spans {
             self.check_copy(old..span.old, new)?;
             let start = moved.new_of(span).start;
-            patches.extend(self.versions.at(start, self.check_span(span))?);
+            let verdict = self
+                .check_span(span)
+                .map_err(|flaw| self.with_original(span, flaw));
+            patches.extend(self.versions.at(start, verdict)?);
             (old, new) = (span.old_end(), moved.new_of(span).end);
         }
         self.check_copy(old..range.end, new)
+    }
+
+    /// Adds to a patch's flaw which instruction the patch replaces.
+    #[cold]
+    fn with_original(&self, span: &Span, flaw: String) -> String {
+        match (
+            span.kind,
+            isa::decode(self.moved.bytes(span.old..span.old_end())),
+        ) {
+            (SpanKind::Rules(_), Some(original)) => format!("{flaw}; the input has `{original}`"),
+            _ => flaw,
+        }
     }
 
     #[inline]

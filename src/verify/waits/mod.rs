@@ -16,16 +16,18 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::equivalence::is_idle;
 use super::moves::CheckedSection;
 use super::{Check, Versions, ensure};
 use crate::isa::{self, Family, Instruction, op};
 use crate::layout::{New, Old, Span, SpanKind};
 use crate::program::{Analysis, Code, Program};
 use crate::rules::RuleSet;
+pub use order::Demands;
 use scoreboard::Surroundings;
 
 /// A patch that is safe only if the code around it leaves some register alone.
-struct Dependent {
+pub struct Dependent {
     old: Old,
     new: New,
     original: Instruction,
@@ -33,15 +35,9 @@ struct Dependent {
     mode: Option<u8>,
 }
 
-pub fn check(versions: &Versions, rules: &RuleSet) -> Check {
-    let demands = order::Demands::of(rules);
-    let units = (0..versions.new.units.len()).into_par_iter();
-    let units = units.map(|unit| UnitCheck::new(versions, unit).run(&demands));
-    let units: Vec<_> = units
-        .filter(|unit| !unit.as_ref().is_ok_and(Vec::is_empty))
-        .collect();
-    let units: Vec<_> = units.into_iter().collect::<Check<_>>()?;
-    if units.is_empty() {
+/// Checks the patches of each unit that depend on the code around them.
+pub fn check_dependent(versions: &Versions, rules: &RuleSet, units: &[Vec<Dependent>]) -> Check {
+    if units.iter().all(Vec::is_empty) {
         return Ok(());
     }
     // Few objects have such patches, so only they pay for a scan of the input.
@@ -67,59 +63,79 @@ fn check_in_place(versions: &Versions, input: &Program, patches: &[Dependent]) -
     Ok(())
 }
 
-struct UnitCheck<'a> {
+/// The check of one unit of the result.
+pub struct WaitCheck<'a> {
     versions: &'a Versions<'a>,
-    analysis: Analysis<'a>,
+    analysis: &'a Analysis<'a>,
+    rules: &'a RuleSet,
+    demands: &'a Demands,
     raised: Vec<lds::Raised>,
     dependent: Vec<Dependent>,
     matrix_sites: Vec<u64>,
     tensor_sites: Vec<u64>,
+    /// The instructions that the rules look at again.
+    examined: Vec<u64>,
 }
 
-impl<'a> UnitCheck<'a> {
-    fn new(versions: &'a Versions<'a>, unit: usize) -> Self {
+impl<'a> WaitCheck<'a> {
+    pub fn new(
+        versions: &'a Versions<'a>,
+        analysis: &'a Analysis<'a>,
+        rules: &'a RuleSet,
+        demands: &'a Demands,
+    ) -> Self {
         Self {
             versions,
-            analysis: Analysis::new(versions.new, unit),
+            analysis,
+            rules,
+            demands,
             raised: Vec::new(),
             dependent: Vec::new(),
             matrix_sites: Vec::new(),
             tensor_sites: Vec::new(),
+            examined: Vec::new(),
         }
     }
 
-    fn run(mut self, demands: &order::Demands) -> Check<Vec<Dependent>> {
+    /// Checks what needs no paths in the next range of the unit. Its spans must be checked.
+    pub fn check_range(&mut self, range: Range<u64>) -> Check {
         let versions = self.versions;
-        for range in &versions.new.units[self.analysis.unit].ranges {
-            let Some((moved, _)) = versions.moves.origin(New(range.start)) else {
-                continue;
-            };
-            let code = versions.new.text.of(range.start);
-            let old = moved.old_range(&New::range(range));
-            let [first, end] = [old.start, old.end].map(|old| moved.count_before(old));
-            for span in &moved.spans[first..end] {
-                if let SpanKind::Rules(_) = span.kind {
-                    let verdict = self.check_patch(moved, code, span);
-                    versions.at(moved.new_of(span).start, verdict)?;
-                }
+        // Stubs and thunks have checks of their own.
+        let Some((moved, _)) = versions.moves.origin(New(range.start)) else {
+            return Ok(());
+        };
+        let code = versions.new.text.of(range.start);
+        let old = moved.old_range(&New::range(&range));
+        let [first, end] = [old.start, old.end].map(|old| moved.count_before(old));
+        for span in &moved.spans[first..end] {
+            if let SpanKind::Rules(_) = span.kind {
+                let verdict = self.check_patch(moved, code, span);
+                versions.at(moved.new_of(span).start, verdict)?;
             }
-            self.check_sites(demands, moved, &moved.spans[first..], range.clone())?;
         }
-        lds::check(versions, &self.analysis, &self.raised)?;
-        order::check_tensor_depth(versions, &self.analysis, &self.tensor_sites)?;
-        matrix::check(versions, &self.analysis, &self.matrix_sites, demands)?;
-        Ok(self.dependent)
+        self.check_sites(moved, &moved.spans[first..], range)
+    }
+
+    /// Checks the rest, and returns the patches for [`check_dependent`].
+    pub fn finish(self) -> Check<Vec<Dependent>> {
+        let Self {
+            versions, analysis, ..
+        } = self;
+        lds::check(versions, analysis, &self.raised)?;
+        order::check_tensor_depth(versions, analysis, &self.tensor_sites)?;
+        matrix::check(versions, analysis, &self.matrix_sites, self.demands)?;
+        let trigger = self.rules.remaining_trigger(analysis, &self.examined);
+        trigger.map_or(Ok(self.dependent), Err)
     }
 
     /// `spans` starts with the first span that can lie in the range.
     fn check_sites(
         &mut self,
-        demands: &order::Demands,
         moved: &CheckedSection,
         mut spans: &[Span],
         range: Range<u64>,
     ) -> Check {
-        let code = self.versions.new.text.of(range.start);
+        let (code, demands) = (self.versions.new.text.of(range.start), self.demands);
         let sites = if demands.has_sites {
             &code.sites
         } else {
@@ -129,11 +145,13 @@ impl<'a> UnitCheck<'a> {
             let Some(instruction) = code.fetch(address) else {
                 continue;
             };
+            self.examined
+                .extend(self.rules.examines(&instruction).then_some(address));
             let verdict = match instruction.op() {
                 op::S_CLAUSE => {
                     let is_passed = |span: &&Span| moved.new_of(span).start.0 <= address;
                     spans = &spans[spans.iter().take_while(is_passed).count()..];
-                    order::check_clause(&self.analysis, address, &instruction, moved, spans)
+                    order::check_clause(self.analysis, address, &instruction, moved, spans)
                 }
                 op => {
                     self.matrix_sites.extend(op.is_matrix().then_some(address));
@@ -174,8 +192,15 @@ impl<'a> UnitCheck<'a> {
         let is_lds = |address| code.word(address) >> 26 == original.words()[0] >> 26;
         let is_plain = match original.family() {
             Family::Vds => code.starts.within(New::plain(&new)).all(is_lds),
-            _ => patch()
-                .all(|(_, part)| part == original || matches!(part.op(), op::V_NOP | op::S_NOP)),
+            // One instruction of the same unit has the original's registers, as `equivalence` shows.
+            _ => {
+                let mut working = patch().filter(|(_, part)| !is_idle(part.op()));
+                let is_alike = |(_, part): (u64, Instruction)| {
+                    part.family() == original.family()
+                        || (part.op().is_matrix() && original.op().is_matrix())
+                };
+                working.next().is_none_or(is_alike) && working.next().is_none()
+            }
         };
         if is_plain {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Raises the waits for LDS behind R4's splits, so that they wait for no more than they did.
+//! W1: raises the waits for LDS behind R4's splits, so that they wait for no more than they did.
 //!
 //! LDS operations finish in order, so `s_wait_dscnt N` lets the last N run on and waits for all
 //! older ones. Each of those N that was split is two now, and N rises by one for it.
@@ -12,9 +12,16 @@
 //!
 //! Where paths differ, the one with the fewest splits counts. A wait that is too low is only slow.
 
-use super::Edits;
+use super::r4_two_address_ds::is_two_address;
+use super::{Edits, Rule};
 use crate::isa::{Family, Field, Instruction, Op, op};
 use crate::program::{Analysis, Code, Solution};
+
+pub const RULE: Rule = Rule {
+    finish,
+    works_on_final_code: true,
+    ..Rule::new("W1-lds-wait", is_two_address, |_| Ok(()))
+};
 
 /// The count in all three opcodes that wait for LDS.
 const COUNT: Field = Field::bits(5, 0);
@@ -51,7 +58,7 @@ fn is_counted(op: Op) -> bool {
     matches!(op.family(), Family::Vds | Family::Vflat)
 }
 
-pub fn raise(analysis: &Analysis, edits: &mut Edits, rule: u32) {
+fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
     let program = analysis.program;
     let functions = program.units[analysis.unit].ranges.iter();
     let waits = functions.flat_map(|range| counted_waits(program.text.of(range.start), range));
