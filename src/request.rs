@@ -92,10 +92,12 @@ impl Request {
 
     /// The request as it applies to one code object. For an A0, the object's own processor can
     /// overrule the source's stepping: strict code is built for A0, and generic code never is.
+    /// Code that is relabelled counts as B0, since no later run could tell that it was.
     pub(crate) fn for_code(&self, built_for: Processor) -> Self {
         let source = match built_for {
             Processor::Gfx1250Strict if self.is_for_a0() => Stepping::A0,
             Processor::Generic if self.is_for_a0() => Stepping::B0,
+            Processor::Gfx1250 if self.retargets() => Stepping::B0,
             _ => self.source,
         };
         Self {

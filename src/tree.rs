@@ -16,6 +16,7 @@ pub use crate::buffer::{Buffer, Lender, Lent};
 pub use crate::container::digests::{Change, Listings, Settled, Update, settle};
 pub use crate::container::kpack::second_name;
 pub use crate::container::stream::{HEAD_SIZE, Plan, is_stream};
+pub use crate::container::twins::{Holdings, serving_twin};
 
 /// How one file is to be treated.
 pub struct Visit<'a> {

@@ -13,10 +13,9 @@
 // CHECK: .gfx1250_revision: A0
 // CHECK: amdhsa.target: 'amdgcn-amd-amdhsa--gfx1250-strict:xnack-'
 
-// Code that is built for A0 already is only relabelled.
-// RUN: hotswap-rewrite %t.elf gfx1250-a0 gfx1250-strict --output %t.relabelled
-// RUN: %llvm-readelf --file-header --notes %t.relabelled | %FileCheck %s
-// RUN: cmp <(%llvm-readelf -x .text %t.elf) <(%llvm-readelf -x .text %t.relabelled)
+// Whatever the source is said to be, code that is relabelled gets all the rules.
+// RUN: hotswap-rewrite %t.o gfx1250-a0 gfx1250-strict --output %t.relabelled
+// RUN: cmp %t.strict %t.relabelled
 
 // RUN: not hotswap-rewrite %t.strict gfx1250-strict gfx1250 --check 2>&1 \
 // RUN:   | %FileCheck %s --check-prefix=BACK

@@ -12,8 +12,10 @@
 // RUN: %patch 4 | %FileCheck %s --check-prefix=LOWERED
 // LOWERED: v_wmma_scale_f32_16x16x128_f8f6f4
 // RUN: ISAS="gfx1250-a0 gfx1250-a0" %refusals 4 | %FileCheck %s --check-prefix=A0
-// RUN: ISAS="gfx1250-a0 gfx1250-strict" %refusals 4 | %FileCheck %s --check-prefix=A0
 // A0: k at <site>: `v_wmma_f32_16x16x128_fp8_fp8 {{.*}}`: the target lacks this instruction
+// RUN: %assemble %s -Wa,-defsym,CASE=4 -o %t.b0
+// RUN: not hotswap-rewrite %t.b0 gfx1250-a0 gfx1250-a0 --check 2>&1 | %FileCheck %s --check-prefix=HELP
+// HELP: help: only B0 has this instruction: give gfx1250-b0 as the source
 
 // What no path reaches is copied.
 // RUN: %unchanged 5

@@ -78,7 +78,7 @@ pub struct Job {
     pub diff: bool,
     /// Narrow --diff to functions with this name, part of a name, or glob
     #[arg(long, value_name = "PATTERN", requires = "diff")]
-    pub kernel: Option<glob::Pattern>,
+    pub kernel: Option<String>,
     /// Use this many threads [default: one per core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub jobs: Option<u16>,

@@ -26,7 +26,7 @@ struct Page {
 
 /// The patches of all functions, or of those that `--kernel` selects.
 pub fn show(job: &Job, records: &[Record], has_colour: bool) -> String {
-    let wanted = job.kernel.as_ref().map(|pattern| widened(pattern, records));
+    let wanted = job.kernel.as_ref().map(|text| selection(text, records));
     let text = String::new();
     let mut page = Page { text, has_colour };
     for record in records {
@@ -44,8 +44,8 @@ pub fn show(job: &Job, records: &[Record], has_colour: bool) -> String {
             }
         }
     }
-    if let Some(wanted) = wanted.filter(|_| page.text.is_empty()) {
-        let wanted = hotswap_rewrite::printable(wanted.as_str().as_bytes());
+    if let Some(wanted) = job.kernel.as_ref().filter(|_| page.text.is_empty()) {
+        let wanted = hotswap_rewrite::printable(wanted.as_bytes());
         console::remark(format_args!("no patched function matches '{wanted}'"));
     }
     page.text
@@ -114,13 +114,23 @@ fn are_alike(first: &Patch, second: &Patch) -> bool {
         && opcodes(&first.after).eq(opcodes(&second.after))
 }
 
-/// Mangled names are too long to type, so a plain word that names no function matches any part.
-fn widened(pattern: &Pattern, records: &[Record]) -> Pattern {
-    let word = pattern.as_str();
+/// Takes `text` as a whole name, or else as a part of one, or else as a glob. The order matters,
+/// since a C++ signature has `*` and `[` in it.
+fn selection(text: &str, records: &[Record]) -> Pattern {
     let objects = records.iter().flat_map(|record| &record.report.objects);
-    let mut functions = objects.flat_map(|object| &object.functions);
-    if Pattern::escape(word) != word || functions.any(|known| known.name.as_deref() == Some(word)) {
-        return pattern.clone();
-    }
-    Pattern::new(&format!("*{word}*")).unwrap_or_else(|_| pattern.clone())
+    let functions = objects.flat_map(|object| &object.functions);
+    let names: Vec<_> = functions
+        .filter_map(|function| function.name.as_ref())
+        .flat_map(|name| [name.clone(), demangled(name)])
+        .collect();
+    let literal = Pattern::escape(text);
+    let is_part = literal == text || names.iter().any(|name| name.contains(text));
+    let glob = if names.iter().any(|name| name == text) {
+        literal
+    } else if is_part && text != "*" {
+        format!("*{literal}*")
+    } else {
+        text.to_owned()
+    };
+    Pattern::new(&glob).unwrap_or_default()
 }

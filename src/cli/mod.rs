@@ -67,7 +67,9 @@ fn run_job(job: &Job) -> io::Result<Exit> {
         false => String::new(),
     };
     summary::print(job, &records, tally.as_ref());
-    let unreported: Option<Fault> = report::write(job, &records).err();
+    // The run may have made a link under the report's name.
+    let reported = report::check_path(job).and_then(|()| report::write(job, &records));
+    let unreported = reported.err();
     let exit = match &unreported {
         Some(fault) => {
             console::error(&fault.message);

@@ -10,9 +10,9 @@ use hotswap_rewrite::report::{
 
 use super::arguments::Job;
 use super::console::{self, counted};
-use super::folder::Tally;
-use super::refusals;
+use super::folder::{Tally, second_path};
 use super::work::Record;
+use super::{output, refusals};
 
 /// How many files, and how many notices, a run that is not verbose lists.
 const LISTED: usize = 10;
@@ -41,6 +41,11 @@ pub fn print(job: &Job, records: &[Record], tally: Option<&Tally>) {
         "listing",
     );
     print_some(done().flat_map(notices), limit, "notice");
+    if tally.is_none() {
+        done()
+            .filter_map(|record| missing_link(job, record))
+            .for_each(console::remark);
+    }
     // What was not examined is always named.
     for notice in tally.iter().flat_map(|tally| &tally.notices) {
         console::remark(format_args!("notice: {notice}"));
@@ -72,6 +77,22 @@ pub fn print(job: &Job, records: &[Record], tally: Option<&Tally>) {
             count(Status::Refused),
         ));
     }
+}
+
+/// The notice for a kpack archive that was given by name, and so is given no second one.
+fn missing_link(job: &Job, record: &Record) -> Option<String> {
+    if record.report.kind != "kpack" || record.report.objects.is_empty() {
+        return None;
+    }
+    let (request, archive) = (job.request().ok()?, job.destination().unwrap_or(&job.input));
+    let second = second_path(archive, &request).or_else(|| second_path(&job.input, &request))?;
+    (!output::is_same_place(&second, archive)).then(|| {
+        format!(
+            "notice: a gfx1250-strict GPU looks for the archive as {}: make that link, or give \
+             the command the folder",
+            console::shown(&second)
+        )
+    })
 }
 
 fn count_kernels<'a>(
@@ -110,7 +131,7 @@ fn new_name(record: &Record) -> Option<&str> {
     (record.is_rewritten() && keeps_code).then(|| {
         reason
             .as_deref()
-            .unwrap_or("a second name for a kpack archive")
+            .unwrap_or("a gfx1250-strict name for code that needs no change")
     })
 }
 

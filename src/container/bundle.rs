@@ -1,5 +1,6 @@
 //! A plain offload bundle: a table of (offset, size, ID), then one payload for each target.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::bytes::{any_overlap, integer, place, span};
@@ -85,11 +86,10 @@ impl<'a> Bundle<'a> {
         let gpus = self.entries.iter().map(|e| Gpu::of_image(e.payload, e.id));
         let gpus: Vec<_> = gpus.collect();
         let ids: Vec<_> = self.entries.iter().map(|entry| entry.id).collect();
-        let mut roles = roles(&gpus, scope)?;
-        choose_copies(&mut roles, &ids, needs_no_more, scope);
+        let roles = roles_by_runtime(&ids, &gpus, scope)?;
         // An entry whose ID says that it is ours is opened in any case, to name the mismatch.
         let is_opened = |&index: &usize| match roles[index] {
-            Role::Loaded | Role::Copied => true,
+            Role::Loaded | Role::Shared | Role::Copied => true,
             Role::Passed => false,
             Role::Foreign => {
                 gpus[index].is_some() && Gpu::from_id(ids[index]).is_covered_by(scope.processor())
@@ -165,6 +165,31 @@ impl<'a> Bundle<'a> {
         output.resize(size, 0);
         Ok(())
     }
+}
+
+/// The role of each entry. A runtime sees only the entries of its own offload kind.
+fn roles_by_runtime(ids: &[&[u8]], gpus: &[Option<Gpu>], scope: &mut Scope) -> Result<Vec<Role>> {
+    let mut runtimes = BTreeMap::<&[u8], Vec<usize>>::new();
+    for (index, id) in ids.iter().enumerate() {
+        let runtime = match id.split(|&byte| byte == b'-').next().unwrap_or_default() {
+            b"hipv4" | b"hcc" => b"hip",
+            kind => kind,
+        };
+        runtimes.entry(runtime).or_default().push(index);
+    }
+    let mut all = vec![Role::Foreign; ids.len()];
+    for indices in runtimes.values() {
+        let (ids, gpus): (Vec<_>, Vec<_>) = indices
+            .iter()
+            .map(|&at| (ids[at], gpus[at].clone()))
+            .unzip();
+        let mut roles = roles(&gpus, scope)?;
+        choose_copies(&mut roles, &ids, needs_no_more, scope)?;
+        for (&index, role) in indices.iter().zip(roles) {
+            all[index] = role;
+        }
+    }
+    Ok(all)
 }
 
 /// The ID and the payload of an entry.

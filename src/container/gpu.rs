@@ -85,6 +85,10 @@ impl Gpu {
         self.is(Processor::Generic)
     }
 
+    pub(super) fn is_amd(&self) -> bool {
+        self.0.starts_with("gfx")
+    }
+
     pub(super) fn is_spirv(&self) -> bool {
         self.0 == SPIRV
     }

@@ -31,6 +31,8 @@ mod scope;
 mod sqlite;
 pub(crate) mod stream;
 mod tar;
+mod tar_twins;
+pub(crate) mod twins;
 mod zip;
 
 use std::io::{Read, Seek};

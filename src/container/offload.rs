@@ -138,7 +138,7 @@ fn assign_roles(mut images: &mut [OffloadImage], scope: &mut Scope) -> Result<()
             .map(|image| Gpu::of_image(image.bytes, image.target));
         let targets: Vec<_> = program.iter().map(|image| image.target).collect();
         let mut roles = roles(&gpus.collect::<Vec<_>>(), scope)?;
-        choose_copies(&mut roles, &targets, needs_no_more, scope);
+        choose_copies(&mut roles, &targets, needs_no_more, scope)?;
         for (image, role) in program.iter_mut().zip(roles) {
             image.role = role;
         }

@@ -4,11 +4,11 @@
 //! if the GPU has none of its own.
 
 use super::formats::Format;
-use super::gpu::Gpu;
+use super::gpu::{Gpu, MAX_ID};
 use super::out_of_reach::wrong_image;
 use super::rewrite_member;
 use super::scope::Scope;
-use crate::error::{Result, refused};
+use crate::error::{Result, printable, refused};
 use crate::target::{Processor, split_features, strict_id};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +19,8 @@ pub(super) enum Role {
     Foreign,
     /// The target loads it, so it is rewritten where it is.
     Loaded,
+    /// The same, but its name is for other GPUs too, so it must not be relabelled.
+    Shared,
     /// It stays as it is, and the target gets a rewritten copy under a new name.
     Copied,
 }
@@ -54,20 +56,35 @@ pub(super) fn choose_copies(
     names: &[&[u8]],
     serves: fn(&[u8], &[u8]) -> bool,
     scope: &Scope,
-) {
+) -> Result<()> {
     if !scope.settings().request.retargets() {
-        return;
+        return Ok(());
     }
-    let is_strict = |name: &&&[u8]| Gpu::from_id(name).is(Processor::Gfx1250Strict);
-    let strict: Vec<_> = names.iter().filter(is_strict).collect();
+    let is_strict = |name: &[u8]| Gpu::from_id(name).is(Processor::Gfx1250Strict);
+    let images = names.iter().copied().zip(roles.iter().copied());
+    let strict: Vec<_> = images.filter(|(name, _)| is_strict(name)).collect();
     for (role, name) in roles.iter_mut().zip(names) {
         if *role == Role::Loaded && strict_id(name).is_some() {
-            *role = match strict.iter().any(|strict| serves(strict, name)) {
-                true => Role::Passed,
-                false => Role::Copied,
-            };
+            *role = Role::Copied;
+            for (strict, its_role) in strict.iter().filter(|strict| serves(strict.0, name)) {
+                if *its_role != Role::Loaded {
+                    return Err(refused!(
+                        "the entry {} holds no code for that GPU, and would hide a new one: \
+                         remove it",
+                        printable(&strict[..strict.len().min(MAX_ID)])
+                    ));
+                }
+                *role = Role::Passed;
+            }
         }
     }
+    let has_own = roles.contains(&Role::Copied) || strict.iter().any(|it| it.1 == Role::Loaded);
+    for (role, name) in roles.iter_mut().zip(names) {
+        if *role == Role::Loaded && !is_strict(name) && Gpu::from_id(name).is_amd() {
+            *role = if has_own { Role::Passed } else { Role::Shared };
+        }
+    }
+    Ok(())
 }
 
 /// Whether the target ID `strict` asks for no feature, such as `xnack+`, that `other` does not.
@@ -91,12 +108,20 @@ pub(super) fn rewrite_image(
     let is_code = || Gpu::of_object(image).is_some() || Format::of(image).is_container();
     match role {
         Role::Passed => Ok(None),
-        Role::Loaded | Role::Copied if !image.is_empty() && !is_code() => Err(wrong_image(image)),
+        Role::Loaded | Role::Shared | Role::Copied if !image.is_empty() && !is_code() => {
+            Err(wrong_image(image))
+        }
+        Role::Shared if Gpu::of_object(image).is_some_and(|gpu| gpu.is(Processor::Gfx1250)) => {
+            Err(refused!(
+                "it is gfx1250 code under another GPU's name, where it cannot become \
+                 gfx1250-strict: pack it as gfx1250"
+            ))
+        }
         Role::Copied => {
             scope.mark_as_copy();
             let new = rewrite_member(image, scope)?;
             Ok(Some(new.unwrap_or_else(|| image.to_vec())))
         }
-        Role::Loaded | Role::Foreign => rewrite_member(image, scope),
+        Role::Loaded | Role::Shared | Role::Foreign => rewrite_member(image, scope),
     }
 }

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -62,6 +63,13 @@ pub(super) struct Findings {
     /// Every GPU for which code was met.
     pub(super) gpus: BTreeSet<Gpu>,
     pub(super) failures: Vec<Error>,
+}
+
+/// How many objects and failures a scope had found at some time.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    objects: usize,
+    failures: usize,
 }
 
 /// How [`Scope::each`] is to treat a part.
@@ -158,6 +166,26 @@ impl<'a> Scope<'a> {
 
     pub(super) fn has_failed(&self) -> bool {
         !self.found.failures.is_empty()
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark {
+            objects: self.found.objects.len(),
+            failures: self.found.failures.len(),
+        }
+    }
+
+    /// Forgets what was found during each of `spans`, which are in order.
+    pub(super) fn take_back(&mut self, spans: &[Range<Mark>]) {
+        fn remove<T>(items: &mut Vec<T>, spans: &[Range<Mark>], count: fn(Mark) -> usize) {
+            let gone = spans
+                .iter()
+                .flat_map(|span| count(span.start)..count(span.end));
+            let (mut gone, mut indices) = (gone.peekable(), 0..);
+            items.retain(|_| indices.next().and_then(|at| gone.next_if_eq(&at)).is_none());
+        }
+        remove(&mut self.found.objects, spans, |mark| mark.objects);
+        remove(&mut self.found.failures, spans, |mark| mark.failures);
     }
 
     /// Notes that the file holds code for `gpu`. Returns whether the request concerns such code,

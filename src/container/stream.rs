@@ -14,6 +14,7 @@ use super::digests::{self, Change};
 use super::kpack::second_name;
 use super::member::{self, Salvage};
 use super::scope::{FileContext, Scope};
+use super::tar_twins::TarTwins;
 use super::{Settings, confirm, rewrite_member, tar, unreadable};
 use crate::codec::Codec;
 use crate::error::{Error, Result, invalid, printable, refused};
@@ -195,21 +196,23 @@ impl Plan {
             usize::MAX
         };
         let (mut old, mut links, mut kept) = (Vec::new(), Vec::new(), 0);
-        let mut kpacks = Vec::new();
+        let (mut kpacks, mut twins, mut changes) = (Vec::new(), TarTwins::default(), Vec::new());
         let mut end = tar::walk(plain, |member, data| {
             if member.name.ends_with(b".kpack") && scope.admit(2 * member.head.len()).is_ok() {
                 kept += 2 * member.head.len();
                 kpacks.push(member.clone());
             }
+            let start = scope.mark();
             let new = scope.part(&member.name, |scope| match member.is_sparse {
                 true => scope.sealed(SPARSE, |scope| member::rewrite(data, None, &mut old, scope)),
                 false => member::rewrite(data, Some(member.size()), &mut old, scope),
             });
+            kept += twins.note(member, &old, start, scope);
             scope.release_member(kept);
             if let Some(new) = new {
                 let change = Change::new(&member.name, &old, &new);
                 let (size, digest) = (new.len(), change.new_sha256());
-                self.changes.push(change);
+                changes.push((member.data.start, change));
                 room = room.saturating_sub(size);
                 let content = match room {
                     0 => MemberContent::Rewritten { size, digest },
@@ -224,6 +227,11 @@ impl Plan {
                 links.push((member.name.clone(), target.clone()));
             }
         });
+        let left_alone = twins.compare(scope);
+        self.splices.retain(|start, _| !left_alone.contains(start));
+        changes.retain(|(start, _)| !left_alone.contains(start));
+        self.changes
+            .extend(changes.into_iter().map(|(_, change)| change));
         digests::follow_links(&mut self.changes, &links);
         self.members = Some(end.members + self.add_second_names(&kpacks, scope)?);
         let stray = "in no member of the tar file: pack the files again";

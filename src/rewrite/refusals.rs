@@ -10,6 +10,7 @@ use crate::program::{Needs, Obstacle, Program, within};
 use crate::report::{Change, ObjectReport, Placement, Status, Trap};
 use crate::rules::RuleSet;
 use crate::source_lines;
+use crate::target::Processor;
 use crate::unpatchable::{Cause, Unpatchable};
 
 /// Of the refusals or the traps of one object, this many are listed and the others only counted.
@@ -18,8 +19,13 @@ const LISTED: usize = 200;
 const COMPILE_OBJECT: &str = "compile the object for gfx1250-strict, with a compiler that writes \
                               entry prologues, so that it needs no rewrite";
 
-fn next_step(cause: Cause, rules: &RuleSet) -> &'static str {
-    match cause {
+fn next_step(program: &Program, site: Unpatchable, rules: &RuleSet) -> &'static str {
+    match site.cause {
+        Cause::Rule { name, .. }
+            if name.starts_with("T1-") && is_b0_code(program, site.address) =>
+        {
+            "only B0 has this instruction: give gfx1250-b0 as the source, so that it is replaced"
+        }
         Cause::Rule { .. } | Cause::Trapped if rules.is_b0_to_a0() => {
             "compile this code for gfx1250-strict; if inline assembly or a builtin asks for the \
              instruction, replace that"
@@ -38,6 +44,13 @@ fn next_step(cause: Cause, rules: &RuleSet) -> &'static str {
              symbol with a size"
         }
     }
+}
+
+/// Whether the object is built for gfx1250, and B0 has the instruction at `address`.
+fn is_b0_code(program: &Program, address: u64) -> bool {
+    let instruction = program.text.fetch(address);
+    Processor::from_elf_flags(program.object.header.e_flags.0) == Some(Processor::Gfx1250)
+        && instruction.is_some_and(|known| known.op().is_on(Processor::Gfx1250))
 }
 
 /// The refusal of a program for some `sites`, each with whether it could have a trap.
@@ -200,7 +213,7 @@ fn list(program: &Program, rules: &RuleSet, sites: &[(Unpatchable, bool)]) -> Ve
     let refusals = chosen.into_iter().map(|index| {
         let (site, can_trap) = sites[index];
         Refusal {
-            next_step: Some(next_step(site.cause, rules)),
+            next_step: Some(next_step(program, site, rules)),
             can_trap,
             ..site.refusal(program)
         }

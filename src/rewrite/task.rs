@@ -39,7 +39,7 @@ impl Task {
         }
         Ok(Some(Self {
             rules: RuleSet::new(select_pass(&request, built_for), &request, without),
-            retags: request.is_b0_to_a0() || relabels,
+            retags: request.is_b0_to_a0(),
             relabels,
             request,
         }))

@@ -14,19 +14,16 @@ use crate::cli::work::{Record, Worker};
 
 /// Searches each outside file that a link names, and names each outside folder. `stale` holds the
 /// canonical paths of the inputs that were rewritten.
-pub(super) fn examine(
+pub(super) fn examine<'a>(
     tree: &Tree,
-    entries: &[FolderEntry],
+    entries: impl Iterator<Item = &'a FolderEntry>,
     stale: &BTreeSet<PathBuf>,
     worker: &Worker,
     records: &mut Vec<Record>,
     tally: &mut Tally,
 ) {
     let mut known = BTreeMap::new();
-    for link in entries
-        .iter()
-        .filter(|entry| entry.metadata.is_symlink() && !entry.is_excluded)
-    {
+    for link in entries.filter(|entry| entry.metadata.is_symlink() && !entry.is_excluded) {
         let path = tree.source(&link.name);
         // In a mirror a link can lead elsewhere, and an absolute one back to the old code.
         let roots = tree

@@ -6,11 +6,12 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use hotswap_rewrite::Request;
 use walkdir::WalkDir;
 
 use super::commit::StagedListings;
 use super::listing::FolderEntry;
-use super::{FileState, Tree, TreeFile};
+use super::{FileState, Tree, TreeFile, second_names};
 use crate::cli::console::shown;
 use crate::cli::fault::Fault;
 use crate::cli::input::Input;
@@ -85,6 +86,7 @@ impl Mirror {
     pub(super) fn check_takes_no_input(
         &self,
         tree: &Tree,
+        request: &Request,
         files: &[TreeFile],
         others: &[FolderEntry],
         listings: &StagedListings,
@@ -130,6 +132,7 @@ impl Mirror {
                 Some(content) => kind.is_file() && have_same_bytes(content, path),
                 None if !others.contains(name) => {
                     staging::is_abandoned(found.file_name()).is_some()
+                        || second_names::is_own_link(path, request)
                 }
                 None => {
                     !kind.is_file()

@@ -9,6 +9,7 @@ mod links;
 mod listing;
 mod mirror;
 mod second_names;
+mod twins;
 
 use std::io::Seek;
 use std::os::unix::ffi::OsStrExt;
@@ -23,6 +24,7 @@ use super::staging::{Destination, Staged};
 use super::work::{Product, Record, Worker};
 use listing::Listing;
 use mirror::Mirror;
+pub use second_names::second_path;
 
 /// What a folder's summary says beside its records.
 #[derive(Default)]
@@ -82,15 +84,18 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
         mut tally,
     } = Listing::read(&tree);
     let worker = Worker::start(job, bytes)?;
+    let settled_links = twins::compare(&tree, &request, &mut files, &others, &mut records);
     for file in files.iter_mut().filter(|file| !file.is_excluded) {
-        tree.examine(file, &worker);
+        if matches!(file.state, FileState::Unexamined) {
+            tree.examine(file, &worker);
+        }
         tally.searched += file.names.len();
     }
     if job.destination().is_some() {
         let listings = tree.update_listings(&mut files, &others);
         let folders = match &tree.mirror {
             Some(mirror) => {
-                mirror.check_takes_no_input(&tree, &files, &others, &listings)?;
+                mirror.check_takes_no_input(&tree, &request, &files, &others, &listings)?;
                 mirror.carry_over(&tree, &mut files, &others, &listings, &mut records)
             }
             None => Vec::new(),
@@ -105,7 +110,9 @@ pub fn rewrite(job: &Job) -> Result<(Vec<Record>, Tally), Fault> {
     let stale = rewritten.flat_map(|file| file.names.iter().map(|name| tree.root.join(name)));
     links::examine(
         &tree,
-        &others,
+        others
+            .iter()
+            .filter(|entry| !settled_links.contains(entry.name.as_path())),
         &stale.collect(),
         &worker,
         &mut records,

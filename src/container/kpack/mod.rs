@@ -11,6 +11,7 @@
 //! AMD's reader opens the archive by a [name](name) that holds the GPU's, looks for that GPU in the
 //! table's `gfx_arches`, and only then in `toc`.
 
+mod catalogue;
 mod name;
 mod write;
 
@@ -28,7 +29,9 @@ use crate::msgpack::{EncodedValue, Reader};
 use crate::range::gaps;
 use crate::splice::make_room;
 use crate::target::strict_id;
+pub(super) use catalogue::Catalogue;
 pub use name::second_name;
+pub(super) use name::strict_path;
 use write::Results;
 
 pub(super) const MAGIC: &[u8] = b"KPAK";
@@ -82,7 +85,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
     let mut parts: Vec<Option<(&KpackEntry, Role)>> = vec![None; kpack.payloads.len()];
     let mut copied = Vec::new();
     for entries in kpack.entries.chunk_by(|a, b| a.name == b.name) {
-        for (entry, mut role) in entries.iter().zip(roles_of(entries, scope)?) {
+        for (entry, mut role) in entries.iter().zip(roles_of(&kpack, entries, scope)?) {
             if role == Role::Copied {
                 copied.push(entry);
                 role = Role::Passed;
@@ -141,18 +144,21 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
 }
 
 /// The roles of the entries that share a name.
-fn roles_of(entries: &[KpackEntry], scope: &mut Scope) -> Result<Vec<Role>> {
+fn roles_of(kpack: &Kpack, entries: &[KpackEntry], scope: &mut Scope) -> Result<Vec<Role>> {
     if entries.len() > MAX_GPUS {
         return Err(invalid!(
             "a name in the kpack archive is past the limit of {MAX_GPUS} GPUs"
         ));
     }
     let names: Vec<_> = entries.iter().map(|entry| entry.gpu).collect();
-    let gpus: Vec<_> = names.iter().map(|name| Some(Gpu::from_id(name))).collect();
+    let gpu = |entry: &KpackEntry| {
+        (kpack.payloads[entry.ordinal].size > 0).then(|| Gpu::from_id(entry.gpu))
+    };
+    let gpus: Vec<_> = entries.iter().map(gpu).collect();
     let mut roles = roles(&gpus, scope)?;
     // The reader fails on a name that lacks the very target ID that it chose from `gfx_arches`.
     let is_same = |strict: &[u8], old: &[u8]| strict_id(old).is_some_and(|new| new == strict);
-    choose_copies(&mut roles, &names, is_same, scope);
+    choose_copies(&mut roles, &names, is_same, scope)?;
     Ok(roles)
 }
 

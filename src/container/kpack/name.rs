@@ -19,8 +19,23 @@ pub fn second_name(path: &[u8], request: &Request) -> Option<Vec<u8>> {
     let start = memrchr(b'/', stem).map_or(0, |slash| slash + 1);
     let (front, rest) =
         path.split_at(start + memmem::rfind(&stem[start..], SOURCE)? + SOURCE.len());
-    let is_other_target = rest[0].is_ascii_alphanumeric() || rest.starts_with(STRICT);
-    (!is_other_target).then(|| [front, STRICT, rest].concat())
+    (!names_other_target(rest)).then(|| [front, STRICT, rest].concat())
+}
+
+/// `path` with each `gfx1250` from `start` on made `gfx1250-strict`, if there is any.
+pub(in crate::container) fn strict_path(path: &[u8], start: usize) -> Option<Vec<u8>> {
+    let ends = memmem::find_iter(&path[start..], SOURCE).map(|at| start + at + SOURCE.len());
+    let (mut strict, mut done) = (Vec::new(), 0);
+    for end in ends.filter(|&end| !names_other_target(&path[end..])) {
+        strict.extend([&path[done..end], STRICT].concat());
+        done = end;
+    }
+    (done > 0).then(|| [&strict, &path[done..]].concat())
+}
+
+/// Whether `rest`, which follows `gfx1250`, makes that the name of another GPU.
+fn names_other_target(rest: &[u8]) -> bool {
+    rest.first().is_some_and(u8::is_ascii_alphanumeric) || rest.starts_with(STRICT)
 }
 
 #[cfg(test)]

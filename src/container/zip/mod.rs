@@ -1,6 +1,7 @@
 //! A zip file, such as a wheel, a PyTorch package or one of AOTriton's.
 
 mod directory;
+mod twins;
 mod wheel;
 mod write;
 
@@ -67,10 +68,14 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         embedded::search(&input[gap.clone()], gap.start, "a zip file", scope)?;
     }
     let is_named = scope.is_named();
+    let served = twins::compare(&zip, scope);
     let results = scope.each(
         &zip.members,
         |member| Part::new(member.name, member.size),
         |member, scope, buffers| {
+            if served.contains(&member.index) {
+                return Ok(None);
+            }
             let codec = member
                 .codec()
                 .ok_or_else(|| match directory::codec(member.method) {

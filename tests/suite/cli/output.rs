@@ -4,7 +4,30 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use super::{SAMPLE, Scene, exits, rewritten};
+use super::{SAMPLE, Scene, exits, rewritten, with_macros};
+
+#[test]
+fn the_diff_takes_part_of_a_signature_literally() {
+    let scene = Scene::new();
+    let kernel = |name| {
+        format!("kernel {name}\nds_load_2addr_b32 v[2:3], v0 offset1:1\ns_endpgm\nend {name}\n")
+    };
+    let kernels = ["_ZN2ns5electIiEEvPT_", "_Z4pickPPi"].map(kernel).concat();
+    scene.write("in.co", with_macros(&format!("{kernels}metadata\n")));
+    for (text, shown) in [
+        ("ns::elect<int>(int*)", [true, false]),
+        ("(int**)", [false, true]),
+        ("p*k(*", [false, true]),
+        ("*", [true, true]),
+    ] {
+        let (diff, _) = exits(0, scene.command("in.co", &["--diff", "--kernel", text]));
+        assert_eq!(
+            ["elect", "pick"].map(|name| diff.contains(name)),
+            shown,
+            "{text}"
+        );
+    }
+}
 
 #[test]
 fn the_result_has_the_permissions_of_the_input() {

@@ -141,6 +141,32 @@ fn generic_code_is_patched_only_if_the_target_would_pick_it() {
 }
 
 #[test]
+fn a_strict_entry_of_another_runtime_serves_nothing() {
+    let (strict, openmp) = (retargeted(SAMPLE), STRICT.replace("hipv4", "openmp"));
+    let all = [(OURS, SAMPLE), (&openmp, &strict), (STRICT, &strict)];
+    assert!(retargeted(&written_by_hand(&all[..2])) == written_by_hand(&all));
+
+    let generic = for_machine(SAMPLE, 0x5b);
+    let [old, new] =
+        [&generic, &rewritten(&generic)].map(|code| written_by_hand(&[(GENERIC, code), all[1]]));
+    assert!(retargeted(&old) == new);
+}
+
+#[test]
+fn an_entry_whose_id_misleads_is_refused() {
+    for (entries, reason) in [
+        (&[(OURS, SAMPLE), (STRICT, &[])][..], "would hide a new one"),
+        (&[(GENERIC, SAMPLE)], "under another GPU's name"),
+    ] {
+        let error = retarget(&written_by_hand(entries)).result.unwrap_err();
+        assert!(
+            matches!(&error, Error::Refused(why) if why.contains(reason)),
+            "{error}"
+        );
+    }
+}
+
+#[test]
 fn a_program_registers_bundles_with_both_entries() {
     let folder = Folder::for_linking(&FIRST, &COMPRESSED);
     let program = folder.link("main.o first.o second.o");
