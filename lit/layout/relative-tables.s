@@ -8,7 +8,7 @@
 // RUN: slots %t.out > %t.slots
 // RUN: diff %t.slots <(for name in first second third second; do symbol $name; done)
 
-// Such a function may be called from another object, so s32 is not free in it.
+// Such a function may be called from another object, so s30 to s39 are not free in it.
 // CHECK: s_mov_b32 s40, s4
 
 // RUN: LINK=-r %refusals 1 | %check --check-prefix=REFUSED
@@ -17,7 +17,7 @@
 // A number among others that looks like a distance gets a thunk, but gives the function no callers.
 // RUN: LINK="-Ttext=0x2000 --section-start=.table=0x1000" %patch 2 | %check --check-prefix=LOOKALIKE
 // RUN: %llvm-nm %t.out | grep first.thunk
-// LOOKALIKE: s_mov_b32 s32, s4
+// LOOKALIKE: s_mov_b32 s33, s4
 
 .include "layout.inc"
 function first

@@ -82,6 +82,25 @@ end overlaps
 // CHECK-NEXT: v_perm_b32 v1, v1, v1, 0x3010200
 // CHECK: v_perm_b32 v1, s2, s2, 0x3010200
 
+// The scale is data too, so the conversion reads a copy of the data.
+.globl shares
+function shares
+  v_nop
+  v_cvt_scale_pk8_f32_fp4 v[0:7], v0, v0 scale_sel:5
+  v_cvt_scale_pk16_f16_fp6 v[0:7], v[8:10], v9 scale_sel:6
+  s_set_pc_i64 s[30:31]
+end shares
+// CHECK-LABEL: <shares>:
+// CHECK: v_mov_b32_e32 v16, v0
+// CHECK: v_perm_b32 v0, v0, v0, 0x3010200
+// CHECK: v_cvt_scale_pk8_f32_fp4 v[0:7], v16, v0 scale_sel:1
+// CHECK: v_mov_b32_e32 v16, v8
+// CHECK-NEXT: v_mov_b32_e32 v17, v9
+// CHECK-NEXT: v_mov_b32_e32 v18, v10
+// CHECK: v_perm_b32 v9, v9, v9, 0x3010200
+// CHECK: v_cvt_scale_pk16_f16_fp6 v[0:7], v[16:18], v9 scale_sel:2
+// CHECK: v_perm_b32 v9, v9, v9, 0x3010200
+
 .else
 kernel k, vgprs=128, workgroup=1024
 site:

@@ -90,6 +90,8 @@ end shared
 .popsection
 // CHECK-LABEL: <shared>:
 // CHECK-NEXT: s_wait_tensorcnt 0xa
+// CHECK-NEXT: s_wait_kmcnt 0x0
+// CHECK-NEXT: s_wait_xcnt 0x0
 // CHECK-NEXT: s_mov_b32 s41, s4
 // NOTE: .name: direct .sgpr_count: 44
 // NOTE: .name: indirect .sgpr_count: 44

@@ -2,7 +2,8 @@
 
 // RUN: %patch 0 | %check
 // RUN: ISAS="gfx1250-b0 gfx1250-b0" %patch 0 --strict-mode | %check --check-prefix=STRICT
-// RUN: %refusals 1-2 | %check --check-prefix=REFUSED
+// RUN: %refusals 1 | %check --check-prefix=REFUSED
+// RUN: %refusals 2 | %check --check-prefix=EXPOSED
 
 .include "kernel.inc"
 .include "registers.inc"
@@ -70,5 +71,6 @@ site: tensor_load_to_lds s[0:3], s[4:11]
   s_set_pc_i64 s[30:31]
 end k
 .endif
-// REFUSED-COUNT-2: k at <site>: `tensor_load_to_lds s[0:3], s[4:11]`: its patch needs a scratch SGPR: all are in use, and no VGPR is free to spill one to (R6-tensor-mask)
+// EXPOSED: k at <site>: {{.*}}: its patch needs a scratch SGPR: all are in use, and a spill could overwrite a lane that its callers in other objects use (R6-tensor-mask)
+// REFUSED: k at <site>: `tensor_load_to_lds s[0:3], s[4:11]`: its patch needs a scratch SGPR: all are in use, and no VGPR is free to spill one to (R6-tensor-mask)
 metadata

@@ -1,4 +1,4 @@
-//! LLVM's calling convention, which is all that is known about callers in other objects.
+//! LLVM's calling convention, which is all that is known about code in other objects.
 
 use std::ops::Range;
 
@@ -8,7 +8,8 @@ use crate::isa::Value;
 /// Where the return address is.
 pub const LINK_REGISTER: Value = Value::Scalar(30);
 
-const ARGUMENT_SGPRS: Range<u8> = 0..30;
+/// The arguments in s0 to s29, the return address, and the stack pointer in s32.
+const ARGUMENT_SGPRS: Range<u8> = 0..33;
 /// A call to an unknown function passes the work-item ids in the last, so its wave owns them all.
 pub const ARGUMENT_VGPRS: Range<u16> = 0..32;
 /// Clang returns at most this much of a structure in registers. Only a vector can take more, and
@@ -37,6 +38,11 @@ pub fn results() -> Registers {
     let mut registers = Registers::default();
     registers.add_vectors(RESULT_VGPRS);
     registers
+}
+
+/// The argument VGPRs that a function returns only if it writes them, or gets them from a callee.
+pub fn wide_results() -> Registers {
+    arguments().only_vectors().without(&results())
 }
 
 /// The registers that a callee leaves as they were.

@@ -187,7 +187,12 @@ impl<S: Summary> WaveLiveness<S> {
                 self.link(returns, FlowPoint::PointerReturn);
             }
             if program.entries.exposed.binary_search(&start).is_ok() {
-                self.node(returns).summary = S::reading(convention::read_after_return());
+                let mut read = convention::read_after_return();
+                if program.shares_wave_with_foreign_callee(analysis.unit) {
+                    // It may hand on whatever that callee returns.
+                    read = read.with(&convention::arguments());
+                }
+                self.node(returns).summary = S::reading(read);
             }
             let mut last = start;
             for (address, instruction) in analysis.instructions(block) {

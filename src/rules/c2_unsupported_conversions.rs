@@ -28,7 +28,9 @@
 //!          v_cvt_scale_pk8_f16_fp4 D, X, v10 scale_sel:0
 //! ```
 //!
-//! With no VGPR to spare, the bytes change places in the scale's own register, and back again.
+//! With no VGPR to spare, the bytes change places in the scale's own register, and back again. If
+//! that register holds data too, the conversion reads a copy of the data, which needs only the
+//! active lanes.
 //!
 //! This rule also refuses FP8 conversions from f16 with `clamp`, on which the sources disagree.
 
@@ -179,6 +181,16 @@ fn convert_with_scalar_scale(site: &mut Site, conversion: Instruction, scale: Ar
     Ok(())
 }
 
+/// Copies the active lanes of the data to scratch VGPRs, and returns the first.
+fn copy_data(site: &mut Site, mode: u8) -> RuleResult<u16> {
+    let data = physical(&site.instruction.operands()[DATA], mode).unwrap_or_default();
+    let copy = site.scratch_vgprs(data.end - data.start)?;
+    for (to, from) in (copy..).zip(data) {
+        site.emit(op::V_MOV_B32_E32, &[Arg::Vgpr(to), Arg::Vgpr(from)])?;
+    }
+    Ok(copy)
+}
+
 fn convert_with_vector_scale(site: &mut Site, conversion: Instruction, scale: u16) -> RuleResult {
     let mode = site.mode()?;
     let is_data_too = is_in_operand(&conversion, DATA, mode, scale);
@@ -194,12 +206,17 @@ fn convert_with_vector_scale(site: &mut Site, conversion: Instruction, scale: u1
         let source = FIRST_VGPR + u32::from(copy % 256);
         return site.push_in(mode, conversion.with(field::VOP3_SRC1, source));
     }
-    if is_data_too {
-        return Err(super::scratch::NO_VGPRS);
-    }
+    let data = is_data_too.then(|| copy_data(site, mode)).transpose()?;
     site.wait_once(waits::vector_sources());
     swap_in_all_lanes(site, scale)?;
-    site.push(conversion);
+    match data {
+        Some(copy) => {
+            let mode = with_bank(mode, Bank::Src0, (copy / 256) as u8);
+            let source = FIRST_VGPR + u32::from(copy % 256);
+            site.push_in(mode, conversion.with(field::VOP3_SRC0, source))?;
+        }
+        None => site.push(conversion),
+    }
     if is_in_operand(&conversion, RESULT, mode, scale) {
         // The active lanes hold results now, and two swaps leave those as they are.
         swap_middle_bytes(site, scale, Arg::Vgpr(scale))?;

@@ -9,6 +9,10 @@
 //! they know a callee to leave alone. It narrows the choice where callers may be out of sight. Those
 //! expect the callee-saved registers back, and a function can pass on or return an argument without
 //! naming it, so there a dead register comes first.
+//!
+//! A call through a pointer may lead out of sight too. What one such callee returns can reach the
+//! next unnamed, so around these calls an argument register is taken only if it is dead. The callee
+//! may have used any other register, so those cost waits as well.
 
 use std::ops::Range;
 
@@ -19,8 +23,10 @@ use crate::program::{Needs, Registers, SGPRS, VGPRS};
 
 const NO_SGPRS: &str = "its patch needs a scratch SGPR: all are in use, and no VGPR is free to \
                         spill one to";
-pub const NO_VGPRS: &str = "its patch needs scratch VGPRs: all are in use, and more would not leave \
-                            room for a workgroup, or the metadata does not show that they would";
+const NO_SPILL_FOR_CALLERS: &str = "its patch needs a scratch SGPR: all are in use, and a spill \
+                                    could overwrite a lane that its callers in other objects use";
+const NO_VGPRS: &str = "its patch needs scratch VGPRs: all are in use, and more would not leave \
+                        room for a workgroup, or the metadata does not show that they would";
 const NO_VGPRS_IN_CALLERS: &str =
     "its patch needs more VGPRs, which its callers in other objects would lack";
 
@@ -81,11 +87,12 @@ impl Site<'_> {
     /// All that code in the same wave names, or may share with code that we cannot see.
     fn named(&self) -> Registers {
         let (program, unit) = (self.analysis.program, self.analysis.unit);
-        let named = program.named_around(unit).with(&self.busy());
-        match self.analysis.owners().is_exposed {
-            true => named.with(&program.shared_with_others(unit)),
-            false => named,
-        }
+        program.occupied_around(unit).with(&self.busy())
+    }
+
+    /// The registers for which other code may have left work in flight.
+    fn maybe_in_flight(&self) -> Registers {
+        self.analysis.program.named_around(self.analysis.unit)
     }
 
     /// Takes one SGPR, or an aligned pair, and returns its selector. It spills if it must.
@@ -110,9 +117,10 @@ impl Site<'_> {
                 .or_else(|| outside(self.analysis.program.live_sgprs(self.address))),
         };
         let first = dead.or(unnamed)?;
-        if dead.is_some() {
+        if dead.is_some() || self.maybe_in_flight().has_scalar(first) {
             self.await_borrowed_sgprs();
-        } else if first < SGPRS {
+        }
+        if dead.is_none() && first < SGPRS {
             self.needs = self.needs.max(&Needs::for_sgprs(first + count));
         }
         self.clobber(|scratch| scratch.add_scalars(first..first + count));
@@ -127,6 +135,9 @@ impl Site<'_> {
     fn spill_sgprs(&mut self, count: u8) -> RuleResult<u8> {
         self.mode()?;
         let first = self.busy().free_sgprs(count, 0).ok_or(NO_SGPRS)?;
+        if self.analysis.owners().has_foreign_kernels {
+            return Err(NO_SPILL_FOR_CALLERS);
+        }
         let mut spills = match self.spills.take() {
             Some(spills) => spills,
             None => Spills {
@@ -236,6 +247,9 @@ impl Site<'_> {
     }
 
     fn take_vgprs(&mut self, numbers: Range<u16>) {
+        if self.maybe_in_flight().has_vector(numbers.start) {
+            self.await_borrowed_vgprs();
+        }
         let vgprs = u32::from(numbers.end);
         self.needs = self.needs.max(&Needs { sgprs: 0, vgprs });
         self.clobber(|scratch| scratch.add_vectors(numbers));

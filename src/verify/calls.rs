@@ -28,6 +28,8 @@ pub struct ReturnPoints<'a> {
     pub serves_others: Vec<bool>,
     /// For each node, whether that caller can be a kernel whose VGPR count is not known.
     pub serves_foreign_kernels: Vec<bool>,
+    /// For each node, whether it leads to a call or jump through a pointer.
+    pub may_call_others: Vec<bool>,
 }
 
 impl<'a> ReturnPoints<'a> {
@@ -46,6 +48,7 @@ impl<'a> ReturnPoints<'a> {
             exposed: HashSet::default(),
             serves_others: Vec::new(),
             serves_foreign_kernels: Vec::new(),
+            may_call_others: Vec::new(),
         };
         let pointer = calls.pointer();
         let direct = program
@@ -131,6 +134,7 @@ impl<'a> ReturnPoints<'a> {
             .clone()
             .filter(|node| versions.old.is_relocatable() || !bodies.contains(node));
         calls.serves_foreign_kernels = reached(&callees, foreign.collect());
+        calls.may_call_others = reached(&calls.callers, vec![pointer]);
         calls.serves_others = reached(&callees, exposed.collect());
         calls
     }

@@ -2,7 +2,8 @@
 //!
 //! The rewriter solves liveness backwards. Here each overwritten register is followed forwards
 //! instead, through calls and returns, until the input's code writes it again. Nothing may read it
-//! on the way, and it may not reach another object that the calling convention lets read it.
+//! on the way, and it may not reach another object that the calling convention lets read it. Any
+//! call or jump through a pointer may lead to one.
 
 use foldhash::{HashMap, HashSet};
 
@@ -53,9 +54,23 @@ struct Path {
     /// Whether the path entered a callee. It then ends at the return, because the caller's own path
     /// covers the code behind the call.
     is_in_callee: bool,
+    /// Whether the path returned from an exposed function to a call through a pointer.
+    has_left_callback: bool,
     lost: WrongRegisters,
     /// The patch or thunk that it comes from.
     culprit: New,
+}
+
+impl Path {
+    /// Whether a wrong register may be one that another object takes as an argument or a result. A
+    /// callback's caller expects nothing to survive in the argument VGPRs above the results.
+    fn has_lost_argument(&self) -> bool {
+        let lost = self.lost.all().common(&convention::arguments());
+        match self.has_left_callback {
+            true => !lost.without(&convention::wide_results()).is_empty(),
+            false => !lost.is_empty(),
+        }
+    }
 }
 
 struct ReadSearch<'a> {
@@ -63,7 +78,7 @@ struct ReadSearch<'a> {
     calls: ReturnPoints<'a>,
     patches: HashMap<u64, &'a ClobberingPatch>,
     analyses: HashMap<usize, Analysis<'a>>,
-    visited: HashMap<(SearchPoint, bool), WrongRegisters>,
+    visited: HashMap<(SearchPoint, bool, bool), WrongRegisters>,
     pending: Vec<Path>,
 }
 
@@ -95,6 +110,7 @@ pub fn check(
         .map(|(culprit, next, lost)| Path {
             place: SearchPoint::Code(next.0),
             is_in_callee: false,
+            has_left_callback: false,
             lost,
             culprit,
         });
@@ -121,7 +137,7 @@ impl ReadSearch<'_> {
     fn is_new(&mut self, path: &mut Path) -> bool {
         let known = self
             .visited
-            .entry((path.place, path.is_in_callee))
+            .entry((path.place, path.is_in_callee, path.has_left_callback))
             .or_default();
         path.lost.active = path.lost.active.without(&known.active);
         path.lost.any_lane = path.lost.any_lane.without(&known.any_lane);
@@ -145,15 +161,20 @@ impl ReadSearch<'_> {
             ),
             SearchPoint::Return(node) => {
                 let promised = convention::callee_saved().with(&convention::results());
+                let is_expected = path.lost.all().meets(&promised)
+                    || self.calls.may_call_others[node] && path.has_lost_argument();
                 ensure!(
-                    !self.calls.exposed.contains(&node) || !path.lost.all().meets(&promised),
+                    !self.calls.exposed.contains(&node) || !is_expected,
                     "it overwrites a register that a caller in another object expects back"
                 );
                 let (points, jumpers) = self.calls.returns_of(node);
                 self.pending
                     .extend(points.iter().map(|&at| to(SearchPoint::Code(at))));
-                self.pending
-                    .extend(jumpers.iter().map(|&node| to(SearchPoint::Return(node))));
+                self.pending.extend(jumpers.iter().map(|&jumper| Path {
+                    has_left_callback: path.has_left_callback
+                        || jumper == self.calls.pointer() && self.calls.serves_others[node],
+                    ..to(SearchPoint::Return(jumper))
+                }));
             }
         }
         Ok(())
@@ -248,9 +269,7 @@ impl ReadSearch<'_> {
             None if is_return => {}
             None => {
                 ensure!(
-                    path.is_in_callee
-                        || !self.calls.serves_others[node]
-                        || !path.lost.all().meets(&convention::arguments()),
+                    !path.has_lost_argument(),
                     "it overwrites a register that may be an argument for another object"
                 );
                 // The target returns to this function after a call, and to its caller after a jump.

@@ -10,7 +10,6 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::{Calls, propagate};
-use crate::elf::Symbol;
 use crate::program::liveness::Effect;
 use crate::program::units::Groups;
 use crate::program::wave_liveness::{SgprEffect, WaveLiveness};
@@ -93,7 +92,7 @@ impl Program<'_> {
     }
 
     /// The registers that a unit which other objects can reach must leave alone for them.
-    pub fn shared_with_others(&self, unit: usize) -> Registers {
+    fn shared_with_others(&self, unit: usize) -> Registers {
         let component = self.component(unit);
         let shares_all = component.shares_all_arguments.get_or_init(|| {
             self.units_of(component)
@@ -103,12 +102,10 @@ impl Program<'_> {
                         || Analysis::new(self, unit).writes_vgpr(convention::ARGUMENT_VGPRS.end - 1)
                 })
         });
-        let mut shared = convention::shared();
-        if !shares_all {
-            let passed_on = convention::arguments().only_vectors();
-            shared = shared.without(&passed_on.without(&convention::results()));
+        match shares_all {
+            true => convention::shared(),
+            false => convention::shared().without(&convention::wide_results()),
         }
-        shared
     }
 
     /// The SGPRs that any code of the same wave may read from an instruction on.
@@ -170,8 +167,30 @@ impl Program<'_> {
         Registers::of_scalars(written.reduce(|| 0, |a, b| a | b)).with(&convention::shared())
     }
 
-    /// The registers that a unit names, or any code that can run in the same wave.
+    /// The registers that may hold a value while a unit runs: those that this object's code in the
+    /// same wave names, and those that may pass unnamed from or to another object.
+    pub fn occupied_around(&self, unit: usize) -> Registers {
+        let mut occupied = self.named_in_object(unit);
+        if self.shares_wave_with_foreign_callee(unit) {
+            occupied = occupied.with(&convention::arguments());
+        }
+        if self.owners(unit).is_exposed {
+            occupied = occupied.with(&self.shared_with_others(unit));
+        }
+        occupied
+    }
+
+    /// The registers that a unit names, or any code that can run in the same wave, and for which
+    /// work may therefore be in flight. A callee in another object may name any.
     pub fn named_around(&self, unit: usize) -> Registers {
+        match self.shares_wave_with_foreign_callee(unit) {
+            true => Registers::ALL,
+            false => self.named_in_object(unit),
+        }
+    }
+
+    /// The registers that a unit names, or any code of this object that can run in the same wave.
+    fn named_in_object(&self, unit: usize) -> Registers {
         let calls = self.calls();
         let component = self.component(unit);
         let nodes = &component.nodes;
@@ -192,11 +211,9 @@ impl Program<'_> {
         named[position(&unit)]
     }
 
-    /// The registers that a node names itself. A pointer may lead to code that is imported.
+    /// The registers that a node names itself.
     fn named_in(&self, node: usize) -> Registers {
-        let is_import = |symbol: &Symbol| symbol.is_undefined() && !symbol.name.is_empty();
         match node == self.pointer_node() {
-            true if self.object.symbols().any(is_import) => Registers::ALL,
             true => Registers::default(),
             false => {
                 let analysis = Analysis::new(self, node);

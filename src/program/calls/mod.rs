@@ -1,7 +1,8 @@
 //! The call graph over units.
 //!
 //! One extra node stands for every pointer. Calls and jumps that do not resolve lead to it, and it
-//! leads to all code whose address is taken.
+//! leads to all code whose address is taken. It also stands for the code of other objects, to which
+//! any pointer may lead.
 
 mod components;
 mod owners;
@@ -23,10 +24,11 @@ use components::Components;
 pub(super) struct Calls {
     /// The addresses of the jumps that are returns, sorted.
     returns: Vec<u64>,
-    /// These three are by node.
+    /// These four are by node.
     callees: Vec<Vec<usize>>,
     callers: Vec<Vec<usize>>,
     owners: OnceLock<Vec<Owners>>,
+    shares_wave_with_foreign_callee: OnceLock<Vec<bool>>,
     components: OnceLock<Components>,
 }
 
@@ -65,9 +67,30 @@ impl Program<'_> {
                 callees,
                 callers,
                 owners: OnceLock::new(),
+                shares_wave_with_foreign_callee: OnceLock::new(),
                 components: OnceLock::new(),
             }
         })
+    }
+
+    /// Whether a callee in another object can run before a unit, and another after it. That holds
+    /// for code that calls through a pointer, for its callers, and for all that those call.
+    ///
+    /// A pointer to an exposed function does not pass this on. Its caller cannot tell that function
+    /// from one in another object, so it relies on the calling convention alone.
+    pub fn shares_wave_with_foreign_callee(&self, unit: usize) -> bool {
+        let (calls, pointer) = (self.calls(), self.pointer_node());
+        let by_node = calls.shares_wave_with_foreign_callee.get_or_init(|| {
+            let mut by_node = vec![false; pointer + 1];
+            by_node[pointer] = true;
+            let mut callees = calls.callees.clone();
+            callees[pointer].retain(|&callee| !self.owners(callee).is_exposed);
+            for edges in [&calls.callers, &callees] {
+                propagate(&mut by_node, edges, |a, b| a | b);
+            }
+            by_node
+        });
+        by_node[unit]
     }
 
     fn callee_node(&self, target: Option<u64>) -> usize {

@@ -51,6 +51,7 @@ long_jump: s_add_pc_i64 8
 end first
 function helper
 grown: ds_store_addtid_b32 v0
+  ds_store_addtid_b32 v32
   s_set_pc_i64 s[30:31]
 end helper
 kernel banked, vgprs=272

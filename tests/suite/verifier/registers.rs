@@ -137,6 +137,38 @@ fn the_calling_convention() {
 }
 
 #[test]
+fn what_passes_through_a_call_by_pointer() {
+    const ARGUMENT: &str = "may be an argument for another object";
+    let call = "s_swap_pc_i64 s[30:31], s[36:37]";
+    let (call_helper, back) = ("s_call_i64 s[38:39], helper", "s_set_pc_i64 s[38:39]");
+    let end = "s_endpgm\nfunction helper";
+    for body in [
+        format!("{call}\nsite\n{call}\ns_endpgm"),
+        format!("{call}\n{call_helper}\n{call}\n{end}\nsite\n{back}"),
+        format!("{call_helper}\nsite\n{call_helper}\n{end}\n{call}\n{back}"),
+        format!("{call_helper}\n{end}\nsite\ns_set_pc_i64 s[36:37]"),
+    ] {
+        assert_judged(
+            &format!("kernel k, sgprs=48, vgprs=48\ns_nop 1\n{body}"),
+            clear_vgpr::<32>,
+            &[
+                (clear_vgpr::<1>, ARGUMENT),
+                (clear_vgpr::<30>, ARGUMENT),
+                (clear_sgpr::<20>, ARGUMENT),
+                (clear_sgpr::<32>, ARGUMENT),
+                (clear_vgpr::<32>, "does not wait for"),
+            ],
+        );
+    }
+    const RESULT: &str = "a caller in another object expects back";
+    assert_judged(
+        &format!("kernel k\ns_endpgm\n.globl f\nfunction f\n{call}\nsite\ns_set_pc_i64 s[30:31]"),
+        clear_sgpr::<40>,
+        &[(clear_vgpr::<20>, RESULT), (clear_sgpr::<20>, RESULT)],
+    );
+}
+
+#[test]
 fn a_restore_that_is_left_out() {
     let source = "kernel k, sgprs=12
         tensor_load_to_lds s[0:3], s[4:11]

@@ -94,10 +94,15 @@ fn c2_operands_and_surroundings() {
     });
 }
 
-/// A kernel that runs a conversion with each selector, and stores each result and the scale, v20.
+/// A kernel that runs a conversion with each selector, and stores each result, the data in v16
+/// and the scale in v20. If v16 is the scale too, an exported function does the work, so that no
+/// patch can have a whole VGPR.
 fn every_selector(conversion: &Conversion, scale: &str, has_spare_vgpr: bool) -> Vec<u8> {
     let kernel = Kernel::new("convert", 32, 8);
     let mut code = kernel.label() + "s_load_b64 s[2:3], s[0:1], 0\n";
+    if scale == "v16" {
+        code += "s_call_i64 s[4:5], .Lwork\ns_endpgm\n.globl work\n.type work,@function\nwork: .Lwork:\n";
+    }
     for register in 0..if has_spare_vgpr { 21 } else { 32 } {
         let offset = 128 * register;
         emit!(
@@ -116,7 +121,7 @@ fn every_selector(conversion: &Conversion, scale: &str, has_spare_vgpr: bool) ->
             {name} v[0:{last_d}], v[16:{last_x}], {scale} scale_sel:{selector}
             s_mov_b32 exec_lo, -1"
         );
-        for register in (0..=last_d).chain([20]) {
+        for register in (0..=last_d).chain([16, 20]) {
             emit!(
                 code,
                 "global_store_addtid_b32 v{register}, s[0:1] offset:{offset}"
@@ -134,6 +139,7 @@ fn c2_every_opcode_and_selector() {
     let forms = [
         ("v20", true),
         ("v20", false),
+        ("v16", false),
         ("s3", true),
         (&literal, true),
     ];
@@ -143,7 +149,10 @@ fn c2_every_opcode_and_selector() {
             let rewritten = hotswap_rewrite::rewrite(&original, &request(Silicon::A0)).result;
             let images = [original, rewritten.unwrap().unwrap()].map(|bytes| Image::load(&bytes));
             for exec in [u32::MAX, 0xFFFF, 0xFFFF_0000, rng.u32(..)] {
-                let mut dwords: Vec<u32> = (0..32 * 17 * 16).map(|_| rng.u32(..)).collect();
+                let mut dwords: Vec<u32> = (0..32 * 18 * 16).map(|_| rng.u32(..)).collect();
+                if scale == "v16" {
+                    dwords[32 * 16..32 * 17].fill_with(|| scales(&mut rng));
+                }
                 dwords[32 * 20..32 * 21].fill_with(|| scales(&mut rng));
                 dwords[..2].copy_from_slice(&[exec, scales(&mut rng)]);
                 let run = |image, silicon| {
