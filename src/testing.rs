@@ -63,7 +63,7 @@ pub fn verifier<'a>(
             retag: true,
             relabel: false,
         };
-        verify::verify(&object, output, map, required)
+        verify::verify(&object, output, &[], map, required)
     })
 }
 

@@ -5,12 +5,14 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use memmap2::{Mmap, MmapMut};
+use hotswap_rewrite::tree::Memory;
+use memmap2::{Advice, Mmap, MmapMut};
 use nix::libc::{self, c_int, c_void, siginfo_t};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::unistd::{Whence, lseek};
 
 /// Files are done one at a time, so these describe the latest mapping of each kind.
 static INPUT: Guard = Guard::new();
@@ -82,7 +84,12 @@ impl Drop for InputMapping {
     }
 }
 
-pub struct OutputMapping(MmapMut);
+pub struct OutputMapping {
+    map: MmapMut,
+    file: File,
+    /// The ranges of which few pages are written.
+    sparse: Vec<Range<usize>>,
+}
 
 impl OutputMapping {
     /// Huge pages halve the time for a file whose space `is_reserved`, and double it otherwise.
@@ -90,10 +97,14 @@ impl OutputMapping {
         // SAFETY: the file is new, has a temporary name, and only its owner may open it.
         let map = unsafe { MmapMut::map_mut(file)? };
         if is_reserved {
-            let _only_a_hint = map.advise(memmap2::Advice::HugePage);
+            let _only_a_hint = map.advise(Advice::HugePage);
         }
         OUTPUT.watch(&map)?;
-        Ok(Self(map))
+        Ok(Self {
+            map,
+            file: file.try_clone()?,
+            sparse: Vec::new(),
+        })
     }
 
     /// Whether a page of the latest one could not be stored, so that its file lacks the bytes.
@@ -102,23 +113,53 @@ impl OutputMapping {
     }
 }
 
+impl Memory for OutputMapping {
+    fn expect_sparse(&mut self, range: Range<usize>) {
+        for advice in [Advice::NoHugePage, Advice::Random] {
+            let _only_a_hint = self.map.advise_range(advice, range.start, range.len());
+        }
+        self.sparse.push(range);
+    }
+
+    /// A file system that does not track holes reports none.
+    fn holes(&self) -> Vec<Range<usize>> {
+        let seek = |from: usize, whence| {
+            lseek(&self.file, from as _, whence)
+                .ok()
+                .map(|to| to as usize)
+        };
+        let mut holes = Vec::new();
+        for range in &self.sparse {
+            let mut from = range.start;
+            while let Some(start) = seek(from, Whence::SeekHole).filter(|&start| start < range.end)
+                && let Some(end) = seek(start, Whence::SeekData).filter(|&end| end > start)
+            {
+                holes.push(start..end.min(range.end));
+                from = end;
+            }
+        }
+        holes.sort_by_key(|hole| hole.start);
+        holes
+    }
+}
+
 impl Deref for OutputMapping {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.map
     }
 }
 
 impl DerefMut for OutputMapping {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
+        &mut self.map
     }
 }
 
 impl Drop for OutputMapping {
     fn drop(&mut self) {
-        OUTPUT.forget(&self.0);
+        OUTPUT.forget(&self.map);
     }
 }
 
@@ -152,11 +193,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_page_that_cannot_be_stored_is_noticed() {
+    fn holes_hold_no_written_byte_and_a_lost_page_is_noticed() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(1 << 20).unwrap();
         let mut mapping = OutputMapping::new(&file, false).unwrap();
-        mapping[0] = 1;
+        mapping.expect_sparse(0..1 << 20);
+        let written = [0, 100_000, 700_001, (1 << 20) - 1];
+        written.iter().for_each(|&at| mapping[at] = 1);
+        let holes = mapping.holes();
+        assert!(
+            holes
+                .iter()
+                .all(|hole| !written.iter().any(|at| hole.contains(at)))
+        );
+
         assert!(!OutputMapping::is_lost());
         file.set_len(0).unwrap();
         std::hint::black_box(&mut mapping)[1 << 19] = 1;

@@ -240,10 +240,12 @@ fn build(
     workspace: Option<&Workspace>,
 ) -> (hotswap_rewrite::Result<Option<Buffer>>, FileReport) {
     let outcome = visit.rewrite_in(input, &|size| workspace?.lend(size));
-    if !workspace.is_some_and(Workspace::is_lost) {
+    let is_unverified = matches!(outcome.0, Err(hotswap_rewrite::Error::Verification(_)));
+    if !workspace.is_some_and(|workspace| workspace.is_lost() || is_unverified) {
         return outcome;
     }
-    // A failed page has no error code. A plain write of the result will give one.
+    // The file may be to blame: a page failed, with no error code, or written bytes were reported
+    // as a hole. A result on the heap has neither fault, and its plain write names any cause.
     drop((outcome, workspace.and_then(Workspace::take)));
     build(visit, input, None)
 }

@@ -24,6 +24,16 @@ impl Image {
         &mut self.bytes[self.stored[index].clone()]
     }
 
+    /// Says that only `writes` small parts of a section of zeros will be written.
+    pub fn expect_writes(&mut self, index: usize, writes: usize) {
+        // A page on its own costs as much as this many bytes of a huge page.
+        const BYTES_PER_WRITE: usize = 16 << 10;
+        let section = self.stored[index].clone();
+        if writes < section.len() / BYTES_PER_WRITE {
+            self.bytes.expect_sparse(section);
+        }
+    }
+
     /// The `size` bytes at `offset` in a section, if it has them.
     pub fn field_mut(&mut self, index: usize, offset: u64, size: usize) -> Option<&mut [u8]> {
         let tail = self.section_mut(index).get_mut(offset as usize..)?;

@@ -447,6 +447,10 @@ impl Thunks {
     pub(super) fn write(&self, program: &Program, image: &mut Image) {
         for section in &self.sections {
             let own = New::plain(&section.addresses);
+            let parts = within(&self.parts, &own, |part| part.0.0);
+            if section.old.is_some() {
+                image.expect_writes(section.index, parts.len());
+            }
             let mut window = Window {
                 start: section.addresses.start,
                 bytes: image.section_mut(section.index),
@@ -461,7 +465,7 @@ impl Thunks {
                 }
                 None => window.fill(section.addresses.clone(), S_CODE_END),
             }
-            write_parts(within(&self.parts, &own, |part| part.0.0), window);
+            write_parts(parts, window);
         }
     }
 }

@@ -78,7 +78,7 @@ fn rewrite(
     if let Some(tamper) = interference.tamper {
         tamper(&mut bytes, &mut map);
     }
-    verify::verify(object, &bytes, &map, task.requirements())?;
+    verify::verify(object, &bytes, &bytes.holes(), &map, task.requirements())?;
     Ok(Some(bytes))
 }
 

@@ -86,20 +86,28 @@ use ensure;
 
 type Check<T = ()> = std::result::Result<T, String>;
 
+/// `holes` are ranges of the output that its file system knows to be zeros.
 pub fn verify(
     input: &Object,
     output: &[u8],
+    holes: &[Range<usize>],
     map: &AddressMap,
     required: Requirements,
 ) -> Result<()> {
-    check(input, output, map, required).map_err(Error::Verification)
+    check(input, output, holes, map, required).map_err(Error::Verification)
 }
 
-fn check(old: &Object, output: &[u8], map: &AddressMap, required: Requirements) -> Check {
+fn check(
+    old: &Object,
+    output: &[u8],
+    holes: &[Range<usize>],
+    map: &AddressMap,
+    required: Requirements,
+) -> Check {
     let (old_file, new_file) = (RawElf::parse(old.bytes)?, RawElf::parse(output)?);
     image::check_headers(&old_file, &new_file)?;
     let object = Object::parse(output).map_err(|error| format!("it cannot be read: {error}"))?;
-    let moves = CheckedMap::new(old, &object, map)?;
+    let moves = CheckedMap::new(old, &object, holes, map)?;
     let new = match !required.rules.is_empty() || map.moves_code() {
         true => Program::with_thunks(&object, required.rules.site_filter(), moves.known_thunks()),
         false => Program::undecoded(&object),

@@ -149,7 +149,12 @@ pub struct CheckedMap<'a> {
 }
 
 impl<'a> CheckedMap<'a> {
-    pub fn new(old: &'a Object, new: &'a Object, map: &'a AddressMap) -> Check<Self> {
+    pub fn new(
+        old: &'a Object,
+        new: &'a Object,
+        holes: &[Range<usize>],
+        map: &'a AddressMap,
+    ) -> Check<Self> {
         let count = old.code_sections().count();
         ensure!(map.sections.len() == count, "the spans leave out a section");
         let mut moves_code = false;
@@ -209,7 +214,7 @@ impl<'a> CheckedMap<'a> {
             moves_code,
             thunks: FoundThunks::default(),
         };
-        moves.thunks = FoundThunks::find(old, new, &moves);
+        moves.thunks = FoundThunks::find(old, new, holes, &moves);
         Ok(moves)
     }
 

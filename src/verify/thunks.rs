@@ -45,13 +45,13 @@ pub struct FoundThunks {
 }
 
 impl FoundThunks {
-    pub fn find(old: &Object, new: &Object, moves: &CheckedMap) -> Self {
+    pub fn find(old: &Object, new: &Object, holes: &[Range<usize>], moves: &CheckedMap) -> Self {
         let sections = new.code_sections().filter(|(index, section)| {
             *index >= old.sections.len()
                 && section.name == THUNK_SECTION
                 && !has_kernel_entry(new, section)
         });
-        let sections = sections.map(|(_, section)| ScannedSection::new(old, section));
+        let sections = sections.map(|(_, section)| ScannedSection::new(old, section, holes));
         let sections: Vec<_> = sections.collect();
         if sections.is_empty() {
             return Self::default();
@@ -143,14 +143,34 @@ struct ScannedSection<'a> {
 }
 
 impl<'a> ScannedSection<'a> {
-    fn new(old: &Object, section: &Section<'a>) -> Self {
+    fn new(old: &Object, section: &Section<'a>, holes: &[Range<usize>]) -> Self {
+        const LINES_PER_TASK: usize = 1 << 10;
         let padding = padding_of(old, section);
-        let lines = section.data.as_chunks().0.par_chunks(LINE);
-        let lines = lines.with_min_len(1 << 10);
+        let words = section.data.as_chunks().0;
+        let mut unexplained = vec![0; words.len().div_ceil(LINE)];
+        let tasks = unexplained
+            .par_chunks_mut(LINES_PER_TASK)
+            .zip(words.par_chunks(LINES_PER_TASK * LINE));
+        tasks.enumerate().for_each(|(task, (unexplained, words))| {
+            let start = section.header.sh_offset as usize + 4 * LINE * LINES_PER_TASK * task;
+            let mut holes = holes[holes.partition_point(|hole| hole.end <= start)..]
+                .iter()
+                .peekable();
+            let lines = (start..).step_by(4 * LINE).zip(words.chunks(LINE));
+            for (bits, (offset, line)) in unexplained.iter_mut().zip(lines) {
+                while holes
+                    .next_if(|hole| hole.end < offset + 4 * line.len())
+                    .is_some()
+                {}
+                if padding != 0 || holes.peek().is_none_or(|hole| offset < hole.start) {
+                    *bits = other_words(line, padding);
+                }
+            }
+        });
         Self {
             addresses: New::range(&section.addresses()),
             bytes: section.data,
-            unexplained: lines.map(|line| other_words(line, padding)).collect(),
+            unexplained,
         }
     }
 
