@@ -109,4 +109,24 @@ impl Marks {
             (address < range.end).then_some(address)
         })
     }
+
+    /// The addresses in a range that any of some marks has, from the last to the first.
+    pub fn any_backwards<const N: usize>(
+        marks: [&Self; N],
+        range: Range<u64>,
+    ) -> impl Iterator<Item = u64> {
+        let groups = range.start / GROUP..range.end.div_ceil(GROUP);
+        let addresses = groups.rev().flat_map(move |group| {
+            let group = group * GROUP;
+            let mut bits = marks
+                .iter()
+                .fold(0, |any, marks| any | marks.group(group).load(Relaxed));
+            std::iter::from_fn(move || {
+                let position = bits.checked_ilog2()?;
+                bits ^= 1 << position;
+                Some(group + 4 * u64::from(position))
+            })
+        });
+        addresses.filter(move |address| range.contains(address))
+    }
 }

@@ -14,8 +14,8 @@
 
 use super::r4_two_address_ds::is_two_address;
 use super::{Edits, Rule};
-use crate::isa::{Family, Field, Instruction, Op, op};
-use crate::program::{Analysis, Code, Solution};
+use crate::isa::{Field, Instruction, op};
+use crate::program::{Analysis, Code, Solution, counts_as_lds};
 
 pub const RULE: Rule = Rule {
     finish,
@@ -54,8 +54,15 @@ impl Splits {
     }
 }
 
-fn is_counted(op: Op) -> bool {
-    matches!(op.family(), Family::Vds | Family::Vflat)
+fn is_split(edits: &Edits, address: u64) -> bool {
+    let parts = |edit| {
+        edits
+            .instructions(edit)
+            .filter(|part| counts_as_lds(part.op()))
+    };
+    edits
+        .at(address)
+        .is_some_and(|edit| parts(edit).count() > 1)
 }
 
 fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
@@ -65,11 +72,19 @@ fn finish(analysis: &Analysis, edits: &mut Edits, rule: u32) {
     let mut splits = None;
     let mut raised = Vec::new();
     for (address, wait) in waits {
-        let splits = splits.get_or_insert_with(|| solve(analysis, edits));
         let count = wait.get(COUNT);
-        let new = COUNT
-            .max()
-            .min(count + splits.at(address).among_last(count));
+        let added = match program
+            .text
+            .of(address)
+            .last_lds_operations(address, count as usize)
+        {
+            Some(last) => last.iter().filter(|&&at| is_split(edits, at)).count() as u32,
+            None => splits
+                .get_or_insert_with(|| solve(analysis, edits))
+                .at(address)
+                .among_last(count),
+        };
+        let new = COUNT.max().min(count + added);
         raised.extend((new > count).then(|| (address, wait.with(COUNT, new))));
     }
     for (address, wait) in raised {
@@ -97,12 +112,8 @@ fn solve(analysis: &Analysis, edits: &Edits) -> Solution<Splits> {
         .map(Instruction::op)
     {
         None | Some(op::S_CALL_I64 | op::S_SWAP_PC_I64) => Splits::NONE,
-        Some(op) if is_counted(op) => {
-            let counted = |edit| edits.instructions(edit).filter(|i| is_counted(i.op()));
-            let is_split = edits
-                .at(address)
-                .is_some_and(|edit| counted(edit).count() > 1);
-            Splits(splits.0 << 1 | u64::from(is_split))
+        Some(op) if counts_as_lds(op) => {
+            Splits(splits.0 << 1 | u64::from(is_split(edits, address)))
         }
         Some(_) => splits,
     };

@@ -24,6 +24,9 @@ kernel counted
 .Lshort:
   ds_load_2addr_b32 v[4:5], v0 offset1:1
 raised: s_wait_dscnt 2
+  ds_load_b32 v1, v0
+  ds_load_2addr_b32 v[2:3], v0 offset1:1
+raised_in_line: s_wait_dscnt 1
 clause: s_clause 1
   ds_load_2addr_b32 v[2:3], v0 offset1:1
   ds_load_b32 v1, v0
@@ -95,6 +98,10 @@ fn counted_waits() {
         &INPUT,
         &main_request(),
         &[
+            (
+                |o| o.add(o.at("raised_in_line"), 1),
+                "2 LDS operations of the input",
+            ),
             // It would do for the path with two splits.
             (
                 |o| o.add(o.at("raised"), 1),
