@@ -73,6 +73,7 @@ impl Codec {
 
     /// Fills the empty `plain` with the `size` bytes that all of `packed` must expand to.
     pub fn expand(self, mut packed: &[u8], size: usize, plain: &mut Vec<u8>) -> io::Result<()> {
+        const WRONG_SIZE: &str = "it does not expand to the size that it declares";
         // One byte more than was declared, if there is one, shows that the size is wrong.
         let room = size.saturating_add(1);
         let is_whole = if self == Self::Zstd {
@@ -80,7 +81,8 @@ impl Codec {
             // It stops only at the end of the capacity.
             plain.try_reserve_exact(room)?;
             plain.shrink_to(room);
-            zstd::bulk::Decompressor::new()?.decompress_to_buffer(packed, plain)? == size
+            let found = zstd::bulk::Decompressor::new()?.decompress_to_buffer(packed, plain);
+            found.map_err(|error| io::Error::other(format!("{WRONG_SIZE} ({error})")))? == size
         } else {
             let found = self
                 .decoder(&mut packed)
@@ -90,9 +92,7 @@ impl Codec {
         };
         match is_whole {
             true => Ok(()),
-            false => Err(io::Error::other(
-                "it does not expand to the size that it declares",
-            )),
+            false => Err(io::Error::other(WRONG_SIZE)),
         }
     }
 

@@ -102,8 +102,8 @@ fn stays_whole(code: &Code, address: u64, clause: &Instruction, limit: u64) -> b
             let next = code.following(address).nth(1);
             next.is_none_or(|(_, next)| next.op() != op::V_NOP)
         }
+        op if !falls_through(op) || is_short_branch(op) => false,
         op => match op.family() {
-            Family::Sopp => falls_through(op) && !is_short_branch(op),
             Family::Sop1 | Family::Sop2 | Family::Sopc | Family::Sopk => false,
             _ => true,
         },

@@ -52,9 +52,9 @@ fn running_out_of_room_keeps_the_earlier_file() {
 fn a_large_result_is_built_in_its_file() {
     let split = "ds_load_2addr_b32 v[2:3], v0 offset1:1";
     // The thunks of these leave most of the old range as holes.
-    let callback = ".pushsection .data\n.quad 1f\n.popsection\n1: .fill 1 << 17, 4, 0x7e000000\ns_set_pc_i64 s[30:31]";
+    let callback = ".pushsection .data\n.quad \\name\n.popsection\nfunction \\name\n.fill 1 << 17, 4, 0x7e000000\ns_set_pc_i64 s[30:31]\nend \\name";
     let input = with_macros(&format!(
-        "kernel k\n{split}\ns_endpgm\nend k\n.rept 4\n{callback}\n.endr\nmetadata"
+        "kernel k\n{split}\ns_endpgm\nend k\n.irp name, a, b, c, d\n{callback}\n.endr\nmetadata"
     ));
     let expected = hotswap_rewrite::rewrite_bytes(&input, &main_request())
         .unwrap()
