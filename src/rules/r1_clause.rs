@@ -103,10 +103,10 @@ fn stays_whole(code: &Code, address: u64, clause: &Instruction, limit: u64) -> b
             next.is_none_or(|(_, next)| next.op() != op::V_NOP)
         }
         op if !falls_through(op) || is_short_branch(op) => false,
-        op => match op.family() {
-            Family::Sop1 | Family::Sop2 | Family::Sopc | Family::Sopk => false,
-            _ => true,
-        },
+        op => !matches!(
+            op.family(),
+            Family::Sop1 | Family::Sop2 | Family::Sopc | Family::Sopk
+        ),
     };
     let copied = members(code, address, clause)
         .take_while(|(address, member)| *address < limit && is_copied(*address, member));
