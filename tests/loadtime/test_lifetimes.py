@@ -52,7 +52,9 @@ class Lifetimes(Case):
 
     def test_a_child_does_not_wait_for_a_rewrite_that_its_parent_began(self) -> None:
         slow = self.kernel("slow", ".fill 4000000, 4, 0xbf800000\nv_cvt_pk_fp8_f16 v0, v1 clamp")
-        on_gpus(HOTSWAP_RUN, rocr() / "scenarios", "fork-during", slow, slow)
+        on_gpus(
+            HOTSWAP_RUN, "--no-trap-unpatchable", rocr() / "scenarios", "fork-during", slow, slow
+        )
 
     def test_a_constructor_can_load_while_its_library_is_opened(self) -> None:
         library = {"LIBRARY": f"{rocr()}/constructor.so", "CONSTRUCTOR_LOADS": str(SAMPLE)}
