@@ -13,6 +13,7 @@ mod code;
 mod debug;
 mod equivalence;
 pub(crate) mod file;
+mod first_access;
 mod image;
 mod kernels;
 mod liveness;
@@ -132,8 +133,12 @@ fn check(
         || check_data(versions, required, &fields),
     );
     let code = code?;
-    check_references(versions, relocated, stubs, &code.clobbering, &islands)?;
-    data.and(code.hazards)
+    let kept = check_references(versions, relocated, stubs, &code.clobbering, &islands)?;
+    data.and(code.hazards)?;
+    if required.rules.is_b0_to_a0() && required.rules.runs("R1") && !required.prologues {
+        first_access::check(versions, &kept)?;
+    }
+    Ok(())
 }
 
 /// The passes over the sections that hold no code.
@@ -147,13 +152,14 @@ fn check_data(versions: &Versions, required: Requirements, fields: &Fields) -> C
 }
 
 /// The passes that follow addresses and registers through the code. The spans must be checked.
+/// Returns the addresses that the program holds.
 fn check_references(
     versions: &Versions,
     relocated: Vec<Old>,
     stubs: Vec<Range<New>>,
     patches: &[ClobberingPatch],
     islands: &Islands,
-) -> Check {
+) -> Check<Vec<Old>> {
     let addresses = addresses::check(versions, relocated)?;
     let thunks = thunks::check(versions, &addresses.entered, stubs)?;
     let (symbols, registers) = rayon::join(
@@ -161,7 +167,8 @@ fn check_references(
         || liveness::check(versions, patches, &thunks, &addresses.kept),
     );
     symbols.and(registers)?;
-    branches::check_moved_code(versions, islands)
+    branches::check_moved_code(versions, islands)?;
+    Ok(addresses.kept)
 }
 
 /// The first failure in the order of the checks, so that the message does not depend on the

@@ -23,7 +23,7 @@ use crate::isa::{self, Family, Instruction, op};
 use crate::layout::{New, Old, Span, SpanKind};
 use crate::program::{Analysis, Code, Program};
 use crate::rules::RuleSet;
-pub use order::Demands;
+pub use order::{Demands, member_count};
 use scoreboard::Surroundings;
 
 /// A patch that is safe only if the code around it leaves some register alone.

@@ -32,6 +32,11 @@ impl Demands {
     }
 }
 
+pub fn member_count(clause: &Instruction) -> usize {
+    const LENGTH: Field = Field::bits(5, 0);
+    clause.get(LENGTH) as usize + 1
+}
+
 /// A clause must have its old members. `later` are the spans that start behind it.
 #[inline]
 pub fn check_clause(
@@ -41,13 +46,9 @@ pub fn check_clause(
     moved: &CheckedSection,
     later: &[Span],
 ) -> Check {
-    const LENGTH: Field = Field::bits(5, 0);
     let code = analysis.program.text.of(address);
     let members = code.starts.within(address + 4..code.addresses.end);
-    let last = members
-        .take(clause.get(LENGTH) as usize + 1)
-        .last()
-        .unwrap_or(address);
+    let last = members.take(member_count(clause)).last().unwrap_or(address);
     let mut inside = later
         .iter()
         .take_while(|span| moved.new_of(span).start.0 <= last);

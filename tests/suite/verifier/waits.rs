@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::output::Output;
-use super::{S_NOP, V_NOP, assemble, assert_caught_in};
+use super::{Fault, S_NOP, V_NOP, assemble, assert_caught_in};
 use crate::support::main_request;
 
 const S_CLAUSE_1: u32 = 0xBF85_0001;
@@ -130,6 +130,28 @@ fn neighbours_and_clauses() {
             (|o| remove(o, "permute", V_NOP), "no v_nop follows"),
         ],
     );
+}
+
+#[test]
+fn a_first_access_inside_a_clause() {
+    const LOADS: &str =
+        "s_clause 1\nglobal_load_b32 v1, v0, s[0:1]\nglobal_load_b32 v2, v0, s[0:1]";
+    let function = format!("function f\nclause: {LOADS}\ns_set_pc_i64 s[30:31]\nend f");
+    let sources = [
+        format!("kernel k\ns_cbranch_scc0 clause\nglobal_wb\nclause: {LOADS}\ns_endpgm\nend k"),
+        format!("kernel k\ns_call_i64 s[30:31], f\ns_endpgm\nend k\n{function}"),
+        // Only a kernel of another object can come here without a prologue.
+        format!("kernel k\nglobal_wb\nv_nop\ns_endpgm\nend k\n{function}\n.data\n.quad f"),
+    ];
+    let mut request = main_request();
+    request.entry_trampolines = false;
+    for source in sources {
+        let fault: Fault = (
+            |o| o.put(o.at("clause"), S_CLAUSE_1),
+            "first vector-memory instruction can lie in this clause",
+        );
+        assert_caught_in(&assemble(&source, &[]), &request, &[fault]);
+    }
 }
 
 #[test]
