@@ -1,6 +1,8 @@
 //! Values that the program holds, and the thunks and data that they lead to.
 
-use super::{Fault, Output, S_NOP, V_NOP, assemble, assert_caught_in};
+use hotswap_rewrite::testing::verifier;
+
+use super::{Fault, Output, S_NOP, V_NOP, assemble, assert_caught_in, result_of};
 use crate::support::main_request;
 
 const NO_THUNK: &str = "no thunk there leads to its code";
@@ -103,6 +105,42 @@ fn the_old_range() {
         ),
     ];
     assert_caught_in(&assemble(SOURCE, &[]), &main_request(), &faults);
+}
+
+#[test]
+fn a_load_from_the_old_range() {
+    let source = |offset: i32| {
+        format!(
+            "
+kernel k
+  outgrow
+  s_get_pc_i64 s[2:3]
+  s_add_nc_u64 s[2:3], s[2:3], constants@rel64+4
+load: s_load_b32 s4, s[2:3], {offset}
+  s_endpgm
+end k
+function stored
+  s_set_pc_i64 s[30:31]
+end stored
+.type constants,@object
+constants: .long 1
+end constants
+.data
+  .quad stored"
+        )
+    };
+    // The rewriter refuses the load of an instruction, so the result for a load of data stands in.
+    // The offset then makes it read the thunk.
+    let (mut bytes, mut map) = result_of(&assemble(&source(0), &[]));
+    let mut output = Output {
+        bytes: &mut bytes,
+        map: &mut map,
+    };
+    output.add(output.at("load") + 4, 0xFF_FFFC);
+    let (input, request) = (assemble(&source(-4), &[]), main_request());
+    let flaw = verifier(&input, &request).unwrap()(&bytes, &map).unwrap_err();
+    let words = "code moved although it loads from among instructions";
+    assert!(flaw.to_string().contains(words), "{flaw}");
 }
 
 #[test]
