@@ -13,7 +13,7 @@ use crate::request::Request;
 use crate::rewrite::{Interference, check_bare_file, rewrite_object};
 
 pub use crate::buffer::{Buffer, Lender, Lent, Memory};
-pub use crate::container::digests::{Change, Listings, Settled, Update, settle};
+pub use crate::container::digests::{FileChange, Listings, Settled, Update, settle};
 pub use crate::container::kpack::second_name;
 pub use crate::container::stream::{HEAD_SIZE, Plan, is_stream};
 pub use crate::container::twins::{Holdings, serving_twin};

@@ -41,7 +41,7 @@ const DIGEST_DIGITS: [usize; 6] = [MD5_DIGITS, SHA256_DIGITS, 40, 56, 96, 128];
 
 /// A file that was given new bytes.
 #[derive(Clone)]
-pub struct Change {
+pub struct FileChange {
     name: Vec<u8>,
     new_sha256: [u8; 32],
     new_size: u64,
@@ -50,7 +50,7 @@ pub struct Change {
     digests: Vec<[String; 2]>,
 }
 
-impl Change {
+impl FileChange {
     /// `name` is the file's path from the root of its tree.
     pub fn new(name: &[u8], old: &[u8], new: &[u8]) -> Self {
         let (before, after) = rayon::join(|| Hashes::of(old), || Hashes::of(new));
@@ -193,7 +193,7 @@ impl Settled {
 }
 
 struct PendingChange {
-    change: Change,
+    change: FileChange,
     causes: BTreeSet<usize>,
 }
 
@@ -213,7 +213,7 @@ pub struct Listings<'a> {
 
 /// Adds a change for each of the `links`, given as a name and a target, that leads to a changed file
 /// or to one of its folders.
-pub(super) fn follow_links(changes: &mut Vec<Change>, links: &[(Vec<u8>, Vec<u8>)]) {
+pub(super) fn follow_links(changes: &mut Vec<FileChange>, links: &[(Vec<u8>, Vec<u8>)]) {
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
     for (name, target) in links {
         by_target.entry(normal(target)).or_default().push(name);
@@ -237,7 +237,7 @@ pub(super) fn follow_links(changes: &mut Vec<Change>, links: &[(Vec<u8>, Vec<u8>
 }
 
 /// Finds what `changes` mean for the files that `offer_all` offers. It is called once a round.
-pub fn settle(changes: &[Change], mut offer_all: impl FnMut(&mut Listings)) -> Settled {
+pub fn settle(changes: &[FileChange], mut offer_all: impl FnMut(&mut Listings)) -> Settled {
     let mut settled = Settled::default();
     let pending = changes
         .iter()
@@ -329,7 +329,7 @@ impl<'a> Listings<'a> {
         let Some(bytes) = new.filter(|new| *new != old) else {
             return Ok(false);
         };
-        let change = Change::between(name, Hashes::of(&old), Hashes::of(&bytes));
+        let change = FileChange::between(name, Hashes::of(&old), Hashes::of(&bytes));
         let earlier = self.settled.updates.remove(&number);
         causes.extend(earlier.into_iter().flat_map(|earlier| earlier.causes));
         let update = Update {

@@ -10,7 +10,7 @@ use std::ops::Range;
 use flate2::{CrcReader, CrcWriter};
 use sha2::{Digest, Sha256};
 
-use super::digests::{self, Change};
+use super::digests::{self, FileChange};
 use super::kpack::second_name;
 use super::member::{self, Salvage};
 use super::scope::{FileContext, Scope};
@@ -41,7 +41,7 @@ pub struct Plan {
     old_size: u64,
     /// How many members it has, if it is a tar file.
     members: Option<usize>,
-    changes: Vec<Change>,
+    changes: Vec<FileChange>,
 }
 
 /// New content for a member, or for the whole of a stream that is no tar file.
@@ -71,9 +71,9 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
 /// Returns the new stream and its own changes.
 pub(super) fn rewrite_after(
     input: &[u8],
-    earlier: &[Change],
+    earlier: &[FileChange],
     scope: &mut Scope,
-) -> Result<Option<(Vec<u8>, Vec<Change>)>> {
+) -> Result<Option<(Vec<u8>, Vec<FileChange>)>> {
     let (mut input, mut output) = (Cursor::new(input), Cursor::new(Vec::new()));
     let Some(plan) = Plan::new(&mut input, earlier, scope)? else {
         return Ok(None);
@@ -106,7 +106,7 @@ impl Plan {
     /// `None` if nothing needs to change.
     pub(super) fn new(
         input: &mut (impl Read + Seek),
-        earlier: &[Change],
+        earlier: &[FileChange],
         scope: &mut Scope,
     ) -> Result<Option<Self>> {
         let codec = codec_of(&head_and_size(input).map_err(|e| cannot_read(&e))?.0);
@@ -210,7 +210,7 @@ impl Plan {
             kept += twins.note(member, &old, start, scope);
             scope.release_member(kept);
             if let Some(new) = new {
-                let change = Change::new(&member.name, &old, &new);
+                let change = FileChange::new(&member.name, &old, &new);
                 let (size, digest) = (new.len(), change.new_sha256());
                 changes.push((member.data.start, change));
                 room = room.saturating_sub(size);
@@ -275,7 +275,7 @@ impl Plan {
         &mut self,
         codec: Codec,
         input: &mut (impl Read + Seek),
-        earlier: &[Change],
+        earlier: &[FileChange],
         scope: &Scope,
     ) -> Result<()> {
         let (mut members, mut fault) = (BTreeMap::new(), None);

@@ -15,7 +15,7 @@ use std::io::Seek;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hotswap_rewrite::tree::Change;
+use hotswap_rewrite::tree::FileChange;
 
 use super::arguments::Job;
 use super::fault::Fault;
@@ -51,7 +51,7 @@ enum FileState {
     /// This version of it needs no change.
     Fit(Stamp),
     /// Its result under each of its names.
-    Rewritten(Vec<Staged>, Box<Change>),
+    Rewritten(Vec<Staged>, Box<FileChange>),
     Failed,
 }
 
@@ -213,13 +213,13 @@ fn change(
     input: &Input,
     product: &Product,
     staged: &Staged,
-) -> std::io::Result<Change> {
+) -> std::io::Result<FileChange> {
     let name = name.as_os_str().as_bytes();
     if let (Some(old), Some(new)) = (input.bytes(), product.bytes()) {
-        return Ok(Change::new(name, old, new));
+        return Ok(FileChange::new(name, old, new));
     }
     (&input.file).rewind()?;
-    Change::read(
+    FileChange::read(
         name,
         &mut &input.file,
         &mut std::fs::File::open(staged.path())?,

@@ -11,7 +11,7 @@ use std::io::{self, Read};
 use flate2::CrcReader;
 
 use super::bytes::integer;
-use super::digests::{self, Change};
+use super::digests::{self, FileChange};
 use super::kpack::second_name;
 use super::member::{self, Salvage, cannot_search};
 use super::scope::{Part, Scope};
@@ -98,7 +98,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
             let Some(new) = new else { return Ok(None) };
             let (packed, change) = rayon::join(
                 || PackedMember::new(&new, codec, zip.data(member)),
-                || Change::new(member.name, &std::mem::take(&mut buffers.old), &new),
+                || FileChange::new(member.name, &std::mem::take(&mut buffers.old), &new),
             );
             Ok(Some((packed?, change)))
         },
@@ -116,7 +116,7 @@ pub(super) fn rewrite(input: &[u8], scope: &mut Scope) -> Result<Option<Vec<u8>>
         .map(|(member, name)| match &changes[member.index] {
             Some(change) => Ok(change.copied_to(name)),
             None => read(&zip, member, |plain| {
-                Change::read(name, &mut io::empty(), plain)
+                FileChange::read(name, &mut io::empty(), plain)
             })
             .map(|change| change.copied_to(name))
             .map_err(damaged),
