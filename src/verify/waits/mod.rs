@@ -18,7 +18,7 @@ use rayon::prelude::*;
 
 use super::equivalence::is_idle;
 use super::moves::CheckedSection;
-use super::{Check, Versions, ensure};
+use super::{Check, Versions};
 use crate::isa::{self, Family, Instruction, op};
 use crate::layout::{New, Old, Span, SpanKind};
 use crate::program::{Analysis, Code, Program};
@@ -206,7 +206,6 @@ impl<'a> WaitCheck<'a> {
             return Ok(());
         }
         let code: Vec<_> = patch().map(|(_, part)| part).collect();
-        ensure!(!code.is_empty(), "its replacement does not decode");
         let mode = self.analysis.modes(new.start.0).known();
         if scoreboard::check(&original, &code, mode, &Surroundings::WORST).is_err() {
             self.dependent.push(Dependent {

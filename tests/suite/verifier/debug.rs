@@ -1,10 +1,10 @@
 //! Faults in debug data and in its relocations.
 
 use hotswap_rewrite::Error;
-use hotswap_rewrite::testing::rewrite_tampered;
+use hotswap_rewrite::testing::{rewrite_tampered, verifier};
 use rayon::prelude::*;
 
-use super::Output;
+use super::{Output, result_of};
 use crate::debug::compiled::{two_units, unit, with_discarded_code};
 use crate::debug::handwritten::{DWARF, linked, with_code};
 use crate::debug::link;
@@ -121,6 +121,34 @@ fn every_field_of_a_relocation_counts() {
             assert!(objection(&input, drop_last).is_some(), "{name}");
         }
     }
+}
+
+#[test]
+fn a_range_must_not_become_the_end_of_its_list() {
+    let input = link(&[&unit("-O2 -gdwarf-4", "")], &["-shared"]);
+    let why = objection(&input, |output| {
+        let start = output.start_of(".debug_ranges");
+        output.bytes[start..][..16].fill(0);
+    });
+    assert!(why.unwrap().contains("an entry changed its kind"));
+}
+
+#[test]
+fn an_unknown_unwind_rule_cannot_excuse_code_that_grew() {
+    let source = |rule| {
+        let body =
+            format!(".cfi_startproc\n.cfi_escape 7, 99, {rule}\ngrow 1\ns_endpgm\n.cfi_endproc");
+        linked(&format!("function f\n{body}\nend f"))
+    };
+    // The rewriter refuses the rule, so the result for a known one stands in.
+    let (mut result, map) = result_of(&source(0x0a));
+    let rules = memchr::memmem::find(&result, &[7, 99, 0x0a]).unwrap();
+    result[rules + 2] = 0x3f;
+    let flaw = verifier(&source(0x3f), &main_request()).unwrap()(&result, &map).unwrap_err();
+    assert!(
+        flaw.to_string().contains("a rule that is not known"),
+        "{flaw}"
+    );
 }
 
 #[test]

@@ -344,6 +344,15 @@ fn matrix_products() {
 }
 
 #[test]
+fn a_matrix_operand_that_is_no_vgpr() {
+    let product = "v_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[16:31], v[32:47], 0";
+    // The assembler has no such form. This is the bit that makes A a VGPR, behind the prefix.
+    let fault: super::Fault = (|o| o.add(o.at("site") + 12, -0x100), "matrix operand");
+    let input = assemble(&(kernel(64, product) + "s_endpgm"), &[]);
+    super::assert_caught_in(&input, &main_request(), &[fault]);
+}
+
+#[test]
 fn f16_products() {
     let product = "v_wmma_f16_16x16x128_fp8_bf8 v[0:3], v[16:31], v[32:47], v[4:7]";
     assert_caught(
@@ -359,7 +368,6 @@ fn f16_products() {
         &product.replace("v[4:7]", "0.15915494"),
         &[(&[("0x3e230000", "0x3e22f984")], VALUE)],
     );
-    let flushing = kernel(64, product).replace("s_nop 1", "s_denorm_mode 3");
     let faults: [Fault; _] = [
         (&[("s_denorm_mode 15", "s_denorm_mode 7")], VALUE),
         (&[("s_denorm_mode 15", "s_nop 0")], VALUE),
@@ -368,7 +376,11 @@ fn f16_products() {
             "does not restore the denormal mode",
         ),
     ];
-    assert_caught_for(&main_request(), &flushing, &faults);
+    let by_setreg = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 4, 4), 3";
+    for flush in ["s_denorm_mode 3", by_setreg] {
+        let source = kernel(64, product).replace("s_nop 1", flush);
+        assert_caught_for(&main_request(), &source, &faults);
+    }
     let unknown = "s_cbranch_scc0 site\ns_denorm_mode 3";
     let faults: [Fault; _] = [
         (&[("0x7c00", "0x7c01")], VALUE),
@@ -418,6 +430,7 @@ fn scaled_conversions() {
             (&[("scale_sel:7", "scale_sel:6")], EXEC),
             (&[("scale_sel:7", "scale_sel:12")], "reserved"),
             (&[("s_pack_lh", "s_pack_ll")], EXEC),
+            (&[("s_mov_b32 exec_lo, s0", "v_mov_b32 v7, 0")], EXEC),
             (&[("s_mov_b32 exec_lo, s0", "s_nop 0")], ALIAS),
         ],
     );

@@ -1,8 +1,6 @@
 //! Values that the program holds, and the thunks and data that they lead to.
 
-use hotswap_rewrite::testing::verifier;
-
-use super::{Fault, Output, S_NOP, V_NOP, assemble, assert_caught_in, result_of};
+use super::{Fault, Output, S_NOP, V_NOP, assemble, assert_caught_in};
 use crate::support::main_request;
 
 const NO_THUNK: &str = "no thunk there leads to its code";
@@ -108,42 +106,6 @@ fn the_old_range() {
 }
 
 #[test]
-fn a_load_from_the_old_range() {
-    let source = |offset: i32| {
-        format!(
-            "
-kernel k
-  outgrow
-  s_get_pc_i64 s[2:3]
-  s_add_nc_u64 s[2:3], s[2:3], constants@rel64+4
-load: s_load_b32 s4, s[2:3], {offset}
-  s_endpgm
-end k
-function stored
-  s_set_pc_i64 s[30:31]
-end stored
-.type constants,@object
-constants: .long 1
-end constants
-.data
-  .quad stored"
-        )
-    };
-    // The rewriter refuses the load of an instruction, so the result for a load of data stands in.
-    // The offset then makes it read the thunk.
-    let (mut bytes, mut map) = result_of(&assemble(&source(0), &[]));
-    let mut output = Output {
-        bytes: &mut bytes,
-        map: &mut map,
-    };
-    output.add(output.at("load") + 4, 0xFF_FFFC);
-    let (input, request) = (assemble(&source(-4), &[]), main_request());
-    let flaw = verifier(&input, &request).unwrap()(&bytes, &map).unwrap_err();
-    let words = "code moved although it loads from among instructions";
-    assert!(flaw.to_string().contains(words), "{flaw}");
-}
-
-#[test]
 fn far_thunks() {
     /// Makes a thunk compute its target in another pair.
     fn use_pair<const FIRST: u8>(output: &mut Output) {
@@ -161,4 +123,38 @@ fn far_thunks() {
     ];
     let input = assemble(&format!("{SOURCE}.bss\n.zero 200000"), &[]);
     assert_caught_in(&input, &main_request(), &faults);
+}
+
+#[test]
+fn a_function_in_a_table_of_distances() {
+    let source = "kernel k
+        outgrow
+        s_swap_pc_i64 s[30:31], s[2:3]
+        s_endpgm
+        end k
+        .irp name, first, second
+        function \\name
+        s_set_pc_i64 s[30:31]
+        end \\name
+        .endr
+        .section .rodata
+        table: .long first - table, second - table";
+    let fault: Fault = (|o| o.put(o.at("second.thunk"), 0), NO_THUNK);
+    assert_caught_in(&assemble(source, &[]), &main_request(), &[fault]);
+}
+
+#[test]
+fn shared_thunks() {
+    // The functions are too small for far jumps, and too many for those to fit nearby.
+    let function = |n| format!("function f{n}\nnops 2\ns_set_pc_i64 s[30:31]\nend f{n}\n");
+    let pointer = |n| format!(".quad f{n}\n");
+    let functions: String = (0..30_000).map(function).collect();
+    let pointers: String = (0..30_000).map(pointer).collect();
+    let source = format!("kernel k\noutgrow\ns_endpgm\nend k\n{functions}.data\n{pointers}");
+    let faults: [Fault; _] = [
+        (|o| o.put(o.at("f15000.thunk"), S_NOP), NO_THUNK),
+        (|o| o.add(o.at("f15000.thunk") + 4, 1), NO_THUNK),
+        (|o| o.add(o.at("f15000.thunk") + 4, 2 << 16), NO_THUNK),
+    ];
+    assert_caught_in(&assemble(&source, &[]), &main_request(), &faults);
 }

@@ -1,5 +1,6 @@
 //! Plants each kind of fault that the verifier claims to catch in a result, and sees it refuse.
 
+mod computed;
 mod debug;
 mod equivalence;
 mod kept;
@@ -136,6 +137,10 @@ fn spans_and_copies() {
         (
             |o| o.span(|s| s.old_size == 8).kind = SpanKind::Padding,
             "taken for padding",
+        ),
+        (
+            |o| o.span(|s| s.old_size == 8).kind = SpanKind::Data,
+            "taken for data",
         ),
         (
             |o| o.span(|s| s.old_size == 8).kind = SpanKind::Prologue,
@@ -330,6 +335,10 @@ fn symbols_relocations_and_data() {
             "changed its length",
         ),
         (|o| o.add(o.at("datum"), 1), "the contents of .data changed"),
+        (
+            |o| o.add(o.header_of(".comment") + 16, 64),
+            ".comment moved",
+        ),
         (|o| o.add(24, 4), "e_entry"),
         (
             |o| {
@@ -412,6 +421,10 @@ fn debug_and_unwind_data() {
         (|o| leave_stale(o, ".debug_aranges"), ".debug_aranges: "),
         (|o| leave_stale(o, ".debug_frame"), ".debug_frame: "),
         (|o| leave_stale(o, ".eh_frame"), ".eh_frame: "),
+        (
+            |o| o.add(o.header_of(".debug_line") + 16, 64),
+            ".debug_line moved",
+        ),
         // The advance in front of `DW_CFA_undefined 32`.
         (
             |o| o.add(o.find(o.start_of(".eh_frame"), &[7, 32]) - 1, -1),

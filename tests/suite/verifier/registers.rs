@@ -57,6 +57,18 @@ fn a_register_that_is_read_later() {
 }
 
 #[test]
+fn a_register_that_an_index_may_name() {
+    let source = "kernel k
+        s_nop 1
+        site
+        s_mov_b32 s6, 0
+        s_movrels_b32 s2, s4
+        s_endpgm";
+    let fault: Fault = (clear_sgpr::<7>, "may read anything");
+    assert_judged(source, clear_sgpr::<6>, &[fault]);
+}
+
+#[test]
 fn lanes_that_a_later_write_leaves_out() {
     let source = "kernel k
         s_nop 1

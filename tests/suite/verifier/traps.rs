@@ -59,6 +59,14 @@ fn assert_refused(verdict: Result<(), Error>, words: &str) {
 }
 
 #[test]
+fn traps_leave_the_size_of_the_file_alone() {
+    let input = assemble(SOURCE, &[]);
+    let longer = [&input[..], &[0; 4]].concat();
+    let verdict = verify_traps(&input, &longer, None, &with_traps(main_request()));
+    assert_refused(verdict, "changed the size of the file");
+}
+
+#[test]
 fn a_trap_covers_exactly_one_trigger() {
     let (input, request) = (assemble(SOURCE, &[]), with_traps(main_request()));
     let listed = |place, words: &[u32]| verdict(&input, &request, place, words, true);

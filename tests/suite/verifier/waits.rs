@@ -53,6 +53,12 @@ spaced: v_wmma_i32_16x16x64_iu8 v[0:7], v[16:23], v[24:31], 0
   v_mov_b32 v16, 0
   s_endpgm
 end matrices
+kernel sparse_products, vgprs=64
+  s_nop 1
+sparse: v_swmmac_f32_16x16x64_f16 v[0:7], v[16:23], v[24:39], v40
+  v_mov_b32 v16, 0
+  s_endpgm
+end sparse_products
 function callee
 returning: v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[16:23], v[24:31], 0
   s_set_pc_i64 s[30:31]
@@ -165,6 +171,7 @@ fn matrix_instructions() {
                 "nothing has waited",
             ),
             (|o| remove(o, "spaced", V_NOP), "too soon"),
+            (|o| remove(o, "sparse", V_NOP), "too soon"),
             (
                 |o| remove(o, "returning", WAIT_FOR_RESULTS),
                 "when control leaves",
