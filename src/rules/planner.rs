@@ -37,37 +37,36 @@ fn id(rule: &Rule) -> &'static str {
 impl RuleSet {
     /// The rules of a pass, less the one whose id is `without`.
     pub fn new(pass: Option<Pass>, request: &Request, without: Option<&str>) -> Self {
-        let bits = |picks: &dyn Fn(Trigger) -> bool| {
-            let chosen = RULES.iter().enumerate().filter(|(_, rule)| {
-                pass.is_some_and(|pass| rule.passes.contains(&pass))
-                    && picks(rule.trigger)
-                    && without.is_none_or(|without| without != id(rule))
-            });
-            chosen.map(|(position, _)| 1 << position).sum::<u32>()
+        let bits = |picks: &dyn Fn(&Rule) -> bool| {
+            let picked = RULES.iter().enumerate().filter(|(_, rule)| picks(rule));
+            picked.map(|(position, _)| 1 << position).sum::<u32>()
         };
-        let by_opcode = |op| {
-            bits(&|trigger| match trigger {
-                Trigger::Opcodes(ops) => ops(op),
-                Trigger::Requested(ops) => ops(op, request),
+        let all = bits(&|rule| {
+            pass.is_some_and(|pass| rule.passes.contains(&pass)) && without != Some(id(rule))
+        });
+        let mut by_opcode = vec![0; Op::all().count()];
+        for position in positions(all) {
+            let is_trigger = |op: &Op| match RULES[position].trigger {
+                Trigger::Opcodes(ops) => ops(*op),
+                Trigger::Requested(ops) => ops(*op, request),
                 Trigger::FlatScratchBase => false,
-            })
-        };
+            };
+            for op in Op::all().filter(is_trigger) {
+                by_opcode[op.index()] |= 1 << position;
+            }
+        }
         Self {
             pass,
             adds_prologues: request.entry_trampolines,
-            all: bits(&|_| true),
-            on_final_code: RULES
-                .iter()
-                .enumerate()
-                .map(|(position, rule)| u32::from(rule.works_on_final_code) << position)
-                .sum(),
-            by_opcode: Op::all().map(by_opcode).collect(),
+            all,
+            on_final_code: bits(&|rule| rule.works_on_final_code),
+            by_opcode,
             by_wide_dpp: match request.target_processor() {
                 Processor::Gfx1251 => 0,
-                _ => bits(&|trigger| matches!(trigger, Trigger::Requested(_))),
+                _ => all & bits(&|rule| matches!(rule.trigger, Trigger::Requested(_))),
             },
             site_filter: OnceLock::new(),
-            by_selector: bits(&|trigger| matches!(trigger, Trigger::FlatScratchBase)),
+            by_selector: all & bits(&|rule| matches!(rule.trigger, Trigger::FlatScratchBase)),
         }
     }
 
