@@ -166,11 +166,14 @@ impl Analysis<'_> {
     fn follows_mode_write(&self, address: u64) -> bool {
         let code = self.program.text.of(address);
         let earliest = address.saturating_sub(8).max(code.addresses.start);
-        code.special.within(earliest..address).any(|start| {
-            let ends_here = |write: &Instruction| start + write.size() as u64 == address;
-            code.fetch(start)
-                .filter(ends_here)
-                .is_some_and(|i| is_mode_write(&i))
-        })
+        let earlier = code.special.within(earliest..address);
+        earlier
+            .filter(|&start| code.bank_switch(start).is_none())
+            .any(|start| {
+                let ends_here = |write: &Instruction| start + write.size() as u64 == address;
+                code.fetch(start)
+                    .filter(ends_here)
+                    .is_some_and(|i| is_mode_write(&i))
+            })
     }
 }

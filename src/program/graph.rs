@@ -138,7 +138,8 @@ impl<'a> Analysis<'a> {
                     found.push((start..address, Some(address), Transfer::None));
                     start = address;
                 }
-                let may_transfer = code.branches.has(address) || code.special.has(address);
+                let may_transfer = code.branches.has(address)
+                    || (code.special.has(address) && code.bank_switch(address).is_none());
                 let Some(instruction) = may_transfer.then(|| code.fetch(address)).flatten() else {
                     continue;
                 };
@@ -252,7 +253,8 @@ impl<'a> Analysis<'a> {
             }
         };
         let states = self.states_at_blocks(seed, |a, b| join(a, *b), pass);
-        let mut changes: Vec<(u64, S)> = Vec::new();
+        let most = blocks.len() + inner.iter().map(Vec::len).sum::<usize>();
+        let mut changes: Vec<(u64, S)> = Vec::with_capacity(most);
         for ((block, state), inner) in blocks.iter().zip(states).zip(inner) {
             if changes.last().is_none_or(|last| last.1 != state) {
                 changes.push((block.range.start, state));

@@ -23,6 +23,20 @@ pub struct Registers {
 
 const SCC: u128 = 1 << 124;
 
+/// A range of VGPRs as groups of 64, each with its bits.
+fn vector_bits(range: Range<u16>) -> impl Iterator<Item = (usize, u64)> {
+    let (mut next, end) = (range.start, range.end.min(VGPRS));
+    std::iter::from_fn(move || {
+        let first = (next < end).then_some(next)?;
+        let count = (end - first).min(64 - first % 64);
+        next += count;
+        Some((
+            usize::from(first / 64),
+            u64::MAX >> (64 - count) << (first % 64),
+        ))
+    })
+}
+
 impl Registers {
     pub const ALL: Self = Self {
         scalars: !0,
@@ -58,11 +72,18 @@ impl Registers {
     }
 
     pub fn add_vectors(&mut self, range: Range<u16>) {
-        let (mut first, end) = (range.start, range.end.min(VGPRS));
-        while first < end {
-            let count = (end - first).min(64 - first % 64);
-            self.vectors[usize::from(first / 64)] |= u64::MAX >> (64 - count) << (first % 64);
-            first += count;
+        vector_bits(range).for_each(|(group, bits)| self.vectors[group] |= bits);
+    }
+
+    /// Whether an operand names one of the set's VGPRs; in an unknown mode, in any bank.
+    pub fn has_vector_of(&self, operand: &Operand, mode: Option<u8>) -> bool {
+        match (mode, operand.bank) {
+            (None, Some(field)) => {
+                (0..4).any(|bank| self.has_vector_of(operand, Some(with_bank(0, field, bank))))
+            }
+            _ => physical(operand, mode.unwrap_or(0)).is_some_and(|range| {
+                vector_bits(range).any(|(group, bits)| self.vectors[group] & bits != 0)
+            }),
         }
     }
 

@@ -147,6 +147,14 @@ impl ScanResults {
         end
     }
 
+    /// Notes the bank mode that an instruction leaves, if it starts from 0.
+    fn note_banks(&mut self, address: u64, mode: Option<u8>) {
+        if mode != Some(0) {
+            let is_known = mode.is_some();
+            self.bank_writes.push(BankWrite { address, is_known });
+        }
+    }
+
     fn add_obstacle(&mut self, address: u64, reason: &'static str) {
         self.obstacles.push(Obstacle { address, reason });
     }
@@ -232,6 +240,10 @@ fn examine_special(code: &Code, range: &Range<u64>, found: &mut ScanResults) {
     let mut next = range.start;
     while let Some(address) = code.special.within(next..range.end).next() {
         next = address + 4;
+        if let Some(mode) = code.bank_switch(address) {
+            found.note_banks(address, Some(mode));
+            continue;
+        }
         let Some(instruction) = code.fetch(address) else {
             found.undecodable.push(address);
             continue;
@@ -245,13 +257,7 @@ fn examine_special(code: &Code, range: &Range<u64>, found: &mut ScanResults) {
             op::S_SET_PC_I64 | op::S_SWAP_PC_I64 | op::S_RFE_I64 => {
                 found.transfers.push((address, instruction));
             }
-            _ => match mode_after(&instruction, Some(0)) {
-                Some(0) => {}
-                mode => found.bank_writes.push(BankWrite {
-                    address,
-                    is_known: mode.is_some(),
-                }),
-            },
+            _ => found.note_banks(address, mode_after(&instruction, Some(0))),
         }
         if !falls_through(instruction.op()) {
             // The gap starts behind this instruction even if it is fill itself, so that the path

@@ -109,6 +109,15 @@ impl Code<'_> {
         !is_scalar_alu(self.word(address)) && !self.special.has(address)
     }
 
+    /// The mode that the instruction at an address selects, if that is `s_set_vgpr_msb`. In a
+    /// kernel with many VGPRs, a quarter of the instructions can be one, so this does not decode.
+    #[inline]
+    pub(super) fn bank_switch(&self, address: u64) -> Option<u8> {
+        const S_SET_VGPR_MSB: u32 = word_of(op::S_SET_VGPR_MSB, &[]);
+        let word = self.word(address);
+        (word >> 16 == S_SET_VGPR_MSB >> 16).then_some(word as u8)
+    }
+
     /// The instruction that ends at `address`, and where it starts.
     pub fn before(&self, address: u64) -> Option<(u64, Instruction)> {
         let from = address.saturating_sub(16).max(self.addresses.start);

@@ -17,7 +17,7 @@ use foldhash::HashMap;
 
 use super::matrix::{BF8, MatrixBody, is_f8f6f4};
 use super::{Edits, Rule, waits};
-use crate::isa::{Instruction, Op, op};
+use crate::isa::{Instruction, Op, Operand, op};
 use crate::program::{Analysis, Registers, Transfer, mode_after};
 
 pub const RULE: Rule = Rule {
@@ -97,10 +97,17 @@ struct PathState {
 
 impl Producer {
     fn new(instruction: &Instruction, mode: Option<u8>) -> Self {
+        let (mut result, mut operands) = (Registers::default(), Registers::default());
+        for operand in instruction.operands().explicit() {
+            operands.add_operand(operand, mode);
+            if operand.writes {
+                result.add_operand(operand, mode);
+            }
+        }
         Self {
             needs: slots(instruction),
-            result: Registers::of(instruction, mode, |o| o.writes).only_vectors(),
-            operands: Registers::of(instruction, mode, |_| true).only_vectors(),
+            result,
+            operands,
         }
     }
 
@@ -111,22 +118,20 @@ impl Producer {
     /// The slots that must lie in front of a vector instruction.
     fn needed_before(&self, consumer: &Instruction, mode: Option<u8>) -> u8 {
         let op = consumer.op();
-        let (mut reads, mut writes) = (Registers::default(), Registers::default());
         let accumulator = if op.is_sparse() { 0 } else { 3 };
-        for (index, operand) in consumer.operands().iter().enumerate() {
-            if operand.reads && !(op.is_matrix() && index == accumulator) {
-                reads.add_operand(operand, mode);
-            }
-            if operand.writes {
-                writes.add_operand(operand, mode);
-            }
-        }
-        let reads_result = reads.meets(&self.result);
+        let operands = consumer.operands();
+        let reads_result = operands.iter().enumerate().any(|(index, operand)| {
+            operand.reads
+                && !(op.is_matrix() && index == accumulator)
+                && self.result.has_vector_of(operand, mode)
+        });
+        let overwrites =
+            |operand: &Operand| operand.writes && self.operands.has_vector_of(operand, mode);
         match op.is_matrix() {
             true => u8::from(reads_result) * self.needs.before_matrix,
             false => {
                 let is_hazard =
-                    reads_result || writes.meets(&self.operands) || consumer.indexes_registers();
+                    reads_result || operands.iter().any(overwrites) || consumer.indexes_registers();
                 u8::from(is_hazard) * self.needs.before_valu
             }
         }

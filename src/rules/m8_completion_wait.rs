@@ -70,9 +70,7 @@ impl PendingVgprs {
                 } else {
                     &self.results
                 };
-                let mut own = Registers::default();
-                own.add_operand(operand, mode);
-                pending.meets(&own)
+                pending.has_vector_of(operand, mode)
             })
     }
 }
