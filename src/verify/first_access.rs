@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::waits::member_count;
 use super::{Check, Versions};
-use crate::isa::op;
+use crate::isa::{Instruction, op};
 use crate::layout::{New, Old};
 use crate::program::Analysis;
 
@@ -24,26 +24,35 @@ pub fn check(versions: &Versions, kept: &[Old]) -> Check {
     let kernels = program.object.kernels.iter().map(|kernel| kernel.entry);
     let mut pending: Vec<u64> = kernels.chain(callbacks).collect();
     let mut visited = HashSet::default();
-    while let Some(address) = pending.pop() {
-        let Some(instruction) = program.text.fetch(address) else {
-            continue;
-        };
-        let code = program.text.of(address);
-        let is_revisited = code.labels.has(address) && !visited.insert(address);
-        if is_revisited || instruction.op().is_vector_memory() {
-            continue;
+    while let Some(start) = pending.pop() {
+        if program.text.is_start(start) && visited.insert(start) {
+            follow(versions, start, &mut pending)?;
         }
-        let next = address + instruction.size() as u64;
+    }
+    Ok(())
+}
+
+/// Follows the code up to its first access or the next label, and notes where else it leads.
+fn follow(versions: &Versions, start: u64, pending: &mut Vec<u64>) -> Check {
+    let code = versions.new.text.of(start);
+    let is_access = |(_, instruction): &(u64, Instruction)| instruction.op().is_vector_memory();
+    for (address, instruction) in code.following(start).take_while(|next| !is_access(next)) {
+        if address != start && code.labels.has(address) {
+            pending.push(address);
+            break;
+        }
         if instruction.op() == op::S_CLAUSE {
-            let mut members = code.following(next).take(member_count(&instruction));
-            if members.any(|(_, member)| member.op().is_vector_memory()) {
+            let mut members = code.following(address + 4).take(member_count(&instruction));
+            if members.any(|member| is_access(&member)) {
                 let flaw = "a wave's first vector-memory instruction can lie in this clause";
                 return versions.at(New(address), Err(flaw.into()));
             }
         }
-        let flow = program.flow(address, &instruction);
+        let flow = versions.new.flow(address, &instruction);
         pending.extend(flow.transfer.target());
-        pending.extend(flow.falls_through.then_some(next));
+        if !flow.falls_through {
+            break;
+        }
     }
     Ok(())
 }
