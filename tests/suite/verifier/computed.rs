@@ -1,8 +1,6 @@
 //! Addresses that are computed from the PC, and rewrites that overlook one instruction.
 
-use hotswap_rewrite::testing::verifier;
-
-use super::{Fault, Output, assemble, assert_caught_in, result_of};
+use super::{Fault, Output, assemble, assert_caught_in, assert_no_result_of, result_of};
 use crate::support::main_request;
 
 const OTHER_TARGET: &str = "has another target than before";
@@ -39,8 +37,7 @@ fn assert_oversight_is_caught(source: &str, [seen, real]: [&str; 2], words: &str
     };
     let (from, to) = (place_in(&mut real), place_in(&mut result));
     result[to].copy_from_slice(&real[from]);
-    let flaw = verifier(&real, &main_request()).unwrap()(&result, &map).unwrap_err();
-    assert!(flaw.to_string().contains(words), "{flaw}");
+    assert_no_result_of(&real, &result, &map, words);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Faults in debug data and in its relocations.
 
 use hotswap_rewrite::Error;
-use hotswap_rewrite::testing::{rewrite_tampered, verifier};
+use hotswap_rewrite::testing::rewrite_tampered;
 use rayon::prelude::*;
 
-use super::{Output, result_of};
+use super::{Output, assert_no_result_of, result_of};
 use crate::debug::compiled::{two_units, unit, with_discarded_code};
 use crate::debug::handwritten::{DWARF, linked, with_code};
 use crate::debug::link;
@@ -144,11 +144,7 @@ fn an_unknown_unwind_rule_cannot_excuse_code_that_grew() {
     let (mut result, map) = result_of(&source(0x0a));
     let rules = memchr::memmem::find(&result, &[7, 99, 0x0a]).unwrap();
     result[rules + 2] = 0x3f;
-    let flaw = verifier(&source(0x3f), &main_request()).unwrap()(&result, &map).unwrap_err();
-    assert!(
-        flaw.to_string().contains("a rule that is not known"),
-        "{flaw}"
-    );
+    assert_no_result_of(&source(0x3f), &result, &map, "a rule that is not known");
 }
 
 #[test]

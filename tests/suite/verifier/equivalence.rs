@@ -2,10 +2,10 @@
 //!
 //! A fault is a change of the patch as `llvm-objdump` shows it, which `llvm-mc` assembles again.
 
-use hotswap_rewrite::testing::{SpanKind, rewrite_tampered, verifier};
+use hotswap_rewrite::testing::{SpanKind, rewrite_tampered};
 use hotswap_rewrite::{Error, Request};
 
-use super::{Output, S_NOP, assemble, result_of};
+use super::{Output, S_NOP, assemble, assert_no_result_of, result_of};
 use crate::support::{dump, file, llvm, main_request, run};
 
 const VALUE: &str = "computes another value";
@@ -156,9 +156,7 @@ fn assert_wrong_for(source: &str, (from, to): (&str, &str), words: &str) {
     let [old, new] = [(&mut other_bytes, &mut no_map), (&mut bytes, &mut map)]
         .map(|(bytes, map)| Output { bytes, map }.at("site") - 4);
     bytes[new..new + 4].copy_from_slice(&other[old..old + 4]);
-    let request = main_request();
-    let flaw = verifier(&other, &request).unwrap()(&bytes, &map).unwrap_err();
-    assert!(flaw.to_string().contains(words), "{to}: {flaw}");
+    assert_no_result_of(&other, &bytes, &map, words);
 }
 
 #[test]

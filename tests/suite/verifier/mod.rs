@@ -15,7 +15,7 @@ mod waits;
 use std::sync::{LazyLock, OnceLock};
 
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, PT_NOTE, PT_PHDR};
-use hotswap_rewrite::testing::{AddressMap, SpanKind, rewrite_tampered};
+use hotswap_rewrite::testing::{AddressMap, SpanKind, rewrite_tampered, verifier};
 use hotswap_rewrite::{EntryPlacement, Error, Request};
 
 use crate::support::{compile, main_request};
@@ -89,6 +89,13 @@ fn result_of(input: &[u8]) -> (Vec<u8>, AddressMap) {
         output.unwrap_or_else(|| input.to_vec()),
         spans.into_inner().unwrap_or_default(),
     )
+}
+
+/// Claims that a result of the main command is right for `input`, which the verifier must deny.
+#[track_caller]
+fn assert_no_result_of(input: &[u8], result: &[u8], map: &AddressMap, words: &str) {
+    let flaw = verifier(input, &main_request()).unwrap()(result, map).unwrap_err();
+    assert!(flaw.to_string().contains(words), "not {words}: {flaw}");
 }
 
 /// What to damage, and words that the verifier must then say.
