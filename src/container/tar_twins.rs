@@ -7,11 +7,8 @@ use std::ops::Range;
 use super::digests::normal;
 use super::scope::{Mark, Scope};
 use super::tar::TarMember;
-use super::twins::{Holdings, serving_twin};
+use super::twins::{Holdings, MAX_LINKS, serving_twin};
 use crate::error::Result;
-
-/// The most symbolic links that Linux follows in one path.
-const MAX_LINKS: usize = 40;
 
 #[derive(Default)]
 pub(super) struct TarTwins {

@@ -9,6 +9,9 @@ use crate::error::{Result, printable, refused};
 use crate::request::Request;
 use crate::target::Processor;
 
+/// The most symbolic links that Linux follows in one path.
+pub(super) const MAX_LINKS: usize = 40;
+
 /// What a file holds, as far as it matters to a comparison with its twin.
 #[derive(Default)]
 pub struct Holdings {

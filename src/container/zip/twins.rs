@@ -5,8 +5,9 @@ use std::io::Read;
 
 use super::directory::{Zip, ZipMember};
 use super::read;
+use crate::container::digests::normal;
 use crate::container::scope::Scope;
-use crate::container::twins::{Holdings, serving_twin};
+use crate::container::twins::{Holdings, MAX_LINKS, serving_twin};
 use crate::error::Result;
 
 /// It holds an ELF header, or the name of a file.
@@ -21,8 +22,10 @@ pub(super) fn compare(zip: &Zip, scope: &mut Scope) -> BTreeSet<usize> {
     let members: BTreeMap<_, _> = zip
         .members
         .iter()
-        .map(|member| (member.name, member))
+        .map(|member| (normal(member.name), member))
         .collect();
+    // A member is rewritten after all if the target can reach it by a link that has no twin.
+    let mut reached = BTreeSet::new();
     for (name, member) in &members {
         let look_up = |name: &[u8]| {
             let bytes = needed_bytes(zip, members.get(name)?, scope);
@@ -35,11 +38,21 @@ pub(super) fn compare(zip: &Zip, scope: &mut Scope) -> BTreeSet<usize> {
             }))
         };
         match serving_twin(name, request, look_up) {
-            Ok(twin) => served.extend(twin.map(|_| member.index)),
-            Err(error) => drop(scope.part(name, |_| Result::<Option<()>>::Err(error))),
+            Ok(Some(_)) => drop(served.insert(member.index)),
+            Ok(None) => {
+                let next = |link: &&ZipMember| {
+                    let target = link.is_link.then(|| needed_bytes(zip, link, scope))?;
+                    members
+                        .get(&normal(&[link.name, b"/../", &target].concat()))
+                        .copied()
+                };
+                let way = std::iter::successors(Some(*member), next);
+                reached.extend(way.take(MAX_LINKS).map(|member| member.index));
+            }
+            Err(error) => drop(scope.part(member.name, |_| Result::<Option<()>>::Err(error))),
         }
     }
-    served
+    &served - &reached
 }
 
 /// As much of a member as [`Holdings::of`] needs. A damaged one is cut short, and so serves nothing.

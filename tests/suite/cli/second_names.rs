@@ -111,7 +111,9 @@ fn check_in_each_form(scene: &Scene, code: i32) -> Vec<String> {
             import tarfile, zipfile
             with tarfile.open("../a.tar") as tar, zipfile.ZipFile("../c.zip", "w") as out:
                 for file in tar:
-                    out.writestr(file.name[2:], file.linkname or tar.extractfile(file).read())'"#;
+                    entry = zipfile.ZipInfo(file.name[2:])
+                    entry.external_attr = (0o120777 if file.issym() else 0o100644) << 16
+                    out.writestr(entry, file.linkname or tar.extractfile(file).read())'"#;
     exits(0, scene.shell(script));
     let check = |input| {
         let mut command = hotswap_rewrite();
@@ -179,5 +181,16 @@ fn a_file_whose_twin_serves_is_left_alone() {
     }
     // A twin that is no strict code serves nothing.
     scene.write("in/k_gfx1250-strict.co", "text");
+    check_in_each_form(&scene, 3);
+}
+
+#[test]
+fn a_file_that_a_link_without_a_twin_leads_to_is_rewritten() {
+    let scene = Scene::new();
+    scene.write("in/lib/k_gfx1250.co", SAMPLE);
+    scene.write("in/lib/k_gfx1250-strict.co", strict(SAMPLE));
+    scene.write("in/bin/notes", "text");
+    check_in_each_form(&scene, 0);
+    scene.link("in/bin/plain.co", "../lib/k_gfx1250.co");
     check_in_each_form(&scene, 3);
 }
